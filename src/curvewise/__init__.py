@@ -1,0 +1,83 @@
+"""Fit curves to data and tell the truth about the uncertainty.
+
+Names load on first use, so that importing the package costs nothing.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "batches": ["fit_many"],
+    "data.tables": ["Table", "read"],
+    "errors": ["FitError", "InputError"],
+    "fitting": ["fit"],
+    "loading": ["load"],
+    "models.bumps": ["Gaussians", "Sigmoids"],
+    "models.fourier": ["Fourier"],
+    "models.functions": ["Functions"],
+    "models.linear": ["Linear"],
+    "models.polynomial": ["Polynomial"],
+    "models.splines": ["Splines"],
+    "noise.covariance": ["Covariance"],
+    "priors.lasso": ["Lasso"],
+    "priors.ridge": ["Ridge"],
+    "probability.normal": ["Normal"],
+    "results.estimates": ["Band", "Estimate"],
+    "results.fit": ["Fit"],
+    "results.fits": ["Fits"],
+    "selection.comparison": ["Comparison", "compare"],
+    "selection.decomposition": ["bias_variance"],
+    "solvers.descent": ["SGD", "GradientDescent"],
+    "streams.stream": ["Stream"],
+    "subspaces": ["pca"],
+}
+_HOME_OF = {name: home for home, names in _HOMES.items() for name in names}
+_PACKAGES = ("lessons", "probability", "scipy", "sklearn", "subspaces")
+
+__all__ = sorted(_HOME_OF)
+
+if TYPE_CHECKING:
+    from curvewise.batches import fit_many as fit_many
+    from curvewise.data.tables import Table as Table
+    from curvewise.data.tables import read as read
+    from curvewise.errors import FitError as FitError
+    from curvewise.errors import InputError as InputError
+    from curvewise.fitting import fit as fit
+    from curvewise.loading import load as load
+    from curvewise.models.bumps import Gaussians as Gaussians
+    from curvewise.models.bumps import Sigmoids as Sigmoids
+    from curvewise.models.fourier import Fourier as Fourier
+    from curvewise.models.functions import Functions as Functions
+    from curvewise.models.linear import Linear as Linear
+    from curvewise.models.polynomial import Polynomial as Polynomial
+    from curvewise.models.splines import Splines as Splines
+    from curvewise.noise.covariance import Covariance as Covariance
+    from curvewise.priors.lasso import Lasso as Lasso
+    from curvewise.priors.ridge import Ridge as Ridge
+    from curvewise.probability.normal import Normal as Normal
+    from curvewise.results.estimates import Band as Band
+    from curvewise.results.estimates import Estimate as Estimate
+    from curvewise.results.fit import Fit as Fit
+    from curvewise.results.fits import Fits as Fits
+    from curvewise.selection.comparison import Comparison as Comparison
+    from curvewise.selection.comparison import compare as compare
+    from curvewise.selection.decomposition import bias_variance as bias_variance
+    from curvewise.solvers.descent import SGD as SGD
+    from curvewise.solvers.descent import GradientDescent as GradientDescent
+    from curvewise.streams.stream import Stream as Stream
+    from curvewise.subspaces import pca as pca
+else:
+
+    def __getattr__(name: str) -> Any:
+        if name in _PACKAGES:
+            return import_module(f"curvewise.{name}")
+        if name not in _HOME_OF:
+            raise AttributeError(f"module 'curvewise' has no attribute {name!r}")
+        value = globals()[name] = getattr(import_module(f"curvewise.{_HOME_OF[name]}"), name)
+        return value
+
+
+def __dir__() -> list[str]:
+    return [*__all__, *_PACKAGES]

@@ -1,0 +1,1 @@
+"""Arrays, frames and files in; checked float64 rows out."""

@@ -1,0 +1,69 @@
+"""One thread pool for all kernels.
+
+Kernels are serial and release the GIL. Numba's own parallel layers are avoided, because they
+abort under concurrent calls or after fork.
+"""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache
+from typing import TypeVar
+
+Result = TypeVar("Result")
+
+_this_thread = threading.local()
+
+
+def thread_count() -> int:
+    """The value of CURVEWISE_THREADS, or else the number of usable cores."""
+    requested = os.environ.get("CURVEWISE_THREADS", "")
+    if requested.isdecimal():
+        return max(1, int(requested))
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def map_ranges(work: Callable[[int, int], Result], total: int, step: int) -> Iterator[Result]:
+    """Yield `work(start, stop)` for consecutive ranges of at most `step`, in order.
+
+    The ranges do not depend on the number of threads, so neither do results. Each should take
+    well under a second, since Ctrl-C waits for those that are running.
+    """
+    ranges = ((start, min(start + step, total)) for start in range(0, total, step))
+    threads = 1 if total <= step or hasattr(_this_thread, "is_worker") else thread_count()
+    if threads == 1:
+        for start, stop in ranges:
+            yield work(start, stop)
+        return
+    pool = _pool(threads)
+    pending: deque[Future[Result]] = deque()
+    try:
+        for start, stop in ranges:
+            pending.append(pool.submit(work, start, stop))
+            if len(pending) > 2 * threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        for future in pending:
+            future.cancel()
+
+
+def run_ranges(work: Callable[[int, int], object], total: int, step: int) -> None:
+    """`map_ranges` for work that writes its results in place."""
+    deque(map_ranges(work, total, step), maxlen=0)
+
+
+@cache
+def _pool(threads: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(
+        threads, "curvewise", initializer=setattr, initargs=(_this_thread, "is_worker", True)
+    )
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)

@@ -1,0 +1,1 @@
+"""What is believed about the parameters before the data are seen."""
