@@ -1,0 +1,100 @@
+"""The one figure style: colour-blind-safe, and fit for a paper.
+
+Draw inside `with style():`. Settings are read when an artist is made, so a figure keeps its look
+afterwards, and the user's own Matplotlib settings are never left changed.
+"""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+# Okabe and Ito's palette, less its yellow, which is too faint on white.
+BLUE, VERMILION, GREEN = "#0072B2", "#D55E00", "#009E73"
+ORANGE, PURPLE, SKY = "#E69F00", "#CC79A7", "#56B4E9"
+INK, GREY = "#222222", "#8C8C8C"
+PALETTE = (BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY, INK)
+
+DATA = INK
+CURVE = BLUE
+BAND = SKY
+TRUTH = GREEN
+ALERT = VERMILION  # Outliers, and whatever else the eye should go to.
+GUIDE = GREY  # Zero lines, thresholds and bounds.
+BAND_ALPHA = 0.35
+COLORMAP = "viridis"
+
+SIZE = (6.4, 4.2)
+DPI = 150
+
+_SETTINGS: dict[Any, Any] = {
+    "axes.axisbelow": True,
+    "axes.edgecolor": INK,
+    "axes.formatter.limits": (-4, 6),
+    "axes.formatter.use_mathtext": True,
+    "axes.grid": False,
+    "axes.labelcolor": INK,
+    "axes.labelsize": 11,
+    "axes.linewidth": 0.8,
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "axes.titlelocation": "left",
+    "axes.titlesize": 11,
+    "date.converter": "concise",
+    "font.size": 10,
+    "image.cmap": COLORMAP,
+    "legend.fontsize": 9,
+    "legend.frameon": False,
+    "lines.linewidth": 1.8,
+    "lines.markersize": 4,
+    "pdf.fonttype": 42,  # Journals refuse the default Type 3 fonts.
+    "text.color": INK,
+    "text.parse_math": True,  # `plain` relies on these two.
+    "text.usetex": False,
+    "xtick.color": INK,
+    "xtick.labelsize": 9.5,
+    "ytick.color": INK,
+    "ytick.labelsize": 9.5,
+}
+# Matplotlib's settings are global: two threads that restored them out of turn would keep ours.
+_drawing = threading.RLock()
+
+
+@contextmanager
+def style() -> Iterator[None]:
+    """Apply the style within a `with` block, or to a function as `@style()`."""
+    import matplotlib as mpl
+    import matplotlib.pyplot as plt
+    from matplotlib.rcsetup import cycler
+
+    with _drawing:
+        # A notebook's backend changes settings as it starts, which must not be undone on exit.
+        plt.draw_if_interactive()
+        with mpl.rc_context({**_SETTINGS, "axes.prop_cycle": cycler(color=PALETTE)}):
+            yield
+
+
+def new_figure(size: tuple[float, float] = SIZE) -> "Figure":
+    """An empty figure, `size` in inches, that `plt.show()` and notebooks will display."""
+    import matplotlib.pyplot as plt
+
+    return plt.figure(figsize=size, dpi=DPI, layout="constrained")
+
+
+def axes(ax: "Axes | None" = None, size: tuple[float, float] = SIZE) -> "Axes":
+    """The axes that the user passed, or else those of a new figure."""
+    if ax is not None:
+        return ax
+    with style():
+        return new_figure(size).add_subplot()
+
+
+def plain(text: object) -> str:
+    """Users' text, made safe for a label: never read as mathematics, nor hidden from a legend."""
+    escaped = str(text).replace("$", r"\$")
+    # Legends skip labels that begin with an underscore.
+    return f"\N{ZERO WIDTH SPACE}{escaped}" if escaped.startswith("_") else escaped

@@ -1,0 +1,1 @@
+"""Probability: the Gaussian, small exact posteriors, tail bounds and high dimensions."""

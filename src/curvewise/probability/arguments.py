@@ -1,0 +1,56 @@
+"""Checks on arguments, each of which returns the value in the form that formulas need."""
+
+from numbers import Integral
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from curvewise.errors import InputError
+from curvewise.kernels.arrays import Array
+
+
+def finite(value: ArrayLike, name: str, max_ndim: int = 32) -> Array:
+    """A float64 copy of real, finite numbers."""
+    try:
+        if np.iscomplexobj(value) or np.ma.is_masked(value):
+            raise TypeError("it is complex or masked")
+        array = np.array(value, dtype=np.float64, order="C")
+    except (TypeError, ValueError, OverflowError) as error:
+        raise InputError(f"{name} must hold real numbers ({error}).") from None
+    if array.ndim > max_ndim:
+        wanted = ["one number", "a number or a vector", "a number, a vector or a matrix"][max_ndim]
+        raise InputError(f"{name} must be {wanted}, but has shape {array.shape}.")
+    if not np.isfinite(array).all():
+        where = np.argwhere(~np.isfinite(array))[0].tolist()
+        label = f"{name}{where or ''}"
+        raise InputError(f"{label} is {array[tuple(where)]}. Give finite numbers.")
+    return array
+
+
+def positive(value: float, name: str) -> float:
+    number = float(finite(value, name, 0))
+    if number <= 0:
+        raise InputError(f"{name} must be above 0, not {number:g}.")
+    return number
+
+
+def fraction(value: float, name: str) -> float:
+    number = float(finite(value, name, 0))
+    if not 0 < number < 1:
+        raise InputError(f"{name} must lie strictly between 0 and 1, not {number:g}.")
+    return number
+
+
+def whole(value: int, name: str, least: int = 0) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or value < least:
+        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+    return int(value)
+
+
+def generator(seed: int | np.random.Generator | None) -> np.random.Generator:
+    try:
+        return np.random.default_rng(seed)
+    except (TypeError, ValueError):
+        raise InputError(
+            f"seed must be a whole number of at least 0 or a NumPy Generator, not {seed!r}."
+        ) from None
