@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from curvewise.kernels.arrays import Matrix, OutMatrix, StridedMatrix, Vector
+from curvewise.kernels.arrays import Matrix, OutCube, OutMatrix, StridedMatrix, Vector
+from curvewise.kernels.compensated import exact_sum
 from curvewise.kernels.compiling import FUSE, REORDER, kernel
 from curvewise.kernels.householder import complete_block
 
@@ -101,3 +102,11 @@ def accumulate_centred(
         fill_centred(block, x[start:stop], centres, first)
         complete_block(block, y[start:stop], sigmas[start:stop], about)
         accumulate(gram, block, stop - start)
+
+
+@kernel()
+def fill_centred_exactly(columns: OutCube, x: StridedMatrix, centres: Vector, first: int) -> None:
+    """`fill_centred`, with the rounding errors in `columns[1]`."""
+    for j in range(x.shape[1]):
+        for i in range(x.shape[0]):
+            columns[0, first + j, i], columns[1, first + j, i] = exact_sum(x[i, j], -centres[j])

@@ -65,7 +65,8 @@ def convert(
 ) -> bool:
     """Write the reported parameters and their unscaled errors; say whether all are finite.
 
-    `conversion` holds the high and low parts of an upper triangle, and `low` may be empty.
+    `conversion` holds the high and low parts of an upper triangle; if empty, it is the identity.
+    `low` may be empty too.
     """
     size, rank = root.shape
     row = np.empty(rank)
@@ -74,11 +75,14 @@ def convert(
         value = rest = 0.0
         for i in range(rank):
             row[i] = 0.0
-        for k in range(j, size):
-            entry = conversion[0, j, k]
+        for k in range(j, size if conversion.size else j + 1):
+            entry, tail = 1.0, 0.0
+            if conversion.size:
+                entry, tail = conversion[0, j, k], conversion[1, j, k]
+            finite &= entry != 0.0 or k > j
             if entry != 0.0:
                 small = low[k] if len(low) else 0.0
-                value, rest = multiply_add(entry, conversion[1, j, k], high[k], small, value, rest)
+                value, rest = multiply_add(entry, tail, high[k], small, value, rest)
                 for i in range(rank):
                     row[i] += entry * root[k, i]
         largest = squares = 0.0
@@ -88,5 +92,5 @@ def convert(
             for i in range(rank):
                 squares += (row[i] / largest) ** 2
         params[j], errors[j] = value + rest, largest * math.sqrt(squares)
-        finite &= math.isfinite(params[j] + errors[j]) and conversion[0, j, j] != 0.0
+        finite &= math.isfinite(params[j] + errors[j])
     return finite

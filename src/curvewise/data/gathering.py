@@ -1,0 +1,205 @@
+"""The user's arguments in, checked `Rows` out."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from curvewise.data.columns import as_column, as_numbers, as_predictors, column_names
+from curvewise.data.rows import Rows, survey
+from curvewise.data.source import Labels
+from curvewise.errors import InputError
+from curvewise.kernels.arrays import Array
+
+# Arrays with more numbers than this are borrowed, not copied.
+COPY_LIMIT = 1 << 17
+# Squares of y, of sigma and of their ratio must fit in float64 with room to be summed.
+_LARGEST = 1e140
+
+
+def gather(
+    x: Any,
+    y: Any,
+    sigma: Any = None,
+    sigma_x: Any = None,
+    groups: Any = None,
+    *,
+    origin: np.datetime64 | None = None,
+    place: Callable[[int], str] = "row {}".format,
+    allow_empty: bool = False,
+) -> Rows:
+    """Convert and check the columns, and leave out rows with a missing value.
+
+    Dates count from `origin` if it is given. `place` words a row's position for errors.
+    """
+    values, names, origin = as_predictors(x, origin)
+    arrays = {"x": values, "y": as_column(y, "y")}
+    if not 0 < values.ndim < 3 or 0 in values.shape[1:]:
+        raise InputError(f"x must have shape (n,) or (n, k), not {values.shape}.")
+    shared_sigma, group_names = None, ()
+    if sigma is not None:
+        if (errors := as_numbers(sigma, "sigma")).ndim:
+            arrays["sigma"] = as_column(errors, "sigma")
+        else:
+            shared_sigma = as_shared_sigma(sigma)
+    if sigma_x is not None:
+        errors = as_numbers(sigma_x, "sigma_x")
+        errors = errors if errors.ndim else np.full(len(values), errors)
+        arrays["sigma_x"] = as_column(errors, "sigma_x")
+    if groups is not None:
+        arrays["groups"], group_names = _number_groups(groups)
+    _check_lengths(arrays)
+    if type(x) is not np.ndarray or type(y) is not np.ndarray or len(arrays) > 2:
+        _check_indexes(x=x, y=y, sigma=sigma, sigma_x=sigma_x, groups=groups)
+
+    rows = _hold(arrays, place, allow_empty)
+    rows.sigma, rows.origin, rows.group_names = shared_sigma, origin, group_names
+    if names or type(y) is not np.ndarray:
+        rows.labels = Labels(names, "".join(column_names(y)))
+    if rows.n:
+        _check_magnitude(rows)
+    return rows
+
+
+def as_shared_sigma(sigma: Any) -> float:
+    value = float(as_numbers(sigma, "sigma"))
+    if not 1 / _LARGEST < value < _LARGEST:
+        raise InputError(
+            f"sigma must be positive (between 1e-140 and 1e140), not {value}. "
+            "Leave it out to estimate the noise from the data."
+        )
+    return value
+
+
+def join(first: Rows, second: Rows) -> Rows:
+    """The rows of both, with the labels of the first."""
+    both = first, second
+
+    def stack(column: Callable[[Rows], Any]) -> Any:
+        return np.concatenate([column(rows) for rows in both])
+
+    sigma: Any = first.sigma
+    if first.sigma_per_row or second.sigma_per_row or first.sigma != second.sigma:
+        sigma = stack(lambda rows: np.broadcast_to(rows.errors, rows.n))
+    joined = gather(
+        stack(lambda rows: rows.x),
+        stack(lambda rows: rows.y),
+        sigma,
+        None if first.sigma_x is None else stack(lambda rows: rows.sigma_x),
+        None if first.groups is None else stack(lambda rows: np.array(rows.group_names)[rows.groups]),
+        origin=first.origin,
+    )
+    joined.labels, joined.borrowed = first.labels, ()
+    joined.dropped = first.dropped + second.dropped
+    if joined.dropped:
+        joined.kept = stack(lambda rows: np.ones(rows.n, bool) if rows.kept is None else rows.kept)
+    return joined
+
+
+def _hold(arrays: dict[str, Array], place: Callable[[int], str], allow_empty: bool) -> Rows:
+    held, ranges, borrowed = {}, {}, []
+    finite = True
+    for argument, array in arrays.items():
+        if array.size <= COPY_LIMIT or not (array.flags.forc and array.flags.aligned):
+            array = array.copy("K")
+        low, high, fingerprint = survey(array)
+        if array is arrays[argument]:
+            borrowed.append((argument, array, fingerprint))
+        held[argument], ranges[argument] = array, (low, high)
+        finite = finite and -math.inf < low <= high < math.inf
+    if not finite and len(held["y"]):
+        return _hold_complete_rows(held, place, allow_empty)
+    if not (len(held["y"]) or allow_empty):
+        raise InputError("There are no rows to fit: x and y are empty, or every row lacks a value.")
+    rows = Rows(held["x"], held["y"])
+    rows.columns = 1 if rows.x.ndim == 1 else rows.x.shape[1]
+    rows.x_range, rows.y_range, rows.borrowed = ranges["x"], ranges["y"], tuple(borrowed)
+    if "sigma" in held:
+        rows.sigmas, rows.sigma_per_row = held["sigma"], True
+        if ranges["sigma"][0] <= 1 / _LARGEST or ranges["sigma"][1] >= _LARGEST:
+            wrong = (rows.sigmas <= 1 / _LARGEST) | (rows.sigmas >= _LARGEST)
+            remedy = 'Correct it, or put NaN to leave the row out; for counts use noise="poisson".'
+            _refuse("sigma", rows.sigmas, wrong, place, "positive (1e-140 to 1e140)", remedy)
+    if "sigma_x" in held:
+        rows.sigma_x = errors = held["sigma_x"]
+        _refuse("sigma_x", errors, errors < 0, place, "zero or more", "Correct it.")
+    if "groups" in held:
+        rows.groups = held["groups"].astype(np.int64)
+    return rows
+
+
+def _hold_complete_rows(
+    arrays: dict[str, Array], place: Callable[[int], str], allow_empty: bool
+) -> Rows:
+    kept = np.ones(len(arrays["y"]), bool)
+    for argument, array in arrays.items():
+        remedy = "Correct it, or put NaN to leave the row out."
+        _refuse(argument, array, np.isinf(array), place, "finite", remedy)
+        kept &= ~np.isnan(array).reshape(len(kept), -1).any(axis=1)
+    complete = {argument: array[kept] for argument, array in arrays.items()}
+    rows = _hold(complete, lambda row: place(int(np.flatnonzero(kept)[row])), allow_empty)
+    rows.kept, rows.dropped, rows.borrowed = kept, len(kept) - rows.n, ()
+    return rows
+
+
+def _refuse(
+    argument: str,
+    array: Array,
+    wrong: NDArray[np.bool_],
+    place: Callable[[int], str],
+    needed: str,
+    remedy: str,
+) -> None:
+    if wrong.any():
+        index = np.unravel_index(wrong.argmax(), wrong.shape)
+        raise InputError(
+            f"{argument} must be {needed}, but is {array[index]:g} in {place(int(index[0]))}. "
+            + remedy
+        )
+
+
+def _check_lengths(arrays: dict[str, Array]) -> None:
+    count = len(arrays["y"])
+    for argument, array in arrays.items():
+        if len(array) != count:
+            turned = array.ndim == 2 and array.shape[1] == count
+            remedy = "Transpose x." if turned else "Give each row one value of both."
+            raise InputError(f"{argument} has {len(array)} rows but y has {count}. {remedy}")
+
+
+def _check_indexes(**columns: Any) -> None:
+    indexed = [(name, column.index) for name, column in columns.items() if hasattr(column, "iloc")]
+    for name, index in indexed[1:]:
+        if not index.equals(indexed[0][1]):
+            raise InputError(
+                f"The indexes of {indexed[0][0]} and {name} differ, so it is unclear which values "
+                "belong together. Align them, or use .to_numpy() to pair them by position."
+            )
+
+
+def _check_magnitude(rows: Rows) -> None:
+    largest = max(-rows.y_range[0], rows.y_range[1])
+    if largest and not 1 / _LARGEST < largest < _LARGEST:
+        raise InputError(
+            f"y reaches {largest:g}, whose square float64 cannot hold. "
+            "Use units that bring it between 1e-140 and 1e140."
+        )
+
+
+def _number_groups(groups: Any) -> tuple[Array, Any]:
+    """Each row's position among the sorted labels (NaN where it has none), and the labels."""
+    labels = np.asarray(groups)
+    if labels.ndim != 1:
+        raise InputError(f"groups must be one column of labels, but has shape {labels.shape}.")
+    missing = np.ma.getmaskarray(groups) if np.ma.isMaskedArray(groups) else False
+    if labels.dtype.kind == "O":
+        labels = np.array(["" if label is None else str(label) for label in labels], dtype=str)
+        missing = missing | np.isin(labels, ["nan", "<NA>", "NaT"])
+    missing = missing | (labels == "" if labels.dtype.kind == "U" else labels != labels)
+    distinct, codes = np.unique(labels[~missing], return_inverse=True)
+    numbered = np.full(len(labels), np.nan)
+    numbered[~missing] = codes
+    suffix = ".0" if labels.dtype.kind == "f" else ""
+    return numbered, tuple(str(label).removesuffix(suffix) for label in distinct)

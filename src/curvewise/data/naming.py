@@ -1,0 +1,101 @@
+"""Looks up the columns that arguments name in `data=`: a frame, a dict, a table or a file."""
+
+import os
+from typing import Any
+
+import numpy as np
+
+from curvewise.data.gathering import gather
+from curvewise.data.rows import Rows
+from curvewise.data.source import Labels
+from curvewise.errors import InputError, suggest
+
+
+def gather_from(
+    data: Any,
+    x: Any,
+    y: Any,
+    sigma: Any = None,
+    sigma_x: Any = None,
+    groups: Any = None,
+    *,
+    origin: np.datetime64 | None = None,
+) -> Rows:
+    """`gather`, where any argument may be the name of a column of `data`, and x a list of them."""
+    if data is None:
+        return gather(x, y, sigma, sigma_x, groups, origin=origin)
+    from curvewise.data.tables import Table, read
+
+    if isinstance(data, str | os.PathLike):
+        data = read(data)
+    if isinstance(data, Table):
+        return _from_table(data, x, y, sigma, sigma_x, groups, origin)
+
+    def look_up(value: Any, argument: str) -> Any:
+        if not isinstance(value, str):
+            return value
+        return data[_match(data, value, argument)]
+
+    x_names = [_match(data, name, "x") for name in names_in(x)]
+    if x_names:
+        x = data[x_names] if hasattr(data, "iloc") else {name: data[name] for name in x_names}
+    others = {"y": y, "sigma": sigma, "sigma_x": sigma_x, "groups": groups}
+    rows = gather(x, *(look_up(value, name) for name, value in others.items()), origin=origin)
+    if isinstance(y, str):
+        rows.labels = rows.labels._replace(y=_match(data, y, "y"))
+    return rows
+
+
+def names_in(x: Any) -> list[str]:
+    """The column names that x consists of; none if it holds values."""
+    if isinstance(x, str):
+        return [x]
+    if isinstance(x, list | tuple) and all(isinstance(name, str) for name in x):
+        return list(x)
+    return []
+
+
+def _match(data: Any, name: str, argument: str) -> str:
+    if hasattr(data, "keys"):
+        labels = list(data.keys())
+    elif hasattr(data, "dtype"):
+        labels = list(data.dtype.names or ())
+    else:
+        labels = list(getattr(data, "column_names", getattr(data, "columns", ())))
+    if not labels:
+        raise InputError("data has no named columns. Pass a data frame, a dict or a file's path.")
+    alike = [label for label in labels if str(label).strip().casefold() == name.strip().casefold()]
+    found = [label for label in alike if label == name] or alike
+    if len(found) > 1:
+        raise InputError(f"{argument}: data has several columns called {name!r}. Rename them.")
+    if not found:
+        raise InputError(
+            f"{argument}: data has no column {name!r}. {suggest(name, map(str, labels))}"
+        )
+    return found[0]
+
+
+def _from_table(
+    table: Any, x: Any, y: Any, sigma: Any, sigma_x: Any, groups: Any, origin: np.datetime64 | None
+) -> Rows:
+    def numbers(value: Any) -> Any:
+        return table.numbers(value) if isinstance(value, str) else value
+
+    x_columns = [table.index(name) for name in names_in(x)]
+    rows = gather(
+        {table.names[index]: table.numbers(index) for index in x_columns} if x_columns else x,
+        numbers(y),
+        numbers(sigma),
+        numbers(sigma_x),
+        table[groups] if isinstance(groups, str) else groups,
+        origin=origin,
+        place=lambda row: f"line {table.line(row)}",
+    )
+    y_column = table.index(y) if isinstance(y, str) else None
+    rows.labels = Labels(
+        rows.labels.x,
+        rows.labels.y if y_column is None else table.names[y_column],
+        tuple(table.units[index] for index in x_columns),
+        "" if y_column is None else table.units[y_column],
+    )
+    return rows

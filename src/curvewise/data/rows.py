@@ -1,0 +1,122 @@
+"""Checked rows in memory."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from curvewise.data.source import Part, Source, Totals
+from curvewise.errors import InputError
+from curvewise.kernels.arrays import Array
+from curvewise.kernels.scanning import scan
+from curvewise.kernels.threads import map_ranges
+
+EMPTY = np.empty(0)
+_SCAN_STEP = 1 << 20
+_GOLDEN_RATIO = (math.sqrt(5) - 1) / 2
+
+
+class Rows(Source):
+    """Finite float64 rows. x is `(n,)` or `(n, k)`; `sigmas` is empty unless each row has one.
+
+    `kept` marks which of the user's rows these are, if any were dropped. `groups` holds each
+    row's position in `group_names`. Build them with `gathering.gather`, and never modify them.
+    """
+
+    can_revisit = in_memory = True
+    sigmas: Array = EMPTY
+    sigma_x: Array | None = None
+    groups: NDArray[np.int64] | None = None
+    group_names: tuple[str, ...] = ()
+    kept: NDArray[np.bool_] | None = None
+    # The name, array and fingerprint of each large argument that was not copied.
+    borrowed: tuple[tuple[str, Array, int], ...] = ()
+
+    def __init__(self, x: Array, y: Array) -> None:
+        self.x, self.y, self.n = x, y, len(y)
+
+    def replace(self, **changes: Any) -> "Rows":
+        """These rows with other arrays or attributes. The ranges are not looked at again."""
+        rows = Rows.__new__(Rows)
+        rows.__dict__.update(self.__dict__, **changes)
+        rows.__dict__.pop("totals", None)
+        rows.n, rows.sigma_per_row = len(rows.y), len(rows.sigmas) > 0
+        return rows
+
+    def take(self, index: slice | NDArray[Any]) -> "Rows":
+        """Some of the rows, with the ranges of them all."""
+        return self.replace(
+            x=self.x[index],
+            y=self.y[index],
+            sigmas=self.sigmas[index] if self.sigma_per_row else EMPTY,
+            sigma_x=None if self.sigma_x is None else self.sigma_x[index],
+            groups=None if self.groups is None else self.groups[index],
+            kept=None,
+            dropped=0,
+        )
+
+    def fold(
+        self, work: Callable[["Rows"], Part], merge: Callable[[Part, Part], Part], step: int
+    ) -> Part:
+        if self.n <= step:
+            return work(self)
+        parts = map_ranges(lambda start, stop: work(self.take(slice(start, stop))), self.n, step)
+        return functools.reduce(merge, parts)
+
+    def sample(self, count: int) -> "Rows":
+        if self.n <= count:
+            return self
+        if count == 1:
+            return Rows(self.x[:1], self.y[:1])
+        strata = np.arange(count)
+        # An even stride could fall in step with periodic data.
+        places = (strata + strata * _GOLDEN_RATIO % 1) * (self.n / count)
+        return self.take(places.astype(np.intp))
+
+    def held(self) -> "Rows":
+        for argument, array, fingerprint in self.borrowed:
+            if survey(array)[2] != fingerprint:
+                raise InputError(
+                    f"{argument} has changed since the fit, which borrowed it to save memory. "
+                    "Fit again, and pass a copy if it must change afterwards."
+                )
+        return self
+
+    @property
+    def errors(self) -> Array | float:
+        """What residuals are divided by: each row's sigma, the shared one, or 1."""
+        return self.sigmas if self.sigma_per_row else self.sigma or 1.0
+
+    def add_up(self) -> Totals:
+        sigmas = np.broadcast_to(self.errors, self.n)
+        weights = 1 / np.square(sigmas)
+        weight = weights.sum()
+        gaps = self.y - self.y[0]
+        mean = (weights * gaps).sum() / weight
+        squares = (weights * np.square(gaps - mean)).sum()
+        sums = weight, self.y[0] + mean, squares, np.log(sigmas).sum(), np.square(sigmas).sum()
+        return Totals(*map(float, sums))
+
+    def in_input_order(self, values: Array) -> Array:
+        """One value for each of the user's rows, NaN where it was dropped."""
+        if self.kept is None:
+            return values
+        spread = np.full(len(self.kept), np.nan)
+        spread[self.kept] = values
+        return spread
+
+
+def survey(array: Array) -> tuple[float, float, int]:
+    """The least and greatest value of a contiguous array, and its fingerprint.
+
+    One of the first two is NaN if any value is.
+    """
+    flat = array if array.ndim == 1 else array.ravel("K")
+    if len(flat) <= _SCAN_STEP:
+        return scan(flat)
+    parts = map_ranges(lambda start, stop: scan(flat[start:stop]), len(flat), _SCAN_STEP)
+    lows, highs, fingerprints = zip(*parts, strict=True)
+    return float(np.min(lows)), float(np.max(highs)), hash(fingerprints)

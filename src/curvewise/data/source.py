@@ -1,0 +1,95 @@
+"""What a fit knows of its rows, wherever they are kept."""
+
+import math
+from collections.abc import Callable
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
+
+import numpy as np
+
+from curvewise.errors import InputError
+
+if TYPE_CHECKING:
+    from curvewise.data.rows import Rows
+
+Part = TypeVar("Part")
+
+
+class Labels(NamedTuple):
+    """Names and units of the columns. Those that the user did not give are empty."""
+
+    x: tuple[str, ...] = ()
+    y: str = ""
+    x_units: tuple[str, ...] = ()
+    y_unit: str = ""
+
+
+class Totals(NamedTuple):
+    """Sums over rows that no model affects. Weights are 1/sigma², or 1."""
+
+    weight: float
+    mean: float
+    squares_about_mean: float
+    log_sigmas: float
+    variances: float
+
+    def merge(self, other: "Totals") -> "Totals":
+        weight, gap = self.weight + other.weight, other.mean - self.mean
+        share = other.weight / weight if weight else 0.0
+        return Totals(
+            weight,
+            self.mean + share * gap,
+            self.squares_about_mean + other.squares_about_mean + self.weight * share * gap * gap,
+            self.log_sigmas + other.log_sigmas,
+            self.variances + other.variances,
+        )
+
+
+class Source:
+    """Rows in memory, in files or on workers; as it stands, rows that are gone.
+
+    A stream's fit and a loaded fit have a plain `Source` with its attributes and `totals` set.
+    `x_range` spans all columns of x together. `sigma` is the one that all rows share, if any.
+    """
+
+    n: int
+    dropped: int = 0
+    columns: int = 1
+    x_range: tuple[float, float] = (-math.inf, math.inf)
+    y_range: tuple[float, float] = (-math.inf, math.inf)
+    labels: Labels = Labels()
+    origin: np.datetime64 | None = None
+    sigma: float | None = None
+    sigma_per_row: bool = False
+    # Whether `fold` and `sample` work, and whether `held` does.
+    can_revisit: bool = False
+    in_memory: bool = False
+
+    @property
+    def has_sigma(self) -> bool:
+        return self.sigma_per_row or self.sigma is not None
+
+    def fold(
+        self, work: Callable[["Rows"], Part], merge: Callable[[Part, Part], Part], step: int
+    ) -> Part:
+        """Merge the results of `work` on parts of about `step` rows. Both may run elsewhere."""
+        raise _rows_are_gone()
+
+    def sample(self, count: int) -> "Rows":
+        """At most `count` rows, spread through the data."""
+        raise _rows_are_gone()
+
+    def held(self) -> "Rows":
+        """All the rows, checked to be as they were when they were fitted."""
+        raise _rows_are_gone()
+
+    @cached_property
+    def totals(self) -> Totals:
+        return self.fold(lambda rows: rows.add_up(), Totals.merge, 1 << 16)
+
+
+def _rows_are_gone() -> InputError:
+    return InputError(
+        "This needs the rows, which a streamed or loaded fit does not hold. "
+        "Fit the data in memory with curvewise.fit to get it."
+    )

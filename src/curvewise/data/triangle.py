@@ -1,0 +1,103 @@
+"""Rows reduced to a triangle: all that least squares needs to know of them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from curvewise.kernels import triangular
+from curvewise.kernels.arrays import Array
+from curvewise.kernels.householder import absorb_range, rotate_in
+
+
+class Inverse(NamedTuple):
+    """R^-1, the solution, and about how many times dependent columns magnify rounding errors.
+
+    The first two are meaningless when `dependence` is infinite.
+    """
+
+    root: Array
+    coefficients: Array
+    dependence: float
+
+
+class Triangle:
+    """The QR factor `[[R, z], [0, s]]` of `n` weighted rows `[columns | y]`.
+
+    For any coefficients u, the residual sum is |R u - z|² + s². Triangles of different rows
+    merge, so one reduction serves arrays, threads, streams and clusters. It is immutable.
+    """
+
+    __slots__ = ("_inverse", "matrix", "n")
+
+    def __init__(self, matrix: Array, n: int) -> None:
+        self.matrix, self.n = matrix, n
+        self._inverse: Inverse | None = None
+
+    @classmethod
+    def of_block(cls, block: Array) -> "Triangle":
+        """Reduce a `(columns + 1, n)` block, destroying it."""
+        width, count = block.shape
+        matrix = np.zeros((width, width))
+        absorb_range(matrix, block, 0, count)
+        return cls(matrix, count)
+
+    @property
+    def size(self) -> int:
+        return len(self.matrix) - 1
+
+    @property
+    def factor(self) -> Array:
+        return self.matrix[:-1, :-1]
+
+    @property
+    def response(self) -> Array:
+        return self.matrix[:-1, -1]
+
+    @property
+    def least_rss(self) -> float:
+        """s²: the least residual sum, if the columns are independent."""
+        return self.matrix.item(-1) ** 2
+
+    def rss(self, coefficients: Array) -> float:
+        gaps = self.factor @ coefficients - self.response
+        return float(gaps @ gaps) + self.least_rss
+
+    def dense(self) -> "Triangle":
+        return self
+
+    def merge(self, other: "Triangle") -> "Triangle":
+        matrix = self.matrix.copy()
+        absorb_range(matrix, other.matrix.T.copy(), 0, len(matrix))
+        return Triangle(matrix, self.n + other.n)
+
+    def with_rows(self, rows: Array, weight: float = 1.0) -> "Triangle":
+        """After adding `weight * rows`, of any magnitude, which do not count as data."""
+        matrix = self.matrix.copy()
+        rotate_in(matrix, np.ascontiguousarray(rows), weight)
+        return Triangle(matrix, self.n)
+
+    def scaled(self, weight: float) -> "Triangle":
+        return Triangle(self.matrix * weight, self.n)
+
+    def shifted(self, coefficients: Array) -> "Triangle":
+        """After adding the curve with these coefficients to y."""
+        matrix = self.matrix.copy()
+        matrix[:-1, -1] += np.einsum("ij,j->i", self.factor, coefficients)
+        shifted = Triangle(matrix, self.n)
+        if self._inverse is not None:
+            root, solved, dependence = self._inverse
+            shifted._inverse = Inverse(root, solved + coefficients, dependence)
+        return shifted
+
+    def transformed(self, change: Array) -> "Triangle":
+        """For new coefficients v, where u = change @ v. Also selects or reorders columns."""
+        block = np.vstack([(self.matrix[:, :-1] @ change).T, self.matrix[:, -1]])
+        return Triangle(Triangle.of_block(np.ascontiguousarray(block)).matrix, self.n)
+
+    def inverse(self) -> Inverse:
+        if self._inverse is None:
+            size = len(self.matrix) - 1
+            root, coefficients = np.zeros((size, size)), np.zeros(size)
+            dependence = triangular.invert(self.matrix, root, coefficients)
+            self._inverse = Inverse(root, coefficients, dependence)
+        return self._inverse

@@ -1,0 +1,169 @@
+"""Models that are linear in their coefficients: f(x) = u0 + u1 φ1(x) + u2 φ2(x) + ..."""
+
+import math
+from itertools import accumulate
+from typing import Self
+
+import numpy as np
+
+from curvewise.data.rows import Rows
+from curvewise.data.source import Source
+from curvewise.data.triangle import Triangle
+from curvewise.errors import InputError
+from curvewise.kernels import gram
+from curvewise.kernels.arrays import Array
+from curvewise.kernels.householder import complete_block
+from curvewise.models.base import MAX_PARAMETERS, Model
+
+
+class Basis(Model):
+    """A new basis defines `names` and `fill`, and `bind` if the data place its functions."""
+
+    has_constant = True
+
+    def fill(self, block: Array, x: Array) -> None:
+        """Write the columns at x, with the constant first, into the first lines of the block."""
+        raise NotImplementedError
+
+    def bind(self, rows: Source) -> Self:
+        self._require_one_column(rows)
+        return self._with(is_bound=True, origin=rows.origin)
+
+    def fill_exactly(self, columns: Array, x: Array) -> None:
+        """Write the columns into `columns[0]`, and their rounding errors into `columns[1]`."""
+        self.fill(columns[0], x)
+        columns[1] = 0
+
+    def own_penalty(self, spreads: Array) -> Array:
+        """What the automatic prior holds near zero, given the spreads of the varying columns.
+
+        The result multiplies their coefficients. Its last columns form an invertible square.
+        """
+        return np.diag(spreads)
+
+    @property
+    def parts(self) -> list[tuple["Basis", slice]]:
+        """The bases that were added, each with the place of its varying columns."""
+        return [(self, slice(self.has_constant, self.size))]
+
+    def jacobian(self, x: Array, coefficients: Array | None = None) -> Array:
+        block = np.empty((self.size, len(x)))
+        self.fill(block, x)
+        return block
+
+    def evaluate(self, x: Array, coefficients: Array) -> Array:
+        return np.einsum("ji,j->i", self.jacobian(x), coefficients)
+
+    def reduce_part(self, coefficients: Array, rows: Rows) -> Triangle:
+        return Triangle.of_block(self._block(coefficients, rows))
+
+    def gram_part(self, coefficients: Array, rows: Rows) -> Array:
+        """The upper half of the products of the columns that `reduce_part` would reduce."""
+        products = np.zeros((self.size + 1, self.size + 1))
+        gram.accumulate(products, self._block(coefficients, rows), rows.n)
+        return products
+
+    @property
+    def gram_rows(self) -> int:
+        """How many rows `gram_part` should be given."""
+        return self.block_rows
+
+    def __add__(self, other: "Basis") -> "Sum":
+        if not isinstance(other, Basis):
+            return NotImplemented
+        return Sum(*(part for basis in (self, other) for part, _ in basis.parts))
+
+    def _block(self, coefficients: Array, rows: Rows) -> Array:
+        block = np.empty((self.size + 1, rows.n))
+        self.fill(block, rows.x)
+        complete_block(block, rows.y, rows.sigmas, coefficients)
+        return block
+
+    def _require_one_column(self, rows: Source) -> None:
+        if rows.columns != 1:
+            raise InputError(
+                f"{self!r} takes one column of x, not {rows.columns}. "
+                "For several use Linear(), Functions(...) or a formula in x1, x2, ..."
+            )
+
+    def _span(self, rows: Source) -> tuple[float, float]:
+        """The range of x, widened if it is a single point."""
+        self._require_one_column(rows)
+        low, high = rows.x_range
+        if not math.isfinite(high - low):
+            raise InputError(
+                f"{self!r} needs a finite range of x in advance. "
+                "Give it its centers or span, or use the model of an earlier fit."
+            )
+        if low == high:
+            return low - (abs(low) or 1.0), high + (abs(high) or 1.0)
+        return low, high
+
+
+class Sum(Basis):
+    """Bases side by side, which share one constant. Made by `+`."""
+
+    def __init__(self, *bases: Basis) -> None:
+        self.bases = bases
+        self.has_constant = any(basis.has_constant for basis in bases)
+
+    def bind(self, rows: Source) -> Self:
+        bases = tuple(basis.bind(rows) for basis in self.bases)
+        bound = self._with(bases=bases, is_bound=True, origin=rows.origin)
+        names = [basis.names[0] for basis in bases if basis.has_constant][:1]
+        for position, basis in enumerate(bases, 1):
+            own = basis.names[basis.has_constant :]
+            names += own if set(own).isdisjoint(names) else [f"{name}_{position}" for name in own]
+        if len(names) > MAX_PARAMETERS:
+            raise InputError(f"{self!r} has over {MAX_PARAMETERS} parameters. Use fewer.")
+        bound.names = tuple(names)
+        bound.conversion = bound._joint_conversion()
+        return bound
+
+    @property
+    def parts(self) -> list[tuple[Basis, slice]]:
+        widths = (basis.size - basis.has_constant if basis.is_bound else 0 for basis in self.bases)
+        edges = list(accumulate(widths, initial=int(self.has_constant)))
+        return [(basis, slice(*edges[i : i + 2])) for i, basis in enumerate(self.bases)]
+
+    @property
+    def offsets(self) -> Array:
+        offsets = np.zeros(self.size)
+        for basis, place in self.parts:
+            offsets[place] = np.broadcast_to(basis.offsets, basis.size)[basis.has_constant :]
+        return offsets
+
+    def fill(self, block: Array, x: Array) -> None:
+        # Each part's constant lands on the line before its own, which the next one overwrites.
+        for basis, place in reversed(self.parts):
+            basis.fill(block[place.start - basis.has_constant : place.stop], x)
+        if self.has_constant:
+            block[0] = 1
+
+    def fill_exactly(self, columns: Array, x: Array) -> None:
+        columns[0, 0], columns[1, 0] = 1, 0
+        for basis, place in self.parts:
+            own = np.empty((2, basis.size, len(x)))
+            basis.fill_exactly(own, x)
+            columns[:, place] = own[:, basis.has_constant :]
+
+    def is_like(self, bound: Model) -> bool:
+        return (
+            isinstance(bound, Sum)
+            and len(self.bases) == len(bound.bases)
+            and all(map(Basis.is_like, self.bases, bound.bases))
+        )
+
+    def _joint_conversion(self) -> Array | None:
+        if all(basis.conversion is None for basis in self.bases):
+            return None
+        joint = np.zeros((2, self.size, self.size))
+        np.fill_diagonal(joint[0], 1)
+        for basis, place in self.parts:
+            if basis.conversion is not None:
+                own = np.r_[0, place]
+                joint[:, own[:, None], own] = basis.conversion
+        return joint
+
+    def __repr__(self) -> str:
+        return " + ".join(map(repr, self.bases))

@@ -1,0 +1,35 @@
+"""Fourier series."""
+
+from typing import Any
+
+import numpy as np
+
+from curvewise.kernels import waves
+from curvewise.kernels.arrays import Array
+from curvewise.models.base import MAX_PARAMETERS, as_count, as_length
+from curvewise.models.basis import Basis
+
+
+class Fourier(Basis):
+    """c0 + Σ sin_j sin(2π j x / period) + cos_j cos(2π j x / period), for harmonics j = 1..n."""
+
+    def __init__(self, n: int, period: Any) -> None:
+        self.n = as_count(n, "The number of harmonics", 1, (MAX_PARAMETERS - 1) // 2)
+        self.period = as_length(period, "period")
+        pairs = (f"{wave}{j}" for j in range(1, self.n + 1) for wave in ("sin", "cos"))
+        self.names = ("c0", *pairs)
+
+    def fill(self, block: Array, x: Array) -> None:
+        waves.fill(block, x, self.period, self.n)
+
+    def own_penalty(self, spreads: Array) -> Array:
+        """Higher harmonics are expected to be smaller."""
+        return np.diag(np.arange(1.0, self.n + 1).repeat(2))
+
+    @property
+    def offsets(self) -> float:
+        """A wave that is sampled only at its zeros is rounding error, however regular."""
+        return 16.0 * self.n
+
+    def __repr__(self) -> str:
+        return f"Fourier({self.n}, period={self.period:.6g})"

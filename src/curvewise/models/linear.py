@@ -1,0 +1,91 @@
+"""Multiple linear regression."""
+
+from functools import lru_cache
+from typing import Self
+
+import numpy as np
+
+from curvewise.data.rows import Rows
+from curvewise.data.source import Source
+from curvewise.errors import InputError
+from curvewise.kernels import gram
+from curvewise.kernels.arrays import Array
+from curvewise.models.base import MAX_PARAMETERS
+from curvewise.models.basis import Basis
+
+
+class Linear(Basis):
+    """intercept + b1 x1 + b2 x2 + ..., with parameters named after the columns of x.
+
+    With an intercept it computes on columns less `centres`, so that offsets cost no digits.
+    """
+
+    centres: Array
+
+    def __init__(self, intercept: bool = True) -> None:
+        if intercept not in (True, False):
+            raise InputError(f"intercept must be True or False, not {intercept!r}.")
+        self.intercept = self.has_constant = bool(intercept)
+
+    def bind(self, rows: Source) -> Self:
+        if self.is_bound:
+            if rows.columns != len(self.centres):
+                raise InputError(f"x needs {len(self.centres)} columns, not {rows.columns}.")
+            return self
+        if rows.columns >= MAX_PARAMETERS:
+            raise InputError(
+                f"x has {rows.columns} columns, and the limit is {MAX_PARAMETERS - 1}. "
+                "Transpose it if its rows are the variables, or reduce it with pca."
+            )
+        names = _names(rows.labels.x, rows.columns, self.intercept)
+        centres, conversion = np.zeros(rows.columns), None
+        if self.intercept:
+            # Any row lies near enough to the others, and turns a constant column into zeros.
+            centres[:] = rows.sample(1).x[0]
+            conversion = np.zeros((2, len(names), len(names)))
+            conversion.ravel()[: len(names) ** 2 : len(names) + 1] = 1
+            conversion[0, 0, 1:] = -centres
+        return self._with(
+            names=names, centres=centres, conversion=conversion, is_bound=True, origin=rows.origin
+        )
+
+    @property
+    def offsets(self) -> Array:
+        return np.append(np.zeros(int(self.intercept)), self.centres)
+
+    def fill(self, block: Array, x: Array) -> None:
+        block[0] = 1
+        gram.fill_centred(block, _as_matrix(x), self.centres, self.intercept)
+
+    def fill_exactly(self, columns: Array, x: Array) -> None:
+        columns[0, 0], columns[1, 0] = 1, 0
+        gram.fill_centred_exactly(columns, _as_matrix(x), self.centres, self.intercept)
+
+    def gram_part(self, coefficients: Array, rows: Rows) -> Array:
+        products = np.zeros((self.size + 1, self.size + 1))
+        x = _as_matrix(rows.x)
+        gram.accumulate_centred(products, x, rows.y, rows.sigmas, self.centres, coefficients)
+        return products
+
+    @property
+    def gram_rows(self) -> int:
+        return max(self.block_rows, (1 << 20) // self.size)
+
+    def __repr__(self) -> str:
+        return "Linear()" if self.intercept else "Linear(intercept=False)"
+
+
+def _as_matrix(x: Array) -> Array:
+    return x if x.ndim == 2 else x[:, None]
+
+
+@lru_cache(maxsize=64)
+def _names(labels: tuple[str, ...], columns: int, intercept: bool) -> tuple[str, ...]:
+    numbered = ("x",) if columns == 1 else tuple(f"x{j}" for j in range(1, columns + 1))
+    names = ("intercept",) * intercept + (labels or numbered)
+    if len(set(names)) < len(names):
+        raise InputError(
+            "The columns of x need distinct names, none of them 'intercept' while the model "
+            "adds one. Rename them, or use Linear(intercept=False)."
+        )
+    return names

@@ -1,0 +1,71 @@
+"""Polynomials."""
+
+from functools import cache
+from typing import Self
+
+import numpy as np
+
+from curvewise.data.rows import Rows
+from curvewise.data.source import Source
+from curvewise.kernels import chebyshev
+from curvewise.kernels.arrays import Array
+from curvewise.models.base import as_count
+from curvewise.models.basis import Basis
+
+MAX_DEGREE = 500
+
+
+class Polynomial(Basis):
+    """c0 + c1 x + ... + cn x^n.
+
+    It computes in Chebyshev polynomials of (x - centre) * scale, which maps the data to [-1, 1].
+    Any centre and scale give the same curves, so each binding chooses its own.
+    """
+
+    centre: float
+    scale: float
+
+    def __init__(self, degree: int) -> None:
+        self.degree = as_count(degree, "The degree", 0, MAX_DEGREE)
+        self.names = _names(self.degree)
+
+    def bind(self, rows: Source) -> Self:
+        low, high = self._span(rows)
+        centre, scale = 0.5 * low + 0.5 * high, 2 / (high - low)
+        conversion = np.zeros((2, self.degree + 1, self.degree + 1))
+        chebyshev.to_powers(conversion, centre, scale)
+        return self._with(
+            centre=centre, scale=scale, conversion=conversion, is_bound=True, origin=rows.origin
+        )
+
+    def fill(self, block: Array, x: Array) -> None:
+        chebyshev.fill(block, x, self.centre, self.scale, self.degree)
+
+    def fill_exactly(self, columns: Array, x: Array) -> None:
+        chebyshev.fill_exactly(columns, x, self.centre, self.scale)
+
+    def evaluate(self, x: Array, coefficients: Array) -> Array:
+        curve = np.empty(len(x))
+        chebyshev.evaluate(curve, x, self.centre, self.scale, coefficients)
+        return curve
+
+    def gram_part(self, coefficients: Array, rows: Rows) -> Array:
+        products = np.zeros((self.degree + 2, self.degree + 2))
+        chebyshev.gram(products, rows.x, rows.y, rows.sigmas, self.centre, self.scale, coefficients)
+        return products
+
+    @property
+    def gram_rows(self) -> int:
+        return 1 << 17
+
+    def own_penalty(self, spreads: Array) -> Array:
+        """Higher orders are expected to be smaller."""
+        return np.diag(spreads * np.arange(1, self.size))
+
+    def __repr__(self) -> str:
+        return f"Polynomial({self.degree})"
+
+
+@cache
+def _names(degree: int) -> tuple[str, ...]:
+    return tuple(f"c{power}" for power in range(degree + 1))

@@ -1,0 +1,78 @@
+"""Cubic splines."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from curvewise.data.band import BandedTriangle, differences
+from curvewise.data.columns import as_numbers
+from curvewise.data.rows import Rows
+from curvewise.data.source import Source
+from curvewise.errors import InputError
+from curvewise.kernels import banded
+from curvewise.kernels.arrays import Array
+from curvewise.models.base import MAX_PARAMETERS, as_count
+from curvewise.models.basis import Basis
+
+
+class Splines(Basis):
+    """c0 + Σ b_j B_j(x): a cubic spline of n - 2 equal pieces, continued by straight lines.
+
+    The pieces cover `span`, by default the range of x. The n + 1 B-splines B_0..B_n sum to one,
+    so the constant stands in for B_0, and their heights are c0, c0 + b1, ..., c0 + bn.
+    """
+
+    def __init__(self, n: int, span: tuple[float, float] | None = None) -> None:
+        self.n = as_count(n, "The number of splines", 3, MAX_PARAMETERS - 1)
+        self.names = ("c0", *(f"b{j}" for j in range(1, self.n + 1)))
+        self.span: Any = None if span is None else _as_span(span)
+
+    def bind(self, rows: Source) -> Self:
+        return super().bind(rows)._with(span=self.span or self._span(rows))
+
+    @property
+    def knots(self) -> Array:
+        return np.linspace(self.span[0], self.span[1], self.n - 1)
+
+    @property
+    def placement(self) -> tuple[float, float]:
+        """The first knot, and the number of pieces in one unit of x."""
+        low, high = self.span
+        return low, (self.n - 2) / (high - low)
+
+    def fill(self, block: Array, x: Array) -> None:
+        block[: self.size] = 0
+        banded.fill(block, x, *self.placement, self.size)
+        block[0] = 1
+
+    def evaluate(self, x: Array, coefficients: Array) -> Array:
+        curve = np.empty(len(x))
+        banded.evaluate(curve, x, *self.placement, np.append(0, coefficients[1:]))
+        curve += coefficients[0]
+        return curve
+
+    def reduce_banded(self, rows: Source) -> BandedTriangle:
+        triangle = rows.fold(self._banded_part, BandedTriangle.merge, max(1 << 14, 64 * self.n))
+        return triangle if rows.sigma is None else triangle.scaled(1 / rows.sigma)
+
+    def own_penalty(self, spreads: Array) -> Array:
+        """Roughness: the second differences of the heights."""
+        return differences(self.size, 2).unpacked()[:-2, 1:]
+
+    def _banded_part(self, rows: Rows) -> BandedTriangle:
+        band = np.zeros((self.size, 5))
+        # An offset in y would cost the residuals digits. It returns as equal heights.
+        level = rows.y[0]
+        rss = banded.reduce(band, rows.x, rows.y - level, rows.sigmas, *self.placement)
+        band[:, 4] += level * band[:, :4].sum(axis=1)
+        return BandedTriangle(band, rss, rows.n)
+
+    def __repr__(self) -> str:
+        return f"Splines({self.n})"
+
+
+def _as_span(span: Any) -> tuple[float, float]:
+    ends = as_numbers(span, "span")
+    if ends.shape != (2,) or not -np.inf < ends[0] < ends[1] < np.inf:
+        raise InputError(f"span must be (low, high) with low below high, not {span!r}.")
+    return float(ends[0]), float(ends[1])

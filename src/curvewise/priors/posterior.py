@@ -1,0 +1,30 @@
+"""A fit's posterior, which can be the next fit's prior."""
+
+from curvewise.errors import InputError
+from curvewise.kernels.arrays import Array
+from curvewise.models.base import Model
+from curvewise.probability.normal import Normal
+
+
+class Posterior(Normal):
+    """A `Normal` over the parameters of `model`, which also keeps its internal form.
+
+    The covariance of reported parameters can be too ill-conditioned to compute with, so a later
+    fit uses `coefficients` and `factor`, a root of their covariance.
+    """
+
+    def __init__(self, model: Model, params: Array, coefficients: Array, factor: Array) -> None:
+        self._set_up(params, model.to_params(factor))
+        self.model, self.coefficients, self.factor = model, coefficients, factor
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.model.names
+
+    def check_belongs_to(self, model: Model) -> None:
+        """Refuse a model that, bound to the same rows, differs from the one it came from."""
+        if not model.is_like(self.model):
+            raise InputError(
+                f"The prior is the posterior of {self.model!r}, which is not the model {model!r} "
+                "or has other knots, centers or widths. Pass model=fit.model with it."
+            )

@@ -1,0 +1,47 @@
+"""The ridge penalty, and the automatic prior."""
+
+import math
+import numbers
+from dataclasses import KW_ONLY, dataclass
+
+from curvewise.errors import InputError
+
+
+@dataclass(frozen=True)
+class Ridge:
+    """Minimises rss/2 + lam |w|²/2. `lam` is a number, or "loo" or "evidence" to choose one.
+
+    A number acts on the reported coefficients, and a chosen one on those of standardised
+    columns, unless `standardize` says otherwise. The constant is spared unless
+    `penalize_constant`. A fit's `prior` has the number that was chosen.
+    """
+
+    lam: float | str = "evidence"
+    _: KW_ONLY
+    penalize_constant: bool = False
+    standardize: bool | None = None
+
+    def __post_init__(self) -> None:
+        check_strength(self.lam, "Ridge", ("loo", "evidence"))
+
+    @property
+    def is_standardized(self) -> bool:
+        return isinstance(self.lam, str) if self.standardize is None else self.standardize
+
+
+@dataclass(frozen=True)
+class Automatic:
+    """The model's own unit-free prior, `prior="auto"`.
+
+    `strengths` has one number for each basis in a sum. The evidence sets them if they are None.
+    """
+
+    strengths: tuple[float, ...] | None = None
+
+
+def check_strength(lam: object, prior: str, rules: tuple[str, ...]) -> None:
+    """Refuse all but a number of zero or more, and the names of the rules that choose one."""
+    is_number = isinstance(lam, numbers.Real) and 0 <= float(lam) < math.inf
+    if not is_number and not (isinstance(lam, str) and lam in rules):
+        choices = " or ".join(map(repr, rules))
+        raise InputError(f"{prior} takes a number of zero or more, or {choices}, not {lam!r}.")

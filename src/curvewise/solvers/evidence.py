@@ -1,0 +1,106 @@
+"""The evidence: the probability density of y under a model, with its parameters integrated out.
+
+Unknown noise is set to the level that makes the evidence greatest. A curve that no prior holds
+(an orthonormal direction, such as the constant) gets the variance of all of y about its mean.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from curvewise.kernels.arrays import EPSILON, Array
+from curvewise.solvers.problem import Problem
+from curvewise.solvers.solution import Marginal, Solution
+
+_TINY = float(np.finfo(float).tiny)
+_NEIGHBOURS = np.array([-1.0, 0.0, 1.0])
+
+
+def log_density(occam: Any, misfit: Any, count: float, noise_known: bool) -> Any:
+    """The log density of `count` weighted residuals with the penalised residual sum `misfit`.
+
+    `occam` is the log of the prior's volume over the posterior's.
+    """
+    if noise_known:
+        return -0.5 * (misfit + count * math.log(2 * math.pi)) - occam
+    if count <= 0:
+        return -occam
+    return -0.5 * count * np.log(np.maximum(misfit, _TINY) * (2 * math.pi * math.e / count)) - occam
+
+
+def log_evidence(problem: Problem, solution: Solution) -> float:
+    rows = problem.rows
+    totals = rows.totals
+    # Sums of squares below the rounding of y itself say nothing.
+    floor = max(totals.weight * (EPSILON * max(map(abs, rows.y_range))) ** 2, _TINY)
+    total = max(totals.squares_about_mean, floor)
+    noise_known = not problem.estimates_noise
+    marginal = solution.marginal or default_marginal(
+        rows.n, solution.effective, max(solution.rss, floor), total, noise_known
+    )
+    spared = 0.5 * marginal.spared * math.log(2 * math.pi * (total + noise_known))
+    return marginal.log_density - spared - totals.log_sigmas
+
+
+def default_marginal(n: int, rank: float, rss: float, total: float, noise_known: bool) -> Marginal:
+    """The marginal of a fit that had no prior, under the unit-free prior of Zellner and Siow.
+
+    One parameter sets the level. The others have g times the covariance of their estimates,
+    where g / n is the reciprocal of a chi-square variable with one degree of freedom.
+    """
+    spared = min(math.ceil(rank), 1)
+    explained = max(total - rss, 0.0)
+    step = 0.1
+    signal = explained / (1.0 if noise_known else rss)
+    log_ratios = np.arange(-math.log(n) - 8, min(math.log1p(signal), 600) + 40, step)
+    widening = 1 + n * np.exp(log_ratios)
+    occam = 0.5 * (rank - spared) * np.log(widening)
+    terms = log_density(occam, rss + explained / widening, n - spared, noise_known)
+    terms += -0.5 * (log_ratios + np.exp(-log_ratios) + math.log(2 * math.pi))
+    return Marginal(float(np.logaddexp.reduce(terms)) + math.log(step), spared)
+
+
+def maximise(score: Callable[[Array], Array], low: float, high: float) -> float:
+    """The best of the log strengths between the limits, for a smooth score of an array of them."""
+    grid = np.arange(low, high + 1)
+    scores = score(grid)
+    index = int(scores.argmax())
+    best = float(grid[index])
+    if not 0 < index < len(grid) - 1:
+        return best
+    around = scores[index - 1 : index + 2]
+    for step, finer in ((1.0, 0.05), (0.05, 1e-3), (1e-3, 0.0)):
+        left, middle, right = around.tolist()
+        bend = 2 * middle - left - right
+        if not bend > 0:
+            break
+        best += min(max(0.5 * step * (right - left) / bend, -0.5), 0.5)
+        if finer:
+            around = score(best + finer * _NEIGHBOURS)
+    return best
+
+
+def choose_strength(
+    terms: Callable[[Array], tuple[Array, Array]],
+    limits: tuple[float, float],
+    count: int,
+    noise_known: bool,
+    *,
+    cautious: bool,
+) -> float:
+    """The strength with the most evidence; `terms` maps log strengths to (occam, misfit).
+
+    On weak data the evidence is greatest at infinite strength, where every error bar is zero.
+    `cautious` adds a hyperprior that vanishes there, and is flat once the data say anything.
+    """
+
+    def score(log_strengths: Array) -> Array:
+        occam, misfit = terms(log_strengths)
+        scores = log_density(occam, misfit, count, noise_known)
+        if cautious:
+            scores += 0.5 * np.log(np.maximum(-np.expm1(-2 * occam), _TINY))
+        return scores
+
+    return math.exp(maximise(score, *limits))

@@ -1,0 +1,132 @@
+"""Gaussian priors as penalties: rows that are added to the data's triangle."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from curvewise.data.triangle import Triangle
+from curvewise.errors import InputError
+from curvewise.kernels.arrays import EPSILON, Array
+from curvewise.models.base import Model
+from curvewise.models.basis import Basis
+from curvewise.priors.posterior import Posterior
+from curvewise.priors.ridge import Ridge
+from curvewise.probability.normal import Normal
+from curvewise.solvers.rank import column_spreads, standardiser
+
+
+class Penalty(NamedTuple):
+    """strength * |L u - target|², where `rows` is `[L | target]`.
+
+    The columns `held` of L form an invertible square. The curves that L takes to zero are spared.
+    """
+
+    rows: Array
+    held: slice
+
+    @classmethod
+    def towards_zero(cls, matrix: Array, size: int, stop: int) -> "Penalty":
+        """`matrix` on the columns that end at `stop`, among `size`."""
+        rows = np.zeros((len(matrix), size + 1))
+        rows[:, stop - matrix.shape[1] : stop] = matrix
+        return cls(rows, slice(stop - len(matrix), stop))
+
+
+def ridge_matrix(ridge: Ridge, triangle: Triangle, model: Model) -> Array:
+    """The upper triangle that gives the coefficients on which the ridge acts.
+
+    A spared constant's line gives the mean of the curve, which the data always determine.
+    """
+    if ridge.is_standardized:
+        return standardiser(triangle, model)
+    matrix = model.to_params(np.eye(model.size))
+    if model.has_constant and not ridge.penalize_constant:
+        matrix[0] = triangle.factor[0] / triangle.factor[0, 0]
+    return matrix
+
+
+def ridge_penalty(ridge: Ridge, triangle: Triangle, model: Model) -> Penalty:
+    spared = int(model.has_constant and not ridge.penalize_constant)
+    matrix = ridge_matrix(ridge, triangle, model)
+    return Penalty.towards_zero(matrix[spared:], model.size, model.size)
+
+
+def own_penalties(model: Basis, triangle: Triangle) -> list[Penalty]:
+    """The unit-free penalty of each basis in the model."""
+    spreads = column_spreads(triangle, model)
+    spreads[spreads == 0] = 1
+    return [
+        Penalty.towards_zero(basis.own_penalty(spreads[place]), model.size, place.stop)
+        for basis, place in model.parts
+    ]
+
+
+def normal_penalty(prior: Normal, model: Model) -> Penalty:
+    """The rows whose residual sum is -2 log(prior density), less a constant."""
+    from scipy.linalg import rq, solve_triangular
+
+    identity = np.eye(model.size)
+    if isinstance(prior, Posterior):
+        root, believed = prior.factor, np.column_stack([identity, prior.coefficients])
+    else:
+        prior = prior.broadcast(model.size)
+        root, believed = prior.root, np.column_stack([model.to_params(identity), prior.mean])
+    upper = rq(root, mode="economic")[0] if root.shape[1] >= model.size else 0 * identity
+    if (np.abs(upper.diagonal()) <= EPSILON * np.abs(upper).max(axis=1)).any():
+        raise InputError(
+            "The prior's covariance is singular: it leaves some parameter no room at all. "
+            "Give each a positive variance, and hold those that are known with fixed=."
+        )
+    return Penalty(solve_triangular(upper, believed), slice(0, model.size))
+
+
+class Spectrum:
+    """A penalised problem made diagonal, so that trying a strength costs one pass over p numbers.
+
+    With z = L u - target and the spared curves fitted, the data's misfit is
+    |diag(singular) right z - along|² + rest.
+    """
+
+    def __init__(self, triangle: Triangle, penalty: Penalty) -> None:
+        reordered = in_penalty_coordinates(triangle, [penalty])[0]
+        self.spared = triangle.size - len(penalty.rows)
+        block = reordered.matrix[self.spared :, self.spared :]
+        sizes = np.abs(block[:-1, :-1]).max(axis=1)
+        # Fewer rows than columns leave most lines of the triangle empty.
+        lines = np.append(sizes >= EPSILON**1.5 * sizes.max(), False)
+        left, self.singular, self.right = np.linalg.svd(block[lines, :-1], full_matrices=False)
+        self.along = block[lines, -1] @ left
+        unexplained = block[~lines, -1]
+        self.rest = float(unexplained @ unexplained)
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        """Log strengths beyond which the fit no longer changes."""
+        top = 2 * math.log(self.singular[0]) if self.singular[0] else 0.0
+        return top - 70, top + 20
+
+    def terms(self, log_strengths: Array) -> tuple[Array, Array]:
+        """The Occam factor and the penalised residual sum at each strength."""
+        gains = np.exp(-log_strengths)[:, None] * self.singular**2
+        return 0.5 * np.log1p(gains).sum(axis=1), (1 / (1 + gains)) @ self.along**2 + self.rest
+
+
+def in_penalty_coordinates(
+    triangle: Triangle, penalties: Sequence[Penalty]
+) -> tuple[Triangle, float]:
+    """The triangle over the spared coefficients and then z = L u - target; and log |det L|."""
+    rows = np.concatenate([penalty.rows for penalty in penalties])
+    trailing = slice(triangle.size - len(rows), triangle.size)
+    diagonal = rows[:, trailing].diagonal()
+    if np.count_nonzero(rows) == np.count_nonzero(diagonal) == len(rows):
+        matrix = triangle.matrix.copy()
+        matrix[:, trailing] /= diagonal
+        return Triangle(matrix, triangle.n), float(np.log(np.abs(diagonal)).sum())
+    held = np.r_[tuple(penalty.held for penalty in penalties)]
+    square = rows[:, held]
+    shapes = triangle.matrix[:, held] @ np.linalg.inv(square)
+    others = np.delete(triangle.matrix - shapes @ rows, held, axis=1)
+    block = np.hstack([others[:, :-1], shapes, others[:, -1:]]).T.copy()
+    return Triangle(Triangle.of_block(block).matrix, triangle.n), np.linalg.slogdet(square)[1]

@@ -1,0 +1,90 @@
+"""Solves a dense triangle, whatever its rank."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from curvewise.data.triangle import Triangle
+from curvewise.errors import FitError
+from curvewise.kernels.arrays import EPSILON, Array
+from curvewise.models.base import Model
+from curvewise.solvers.spread import Determined, Spread
+
+# Columns less dependent than this are independent beyond doubt.
+CLEARLY_INDEPENDENT = 1e5
+
+
+class Solved(NamedTuple):
+    coefficients: Array
+    spread: Spread
+    rank: int
+
+
+def solve_triangle(
+    triangle: Triangle, model: Model, norm: Callable[[], Array] | None = None
+) -> Solved:
+    """The least-squares solution; if there are many, the one with the least |norm() @ u|.
+
+    `norm` gives an invertible upper triangle, by default the one that standardises the columns.
+    """
+    root, coefficients, dependence = triangle.inverse()
+    if dependence < CLEARLY_INDEPENDENT:
+        return Solved(coefficients, Spread(root), triangle.size)
+    if not np.isfinite(triangle.matrix).all():
+        raise FitError("The fit overflowed float64. Use units that bring x, y and sigma nearer 1.")
+    floors = rounding_floors(triangle, model)
+    scaled = triangle.factor / floors
+    if dependence < math.inf and np.linalg.norm(root * floors[:, None]) < 1:
+        return Solved(coefficients, Spread(root), triangle.size)
+    # Fewer rows than columns leave most lines of the triangle empty.
+    lines = np.abs(scaled).max(axis=1) > 1e-3
+    left, singular, space = np.linalg.svd(scaled[lines], full_matrices=False)
+    rank = min(int(np.count_nonzero(singular > 1)), triangle.n or triangle.size)
+    left, singular, space = left[:, :rank], singular[:rank], space[:rank]
+    metric = standardiser(triangle, model) if norm is None else norm()
+    root = _shortest_inverse(space * floors, metric) / singular
+    tolerance = min(max(4 / singular[-1], 1e-9), 1e-3) if rank else 0.0
+    spread = Spread(root, Determined(floors, space, tolerance) if rank < triangle.size else None)
+    return Solved(root @ (triangle.response[lines] @ left), spread, rank)
+
+
+def rounding_floors(triangle: Triangle, model: Model) -> Array:
+    """For each column, the length of what may be mere rounding error."""
+    lengths = np.linalg.norm(triangle.factor, axis=0)
+    floors = 4 * max(triangle.size, math.sqrt(triangle.n)) * lengths
+    if model.has_constant:
+        floors += 2 * np.abs(model.offsets) * lengths[0]
+    return np.where(lengths > 0, EPSILON * floors, 1.0)
+
+
+def column_spreads(triangle: Triangle, model: Model) -> Array:
+    """The weighted standard deviation of each column, or 0 if it varies only by rounding.
+
+    Without a constant to centre on, it is the root mean square.
+    """
+    factor = triangle.factor
+    if not model.has_constant:
+        return np.linalg.norm(factor, axis=0) / math.sqrt(max(triangle.n, 1))
+    lengths = np.linalg.norm(factor[1:], axis=0)
+    return np.where(lengths > rounding_floors(triangle, model), lengths / factor[0, 0], 0.0)
+
+
+def standardiser(triangle: Triangle, model: Model) -> Array:
+    """The upper triangle that takes coefficients to those of centred columns of unit spread."""
+    spreads = column_spreads(triangle, model)
+    matrix = np.diag(np.where(spreads > 0, spreads, 1.0))
+    if model.has_constant:
+        matrix[0] = triangle.factor[0] / triangle.factor[0, 0]
+    return matrix
+
+
+def _shortest_inverse(constraints: Array, metric: Array) -> Array:
+    """The matrix that takes c to the u with `constraints @ u == c` and least |metric @ u|."""
+    from scipy.linalg import solve_triangular
+
+    if not len(constraints):
+        return np.zeros((len(metric), 0))
+    basis, factor = np.linalg.qr(solve_triangular(metric, constraints.T, trans="T"))
+    return np.ascontiguousarray(solve_triangular(metric, solve_triangular(factor, basis.T).T))

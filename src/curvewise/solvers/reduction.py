@@ -1,0 +1,68 @@
+"""Reduces rows to the triangle of a basis, by the fastest route that is accurate enough.
+
+Sums of products cost a fraction of Householder reflections, but magnify rounding errors by the
+square of the columns' dependence, and cancel when the curve explains nearly all of y. So they
+are taken about a pilot curve, and kept only if their measured error is negligible.
+"""
+
+import math
+from functools import partial
+from operator import add
+
+import numpy as np
+
+from curvewise.data.band import BandedTriangle
+from curvewise.data.rows import EMPTY
+from curvewise.data.source import Source
+from curvewise.data.triangle import Triangle
+from curvewise.kernels.arrays import EPSILON, Array
+from curvewise.kernels.gram import cholesky
+from curvewise.models.basis import Basis
+from curvewise.models.splines import Splines
+
+# Up to this many numbers, the most exact route costs no more than the call.
+SMALL = 4096
+# The relative error that sums of products may leave in the residual sum and the covariance.
+TOLERANCE = 1e-10
+_PILOT_FROM = 1 << 19
+
+
+def reduce(model: Basis, rows: Source) -> Triangle | BandedTriangle:
+    if isinstance(model, Splines):
+        return model.reduce_banded(rows)
+    if rows.n * model.size > SMALL and rows.n > model.size:
+        about = _pilot(model, rows)
+        for _ in range(2):
+            triangle = _by_products(model, rows, about)
+            if triangle is None or EPSILON * triangle.inverse().dependence ** 2 > TOLERANCE:
+                break
+            if _cancellation(triangle) < TOLERANCE:
+                return triangle.shifted(about)
+            about = about + triangle.inverse().coefficients
+    return model.linearise(rows, EMPTY)
+
+
+def _pilot(model: Basis, rows: Source) -> Array:
+    about = np.zeros(model.size)
+    if model.has_constant:
+        about[0] = 0.5 * (rows.y_range[0] + rows.y_range[1])
+    count = 256 + 2 * model.size
+    if rows.n * model.size > _PILOT_FROM and rows.n > 20 * count:
+        triangle = _by_products(model, rows.sample(count), about)
+        if triangle is not None and triangle.inverse().dependence < 1e5:
+            about += triangle.inverse().coefficients
+    return about
+
+
+def _by_products(model: Basis, rows: Source, about: Array) -> Triangle | None:
+    products = rows.fold(partial(model.gram_part, about), add, model.gram_rows)
+    if not cholesky(products):
+        return None
+    return Triangle(products if rows.sigma is None else products / rows.sigma, rows.n)
+
+
+def _cancellation(triangle: Triangle) -> float:
+    """About how large the relative error of the residual sum is."""
+    explained = float(triangle.response @ triangle.response)
+    error = EPSILON * triangle.inverse().dependence * explained
+    return error / triangle.least_rss if triangle.least_rss else math.inf

@@ -1,0 +1,86 @@
+"""What solvers return."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from curvewise.data.rows import EMPTY
+from curvewise.errors import FitError
+from curvewise.kernels.arrays import Array
+from curvewise.solvers.problem import Problem
+from curvewise.solvers.spread import Spread
+
+
+class Finding(NamedTuple):
+    """A doubt about a fit: a fixed `code` for programs, and a `message` for people."""
+
+    code: str
+    message: str
+
+    def __str__(self) -> str:
+        return self.message
+
+
+class Marginal(NamedTuple):
+    """The log density of the weighted y, with a flat prior on `spared` orthonormal curves."""
+
+    log_density: float
+    spared: int
+
+
+@dataclass(slots=True)
+class Solution:
+    """The coefficients' covariance is `scale²` times the `spread`.
+
+    `scale` is the estimated factor on the rows' sigmas (or on 1), and is 1 where they are known.
+    `effective` counts the parameters that the data determine. Intervals are Student t with
+    `t_dof` degrees of freedom. `triangle` holds the rows without the prior. `prior` and `noise`
+    are as chosen, and `details` has what else a solver has to show, such as a path.
+    """
+
+    coefficients: Array
+    params: Array
+    stderr: Array
+    spread: Spread
+    scale: float
+    rss: float
+    effective: float
+    t_dof: float
+    triangle: Any = None
+    prior: Any = None
+    noise: Any = None
+    marginal: Marginal | None = None
+    findings: tuple[Finding, ...] = ()
+    details: Any = None
+
+
+def conclude(
+    problem: Problem,
+    coefficients: Array,
+    spread: Spread,
+    rss: float,
+    effective: float,
+    low: Array = EMPTY,
+) -> Solution:
+    """Convert to parameters and estimate the noise. `low` holds further digits of coefficients."""
+    params, stderr, finite = spread.report(problem.model, coefficients, low)
+    if not (finite and math.isfinite(rss)):
+        raise FitError(
+            "A parameter or its error is beyond the range of float64. "
+            "Fit against x - x0, with x0 near the data, or in units that bring x nearer to 1."
+        )
+    scale, t_dof = 1.0, math.inf
+    if problem.estimates_noise:
+        t_dof = max(problem.rows.n - effective, 0)
+        scale = math.sqrt(rss / t_dof) if t_dof > 1e-9 * problem.rows.n else math.inf
+        stderr = rescaled(stderr, scale)
+    return Solution(coefficients, params, stderr, spread, scale, rss, effective, t_dof)
+
+
+def rescaled(errors: Array, scale: float) -> Array:
+    """`errors * scale`, where errors of zero (fixed) and infinity (undetermined) stay so."""
+    if 0 < scale < math.inf:
+        return errors * scale
+    return np.where((errors == 0) | ~np.isfinite(errors), errors, scale)
