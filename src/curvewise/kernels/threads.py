@@ -7,11 +7,12 @@ abort under concurrent calls or after fork.
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 from typing import TypeVar
 
+Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _this_thread = threading.local()
@@ -33,17 +34,22 @@ def map_ranges(work: Callable[[int, int], Result], total: int, step: int) -> Ite
     The ranges do not depend on the number of threads, so neither do results. Each should take
     well under a second, since Ctrl-C waits for those that are running.
     """
-    ranges = ((start, min(start + step, total)) for start in range(0, total, step))
-    threads = 1 if total <= step or hasattr(_this_thread, "is_worker") else thread_count()
+    if total <= step:
+        return (work(0, total) for _ in range(total > 0))
+    return map_items(lambda start: work(start, min(start + step, total)), range(0, total, step))
+
+
+def map_items(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """Yield `work(item)` for each item, in order, drawing only a few items ahead."""
+    threads = 1 if hasattr(_this_thread, "is_worker") else thread_count()
     if threads == 1:
-        for start, stop in ranges:
-            yield work(start, stop)
+        yield from map(work, items)
         return
     pool = _pool(threads)
     pending: deque[Future[Result]] = deque()
     try:
-        for start, stop in ranges:
-            pending.append(pool.submit(work, start, stop))
+        for item in items:
+            pending.append(pool.submit(work, item))
             if len(pending) > 2 * threads:
                 yield pending.popleft().result()
         while pending:

@@ -1,0 +1,101 @@
+"""What a table's files hold: its columns by name, and a line that describes them."""
+
+import unicodedata
+from collections.abc import Callable, Iterator, Sequence
+from numbers import Integral
+
+from curvewise.data.tables.cells import VALUE
+from curvewise.data.tables.columns import Converter
+from curvewise.data.tables.files import TableFile
+from curvewise.data.tables.options import Options
+from curvewise.errors import InputError, suggest
+
+
+class Contents:
+    """What a table in memory and a table on disk have in common."""
+
+    def __init__(self, name: str, files: Sequence[TableFile], options: Options) -> None:
+        self._name, self._files, self._options = name, files, options
+        self._header = files[0].header
+        self.names: list[str] = list(self._header.names)
+        self.units: list[str] = list(self._header.units)
+
+    def index(self, column: str | int) -> int:
+        """The position, from 0, of a column. A name may differ in case, spaces and unit."""
+        count = len(self.names)
+        if isinstance(column, Integral):
+            if not -count <= int(column) < count:
+                raise InputError(f"{self._name} has only {_count(count, 'column')}.")
+            return int(column) % count
+        if not isinstance(column, str):
+            raise InputError(f"A column is a name or a position, not {type(column).__name__}.")
+        # An exact match comes first, since t and T may both be there.
+        for simplify in (_squeeze, fold):
+            for spellings in ([[name] for name in self.names], self._header.aliases):
+                wanted = simplify(column)
+                found = [i for i, known in enumerate(spellings) if wanted in map(simplify, known)]
+                if len(found) == 1:
+                    return found[0]
+                if found:
+                    raise InputError(
+                        f"{self._name} has {len(found)} columns called {column!r}. "
+                        "Choose one by its position."
+                    )
+        raise InputError(f"{self._name} has no column {column!r}. {suggest(column, self.names)}")
+
+    def __contains__(self, column: str) -> bool:
+        spellings = zip(self.names, self._header.aliases, strict=True)
+        return any(fold(str(column)) in map(fold, [name, *known]) for name, known in spellings)
+
+    @property
+    def data_columns(self) -> list[int]:
+        """The columns of numbers or dates, without the row counter that pandas and R add."""
+        file, unnamed = self._files[0], self._header.unnamed
+        columns = [i for i, kind in enumerate(file.kinds) if kind == VALUE]
+        counts_rows = unnamed[0] and not any(unnamed[1:]) and len(columns) > 2
+        if counts_rows and columns[0] == 0 and all(map(str.isdecimal, file.sample(0))):
+            del columns[0]
+        # Where a time takes its date from the column before, the two count as one.
+        return [i for i in columns if i + 1 not in file.dated]
+
+    @property
+    def description(self) -> str:
+        """One line that says what was understood."""
+        files = self._files
+        shown = ", ".join(self.names[:8]) + ", ..." * (len(self.names) > 8)
+        parts = [_count(len(self.names), "column") + f" ({shown})" * bool(self._header.line_count)]
+        if all(file.row_count is not None for file in files):
+            parts.insert(0, _count(sum(file.row_count or 0 for file in files), "row"))
+        if len(files) > 1:
+            parts.insert(0, _count(len(files), "file"))
+        if not self._header.line_count:
+            parts.append("no header")
+        if skipped := sum(file.skipped for file in files):
+            footer = files[0].footer if len(files) == 1 else None
+            note = f" (a footer from {files[0].line_word} {footer})" if footer else ""
+            parts.append(f"{_count(skipped, 'line')} skipped{note}")
+        forms = " or ".join(dict.fromkeys(file.form for file in files))
+        line = f"{self._name}: {', '.join(parts)}; {forms}"
+        return "".join(letter if letter.isprintable() else "?" for letter in line)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.description}>"
+
+    def _converter(
+        self, file: TableFile, column: int, survey: Callable[[], Iterator[str]]
+    ) -> Converter:
+        name, sample = self.names[column], file.sample(column)
+        return Converter(name, file.where, sample, survey, file.decimal, self._options)
+
+
+def _squeeze(name: str) -> str:
+    return "".join(unicodedata.normalize("NFKC", name).split())
+
+
+def fold(name: str) -> str:
+    """A name without its spaces and case."""
+    return _squeeze(name).casefold()
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"

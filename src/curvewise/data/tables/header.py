@@ -1,0 +1,163 @@
+"""Column names and units, from the lines above the first row."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from curvewise.data.tables.cells import TEXT, VALUE, filled_width, is_comment, kind, shape, split
+from curvewise.data.tables.options import SPACES
+
+_SYMBOL = (
+    r"(?:[fpnuµμmcdhkKMG]?(?:m|g|s|A|K|mol|Hz|N|Pa|J|W|C|V|F|Ω|S|T|H|L|l|M|eV|bar|rad|Ah|Wh|Bq|Gy)"
+    r"|[°º] ?[CFK]?|%|‰|Å|h|d|dB[mVA]?|1(?=/)"
+    r"|(?i:(?:[kmµu]|milli|micro|nano|kilo)?"
+    r"(?:sec|second|volt|amp|ampere|ohm|watt|met(?:er|re)|gram)s?"
+    r"|(?:min|minute|hr|hour|day|yr|year|count|degree|unit)s?|sekunden|deg ?[CF]?|celsius|kelvin"
+    r"|hertz|pp[mb]|rpm|psi|torr|atm|lux|cps|a\.? ?u\.?|arb\.?(?: units?)?|od|ft|lbf?|px))"
+    r"(?:\^?[-⁻]?[1-4¹²³])?"
+)
+_UNIT = re.compile(rf"{_SYMBOL}(?:[ /*·.]{_SYMBOL}){{0,3}}")
+_BRACKETED = re.compile(r"\[([^\[\]]*)\]|\(((?:[^()]|\([^()]*\))*)\)")
+_FUNCTIONS = frozenset({"ln", "log", "log10", "exp", "sqrt", "sin", "cos", "abs", "f", "sd", "std"})
+_COMMENT_PREFIX = re.compile(r"^\s*(?:[#%!]+|//+|;(?= ))(?: *(?i:columns?|fields):)? *")
+_WORD_WITH_UNIT = re.compile(r"[^\s(\[]+(?: ?(?:\([^()]*\)|\[[^\[\]]*\])| / \S+)?")
+_MAX_HEADER_LINES = 4
+_MAX_LABEL = 200
+
+
+@dataclass(frozen=True)
+class Header:
+    """`aliases` holds, for each column, the other spellings by which it may be asked for."""
+
+    names: list[str]
+    units: list[str]
+    aliases: list[list[str]]
+    unnamed: list[bool]
+    line_count: int = 0
+
+
+def split_labels(line: str, separator: str, row: Sequence[str]) -> list[str] | None:
+    """The labels in a line above `row`, or None if it does not have one for each column."""
+    width = filled_width(list(row))
+    commented = is_comment(line) or line.startswith("; ")
+    bare = _COMMENT_PREFIX.sub("", line) if commented else line
+    ways = [split(bare, separator)]
+    if commented:  # The mark may be a name itself, as in "#,x,y" or "% strain,stress".
+        ways.append(split(line, separator) if separator != SPACES else [])
+        if not ways[0] or not ways[0][0]:
+            ways.reverse()
+    if commented or separator in (SPACES, "\t"):
+        words = re.split(r"\s{2,}|\t", bare.strip()), _WORD_WITH_UNIT.findall(bare)
+        ways += [split(bare, ","), split(bare, ";"), words[0], split(bare, SPACES), words[1]]
+    if separator == SPACES:
+        # Splitting at spaces is the last resort: it would cut "t (s), y (V)" in the wrong places.
+        ways.append(ways.pop(0))
+        ways.append(_join_date_and_time(ways[-1], row))
+    for labels in ways:
+        if filled_width(labels) == width and not (separator == SPACES and _is_cut(labels)):
+            return labels[:width]
+    if commented:
+        return None
+    labels = split(line, separator)
+    if filled_width(labels) == width - 1 and line.startswith('"') and len(labels) < width > 2:
+        return ["", *labels]  # R gives its row names no label.
+    if separator != SPACES and len(labels) >= width:
+        return labels[: max(width, filled_width(labels))]
+    return None
+
+
+def _is_cut(labels: list[str]) -> bool:
+    """Whether a unit has been parted from its name."""
+    bracketed = [bool(_BRACKETED.fullmatch(label)) for label in labels]
+    return any(bracketed) and not all(bracketed) and not bracketed[0]
+
+
+def _join_date_and_time(labels: list[str], row: Sequence[str]) -> list[str]:
+    for i, cell in enumerate(row):
+        if " " in cell and kind(cell) == VALUE:
+            return [*labels[:i], " ".join(labels[i : i + 2]), *labels[i + 2 :]]
+    return labels
+
+
+def find_labels(above: Sequence[str], separator: str, row: Sequence[str]) -> list[list[str]]:
+    """The lines of labels nearest to the table, top first. `above` has no blank lines."""
+    plain = [line for line in above if not is_comment(line)]
+    stack = _stack(plain, separator, row)
+    nearest = _stack(above, separator, row)
+    if not above or not is_comment(above[-1]):
+        return stack
+    # A comment names the columns, unless it is a remark below the line that does.
+    if stack and VALUE not in shape(stack[-1]) and all(stack[-1][1:]):
+        return [*stack, nearest[-1]] if nearest and _are_units(nearest[-1]) else stack
+    return nearest
+
+
+def _stack(lines: Sequence[str], separator: str, row: Sequence[str]) -> list[list[str]]:
+    stack: list[list[str]] = []
+    for line in reversed(lines[-_MAX_HEADER_LINES:]):
+        labels = split_labels(line, separator, row)
+        if labels is None or (TEXT not in shape(labels) and labels[0]):
+            break
+        stack.insert(0, labels)
+    return stack
+
+
+def _are_units(labels: list[str]) -> bool:
+    filled = [label for label in labels if label not in ("", "-", "1")]
+    known = sum(bool(_BRACKETED.fullmatch(label) or _UNIT.fullmatch(label)) for label in filled)
+    # Single letters are more often names, such as V and I, unless all of them are units.
+    return 2 * known > len(filled) or (
+        2 * known == len(filled) and any(len(u) > 1 and u.strip("[(") != u for u in filled)
+    )
+
+
+def make_header(stack: list[list[str]], width: int) -> Header:
+    """Choose the names and the units among lines of labels."""
+    stack = [[" ".join(label.split()) for label in labels] + [""] * width for labels in stack]
+    stack = [labels[:width] for labels in stack]
+    labels, units, count = (stack[-1] if stack else [""] * width), [""] * width, len(stack[-1:])
+    for i in reversed(range(1, len(stack))):
+        named = sum(map(bool, stack[i - 1])) >= sum(map(bool, stack[i]))
+        if named and _are_units(stack[i]) and VALUE not in shape(stack[i - 1][:2]):
+            labels, units, count = stack[i - 1], list(map(_unbracket, stack[i])), len(stack) - i + 1
+            break
+    else:
+        # A line that is mostly blank is a remark on the names above it.
+        if len(stack) > 1 and all(stack[-2]) and not all(labels[1:]):
+            labels, count = stack[-2], 2
+    parts = [
+        (label, unit) if unit else _part(label) for label, unit in zip(labels, units, strict=True)
+    ]
+    repeats = Counter(name for name, _ in parts)
+    names = [
+        (name if repeats[name] == 1 else label) or f"column {i}"
+        for i, (label, (name, _)) in enumerate(zip(labels, parts, strict=True), 1)
+    ]
+    aliases = [
+        [f"{name} ({unit})", f"{name} [{unit}]", f"{name}/{unit}", name] * bool(unit)
+        + [line[i] for line in stack if line[i]]
+        for i, (name, unit) in enumerate(parts)
+    ]
+    unnamed = [label in ("", "Unnamed: 0") for label in labels]
+    return Header(names, [unit for _, unit in parts], aliases, unnamed, count)
+
+
+def _unbracket(unit: str) -> str:
+    unit = unit[1:-1].strip() if _BRACKETED.fullmatch(unit) else unit
+    return "" if unit == "-" else unit
+
+
+def _part(label: str) -> tuple[str, str]:
+    """Part "U [V]", "t (s)" or "Freq/Hz" into name and unit. Leave "log(x)" and "I/I0" whole."""
+    if len(label) > _MAX_LABEL:
+        return label, ""
+    opening = re.search(r"[(\[]", label)
+    if opening and opening.start() and _BRACKETED.fullmatch(label, opening.start()):
+        name, unit = label[: opening.start()], _unbracket(label[opening.start() :])
+        certain = opening[0] == "[" or name.endswith(" ")
+        if certain or (_UNIT.fullmatch(unit) and name.lower() not in _FUNCTIONS):
+            return name.strip(), unit
+    name, _, unit = (part.strip() for part in label.partition("/"))
+    is_rate = len(name) > 1 and _UNIT.fullmatch(name)
+    return (name, unit) if name and _UNIT.fullmatch(unit) and not is_rate else (label, "")

@@ -1,0 +1,293 @@
+"""Settling the layout of a table from the head of its file."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
+
+from curvewise.data.tables.cells import (
+    EMPTY,
+    TEXT,
+    VALUE,
+    filled_width,
+    is_blank,
+    is_comment,
+    kind,
+    records,
+    shape,
+    shorten,
+    split,
+)
+from curvewise.data.tables.header import Header, find_labels, make_header, split_labels
+from curvewise.data.tables.numerals import decimal_shown
+from curvewise.data.tables.options import SPACES, Options
+from curvewise.data.tables.separators import Body, find_body
+from curvewise.errors import InputError
+
+# Look further into the head only while no run of rows is long enough to be surely the table.
+HEAD_LINES = (100, 1000, 20_000)
+_SURE_RUN = 40
+_HOLDS_NUMBER = re.compile(r"^[<>~≈$€£(]? ?[-+−]?\.?\d|\d[.,]\d")
+
+
+@dataclass(frozen=True)
+class Grid:
+    """What a row looks like: `kinds` has a letter for each column, after `margin` blank ones."""
+
+    separator: str
+    kinds: str
+    margin: int = 0
+
+    @cached_property
+    def value_columns(self) -> list[int]:
+        return [i for i, letter in enumerate(self.kinds) if letter == VALUE]
+
+    def fit(self, cells: list[str]) -> list[str] | None:
+        """One cell for each column, or None if there are too many or too few.
+
+        Blank cells at the end, and text after the last value, are optional.
+        """
+        if self.margin:
+            if any(cells[: self.margin]):
+                return None
+            cells = cells[self.margin :]
+        width = len(self.kinds)
+        if len(cells) == width:
+            return cells
+        if len(cells) <= self.kinds.rfind(VALUE) or any(cells[width:]):
+            return None
+        return cells[:width] + [""] * (width - len(cells))
+
+    def value_shape(self, row: list[str]) -> str:
+        return shape([row[i] for i in self.value_columns])
+
+    def is_sound(self, line: str) -> bool:
+        """Whether a line is a row with values, and no text where values belong."""
+        row = self.fit(split(line, self.separator))
+        found = self.value_shape(row) if row else ""
+        return VALUE in found and TEXT not in found
+
+    def resembles_row(self, cells: list[str]) -> bool:
+        """Whether a line that is no sound row was still meant as data."""
+        cells = cells[self.margin :]
+        leading = "".join(cells[self.value_columns[0] :][:1])
+        numeric = [cell for cell in cells if kind(cell) == VALUE or _HOLDS_NUMBER.search(cell)]
+        if kind(leading) == VALUE:
+            return 2 * len(numeric) >= shape(cells).count(TEXT) - self.kinds.count(TEXT) + 1
+        return len(numeric) >= max(2, len(self.value_columns)) and leading in numeric
+
+
+@dataclass(frozen=True)
+class Layout:
+    """`first_line` is the line of the first row, and `sample` holds the rows in the head."""
+
+    grid: Grid
+    header: Header
+    decimal: str
+    first_line: int
+    sample: list[list[str]]
+    usual_width: int
+
+
+def find_layout(
+    head: list[str], first: int, options: Options, where: Callable[[int], str]
+) -> Layout | None:
+    """The layout of the table in `head`, whose first line has the number `first`."""
+    for count in HEAD_LINES:
+        filled = [(n, line) for n, line in records(head[:count], first) if not is_blank(line)]
+        plain = [(n, line) for n, line in filled if not is_comment(line)]
+        body = find_body([line for _, line in plain], options.separator or _declared(head))
+        if count >= len(head) or (body and body.weight >= _SURE_RUN):
+            break
+    if body is None:
+        return _find_among_comments(head, first, options, where)
+    if options.rows:  # The user wants the first table, even if a longer one follows.
+        body = _earliest([line for _, line in plain], body)
+    lines = [line for _, line in plain]
+    grid = _grid(lines, body)
+    start = _first_row(lines, body, grid, options.header)
+    if start >= len(lines):
+        return None
+    _refuse_rows_above(plain[:start], grid, where)
+    above = [line for n, line in filled if n < plain[start][0]]
+    rows = [split(line, grid.separator) for line in lines[start:]]
+    grid, header = _name_columns(
+        above, grid, rows, split(lines[body.start], grid.separator), options
+    )
+    _refuse_split_decimals(plain[start - 1 : start], header, grid, rows, options, where)
+    sample = [row for cells in rows if (row := grid.fit(cells))]
+    shown = Counter(decimal_shown(row[i] for row in sample) for i in grid.value_columns)
+    decimal = options.decimal or ("," if shown[","] > shown["."] else ".")
+    first_line = _first_line(filled, plain[start][0], grid)
+    return Layout(grid, header, decimal, first_line, sample, _usual_width(rows))
+
+
+def _declared(head: list[str]) -> str | None:
+    """The separator named by a first line such as "sep=;", which Excel understands."""
+    declared = re.match(r'"?sep=([,;|\t])', head[0]) if head else None
+    return declared[1] if declared else None
+
+
+def _earliest(lines: list[str], body: Body) -> Body:
+    earlier = find_body(lines[: body.start], body.separator)
+    return _earliest(lines, earlier) if earlier and earlier.weight >= 2 else body
+
+
+def _grid(lines: Sequence[str], body: Body) -> Grid:
+    """Take each column for what most of its cells are."""
+    rows = [split(line, body.separator) for line in lines[body.start : body.stop]]
+    width = Counter(map(filled_width, rows)).most_common(1)[0][0]
+    width = max(width, shape(rows[0]).rfind(VALUE) + 1)
+    kinds = ""
+    for i in range(width):
+        found = shape([row[i] for row in rows if i < len(row)])
+        kinds += VALUE if VALUE in found else TEXT if TEXT in found else EMPTY
+    return Grid(body.separator, kinds)
+
+
+def _first_row(lines: Sequence[str], body: Body, grid: Grid, header: bool | None) -> int:
+    """The first line that was meant as a row, so that a flaw cannot hide the rows above it."""
+    wide = [replace(grid, kinds=grid.kinds + TEXT * 20), grid][grid.separator == SPACES]
+    sound = (i for i, line in enumerate(lines[: body.start]) if _is_full_row(line, wide))
+    start = next(sound, body.start)
+    if grid.kinds.startswith(TEXT) and grid.kinds.count(VALUE) == 1:
+        start = _after_last_header(lines, start, body, grid)
+    for i in reversed(range(start)):
+        cells = split(lines[i], grid.separator)
+        row = grid.fit(cells)
+        if grid.resembles_row(cells) and (
+            filled_width(cells) > 1 or _follows_names(lines, i, grid)
+        ):
+            start = i
+        elif row and TEXT not in (found := grid.value_shape(row)):
+            start = i if VALUE in found or _follows_names(lines, i, grid) else start
+        elif row and VALUE in grid.value_shape(row):
+            start = i if _follows_names(lines, i, grid) else start
+        else:
+            break
+    cells = split(lines[start], grid.separator)
+    numbered = len(cells) > 2 and cells == ["", *map(str, range(len(cells) - 1))]  # From pandas.
+    if header is None:
+        return start + numbered
+    if header:
+        return start + (not start or split_labels(lines[start - 1], grid.separator, cells) is None)
+    return start
+
+
+def _is_full_row(line: str, grid: Grid) -> bool:
+    cells = split(line, grid.separator)
+    labelled = all(kind(cell) != VALUE for cell in cells[: grid.value_columns[0]])
+    return (
+        grid.is_sound(line) and labelled and (len(grid.kinds.rstrip(TEXT)) > 1 or len(cells) == 1)
+    )
+
+
+def _after_last_header(lines: Sequence[str], start: int, body: Body, grid: Grid) -> int:
+    """Rows of a label and a value look just like settings, which end where the names stand."""
+    names = [i for i in range(start, body.start) if _are_names(lines[i], grid)]
+    return names[-1] + 1 if names and not _follows_names(lines, start, grid) else start
+
+
+def _are_names(line: str, grid: Grid) -> bool:
+    row = grid.fit(split(line, grid.separator))
+    return bool(row) and set(grid.value_shape(row or [])) == {TEXT}
+
+
+def _follows_names(lines: Sequence[str], i: int, grid: Grid) -> bool:
+    """Whether the line above holds names, and is not just one more in a list of settings."""
+    if not i or not _are_names(lines[i - 1], grid):
+        return False
+    before = grid.fit(split(lines[i - 2], grid.separator)) if i > 1 else None
+    return not before or VALUE not in shape(before)
+
+
+def _first_line(filled: list[tuple[int, str]], line: int, grid: Grid) -> int:
+    """Move up over labelled rows that only look like comments, such as "#1,2.5"."""
+    for n, text in reversed([(n, text) for n, text in filled if n < line]):
+        if not is_labelled_row(text, grid):
+            break
+        line = n
+    return line
+
+
+def is_labelled_row(comment: str, grid: Grid) -> bool:
+    """Whether what starts like a comment is a row whose label starts with that mark."""
+    spaced = comment.lstrip('"')[1:2] == " "
+    return grid.kinds.startswith(TEXT) and not spaced and grid.is_sound(comment)
+
+
+def _find_among_comments(
+    head: list[str], first: int, options: Options, where: Callable[[int], str]
+) -> Layout | None:
+    """Every row may start with a label such as "#1"."""
+    masked = [re.sub(r"^#(?=\w)", "N", line) for line in head]
+    layout = find_layout(masked, first, options, where) if masked != head else None
+    return layout if layout and layout.grid.kinds.count(VALUE) > 1 else None
+
+
+def _name_columns(
+    above: list[str], grid: Grid, rows: list[list[str]], typical: list[str], options: Options
+) -> tuple[Grid, Header]:
+    """Read the header, and widen the grid to the columns that it names or that rows fill."""
+    width = len(grid.kinds)
+    usual = _usual_width(rows)
+    width = max(width, *(filled_width(row) for row in rows if len(row) == usual))
+    example = [cell or "0" for cell in (typical + [""] * width)[:width]]
+    stack = [] if options.header is False else find_labels(above, grid.separator, example)
+    if options.header and not stack and above:
+        stack = [split(above[-1], grid.separator)]
+    width = max([width, *map(len, stack[-2:] if len(stack) == 2 else stack[-1:])])
+    columns = [[row[i] for row in rows + stack[-1:] if i < len(row)] for i in range(width)]
+    margin = next(i for i, column in enumerate(columns) if any(column))
+    kinds = grid.kinds.ljust(width, EMPTY)[margin:]
+    kinds = "".join(
+        VALUE if letter == EMPTY and _mostly_values(column) else letter
+        for letter, column in zip(kinds, columns[margin:], strict=True)
+    )
+    header = make_header([labels[margin:] for labels in stack], len(kinds))
+    return Grid(grid.separator, kinds, margin), header
+
+
+def _usual_width(rows: list[list[str]]) -> int:
+    return Counter(map(len, rows[:50])).most_common(1)[0][0]
+
+
+def _mostly_values(column: list[str]) -> bool:
+    found = shape(column)
+    return found.count(VALUE) > found.count(TEXT)
+
+
+def _refuse_rows_above(
+    preamble: list[tuple[int, str]], grid: Grid, where: Callable[[int], str]
+) -> None:
+    shapes = [(n, shape(split(line, grid.separator))) for n, line in preamble]
+    for (n, found), (_, following) in pairwise(shapes):
+        if found == following and found.startswith(VALUE) and found.count(VALUE) > 1:
+            raise InputError(
+                f"{where(n)}: a table starts here, and a second table follows it. Choose one with "
+                f"rows= (--rows) for the first, or skip= (--skip) for the second."
+            )
+
+
+def _refuse_split_decimals(
+    above: list[tuple[int, str]],
+    header: Header,
+    grid: Grid,
+    rows: list[list[str]],
+    options: Options,
+    where: Callable[[int], str],
+) -> None:
+    """Under "x,y", the row "1,5,2,5" has decimal commas or a name missing: either is a fault."""
+    if not above or header.line_count or options.header is False or grid.separator == SPACES:
+        return
+    [(n, line)] = above
+    found = shape(split(line, grid.separator))
+    whole = not any("." in cell for row in rows for cell in row)
+    if len(found) > 1 and set(found) == {TEXT} and whole and grid.separator == ",":
+        raise InputError(
+            f"{where(n)}: {shorten(line)} has {len(found)} names, but the rows have "
+            f"{len(grid.kinds)} cells. If commas mark the decimals, save the file with another "
+            f"separator; if this line is a title, pass header=False (--no-header)."
+        )

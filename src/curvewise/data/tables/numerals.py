@@ -1,0 +1,59 @@
+"""The spellings of a number."""
+
+import re
+from collections.abc import Iterable
+
+OTHER_MARK = {".": ",", ",": "."}
+MISSING = frozenset(
+    {"", "-", "--", "---", "–", "—", ".", "?", "na", "n/a", "n.a.", "<na>", "#n/a", "#nv"}
+    | {"nan", "-nan", "+nan", "nat", "null", "none", "missing"}
+)
+
+_SPACERS = " '’\u00a0\u2009\u202f"
+_SIGNS = {"−": "-", "–": "-", "d": "e", "D": "e", "∞": "inf"}
+
+
+def _pattern(decimal: str) -> re.Pattern[str]:
+    grouped = rf"[1-9]\d{{0,2}}(?:[{OTHER_MARK[decimal]}{_SPACERS}]\d{{3}})+"
+    digits = rf"(?:\d+(?:[{decimal}]\d*)?|[{decimal}]\d+)"
+    # Fortran writes 1.5D+03. Without a decimal mark or a sign, 1D3 is more likely a label.
+    exponent = rf"(?:[eE][-+−]?\d+|[dD][-+]\d+)?|\d*[{decimal}]\d+[dD]\d+"
+    return re.compile(
+        rf"[-+−–]?(?:{digits}{exponent}|{grouped}(?:[{decimal}]\d*)?|(?ai:inf(?:inity)?)|∞)"
+    )
+
+
+_NUMBER = {decimal: _pattern(decimal) for decimal in OTHER_MARK}
+_TO_PYTHON = {
+    decimal: str.maketrans({**_SIGNS, **dict.fromkeys(other + _SPACERS), decimal: "."})
+    for decimal, other in OTHER_MARK.items()
+}
+
+
+def is_missing(cell: str) -> bool:
+    return cell.lower() in MISSING
+
+
+def is_number(cell: str) -> bool:
+    return bool(_NUMBER["."].fullmatch(cell) or _NUMBER[","].fullmatch(cell))
+
+
+def parse_number(cell: str, decimal: str) -> float | None:
+    """The value of a cell under one decimal mark, or None if it is then no number."""
+    return float(cell.translate(_TO_PYTHON[decimal])) if _NUMBER[decimal].fullmatch(cell) else None
+
+
+def is_ambiguous(cell: str) -> bool:
+    """Whether the decimal mark changes a cell's value, as it does for 1,234."""
+    marked = "," in cell or "." in cell
+    return marked and all(number.fullmatch(cell) for number in _NUMBER.values())
+
+
+def decimal_shown(cells: Iterable[str]) -> str | None:
+    """The decimal mark of the first cell that is a number under only one of the two."""
+    for cell in cells:
+        if "," in cell or "." in cell:
+            marks = [mark for mark, number in _NUMBER.items() if number.fullmatch(cell)]
+            if len(marks) == 1:
+                return marks[0]
+    return None

@@ -1,0 +1,74 @@
+"""A table in a Parquet file, whose columns have names and types already."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import pyarrow as pa
+from pyarrow import parquet, types
+
+from curvewise.data.tables.arrow import to_numpy
+from curvewise.data.tables.cells import TEXT, VALUE
+from curvewise.data.tables.columns import Cells, Piece
+from curvewise.data.tables.files import TableFile
+from curvewise.data.tables.header import make_header
+from curvewise.data.tables.options import Options
+from curvewise.data.tables.storage import Stored
+from curvewise.errors import InputError
+
+_BATCH_ROWS = 2**16
+
+
+class ParquetFile(TableFile):
+    form = "Parquet"
+    line_word = "row"
+
+    def __init__(self, stored: Stored, options: Options) -> None:
+        self.stored, self._limit = stored, options.rows
+        for name in ("separator", "encoding", "skip", "header", "sheet"):
+            if getattr(options, name) is not None:
+                raise InputError(f"{stored.name} is a Parquet file, so {name} does not apply.")
+        with stored.reading(pa.ArrowException), parquet.ParquetFile(stored.path) as file:
+            schema, rows = file.schema_arrow, file.metadata.num_rows
+        self._fields = schema.names
+        if not rows or len(set(self._fields)) < len(self._fields):
+            raise InputError(f"{stored.name} has no rows, or has two columns of one name.")
+        self.row_count = min(rows, self._limit or rows)
+        self.header = make_header([self._fields], len(self._fields))
+        self.kinds = "".join(VALUE if _is_value(kind) else TEXT for kind in schema.types)
+
+    def pieces(self, columns: Sequence[int], as_text: Sequence[int] = ()) -> Iterator[Piece]:
+        done, total = 0, self.row_count or 0
+        with (
+            self.stored.reading(pa.ArrowException),
+            parquet.ParquetFile(self.stored.path, buffer_size=2**20, pre_buffer=False) as file,
+        ):
+            chosen = [self._fields[i] for i in dict.fromkeys(columns)]
+            for batch in file.iter_batches(_BATCH_ROWS, columns=chosen):
+                batch = batch.slice(0, total - done)
+                lines = range(done + 1, done + 1 + len(batch))
+                done += len(batch)
+                cells = {i: _cells(batch.column(self._fields[i]), i in as_text) for i in columns}
+                yield Piece(lines, cells, self.stored.size * done // total)
+                if done == total:
+                    break
+
+
+def _is_value(kind: Any) -> bool:
+    tests = (types.is_floating, types.is_integer, types.is_decimal, types.is_boolean)
+    return types.is_temporal(kind) or any(test(kind) for test in tests)
+
+
+def _cells(array: Any, as_text: bool) -> Cells:
+    kind = array.type
+    if as_text or not _is_value(kind) or types.is_time(kind):
+        return ["" if cell is None else str(cell).strip() for cell in array.to_pylist()]
+    if types.is_timestamp(kind):
+        return to_numpy(array)
+    if types.is_date(kind):
+        return to_numpy(array.cast(pa.timestamp("ms")))
+    if types.is_duration(kind):
+        per_second = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}[kind.unit]
+        return to_numpy(array.cast(pa.int64()).cast(pa.float64(), safe=False)) / per_second
+    if types.is_decimal(kind):  # By way of text, which rounds correctly.
+        array = array.cast(pa.string())
+    return to_numpy(array if kind == pa.float64() else array.cast(pa.float64(), safe=False))

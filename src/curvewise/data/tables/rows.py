@@ -1,0 +1,120 @@
+"""Holding each line to the layout: it is a row, or is skipped and counted, or is refused."""
+
+import re
+from collections.abc import Callable, Iterable
+from typing import NamedTuple, TypeAlias
+
+from curvewise.data.tables.cells import TEXT, VALUE, is_blank, is_comment, kind, shorten, split
+from curvewise.data.tables.layout import Grid, is_labelled_row
+from curvewise.errors import InputError
+
+Row: TypeAlias = tuple[int, list[str]]
+
+_SUMMARY = re.compile(r"(?i)(?:grand )?(?:totals?|sum|summe|gesamt|mean|average|avg)\b[ :.]*")
+_STARTS_AS_NUMBER = re.compile(r"[-+]?\.?\d")
+# No footer is made of this many lines that each could be a row.
+_MAX_DOUBTFUL = 1000
+
+
+class _Stray(NamedTuple):
+    line: int
+    text: str
+    width: int
+
+
+class RowSorter:
+    """Sorts the lines of one pass over a file, in order.
+
+    Whether an odd line is a footer or a fault depends on what comes after it. Until that is
+    known it waits: among the doubtful if it could be a row with a flaw, else as the stray.
+    """
+
+    def __init__(self, grid: Grid, where: Callable[[int], str]) -> None:
+        self._grid = grid
+        self._where = where
+        self._doubtful: list[Row] = []
+        self._stray: _Stray | None = None
+        self._after_gap = False
+
+    @property
+    def footer(self) -> int | None:
+        """The first of the lines that wait, if any do."""
+        if self._doubtful:
+            return self._doubtful[0][0]
+        return self._stray.line if self._stray else None
+
+    def sort(self, records: Iterable[tuple[int, str]], limit: float) -> list[Row]:
+        """The rows among these lines, up to `limit` of them."""
+        rows: list[Row] = []
+        grid, leading = self._grid, self._grid.value_columns[0]
+        for line, text in records:
+            if len(rows) >= limit:
+                return rows[: int(limit)]
+            cells = split(text, grid.separator)
+            row = grid.fit(cells)
+            starts_plainly = row and not leading and _STARTS_AS_NUMBER.match(row[0])
+            if row and starts_plainly and self._is_calm and "\n" not in text:
+                rows.append((line, row))
+            elif is_blank(text) or not any(cells) or self._is_remark(text):
+                self._after_gap = True
+            else:
+                self._refuse_swallowed_rows(line, text)
+                rows += self._sort_odd(line, text, cells, row)
+        return rows if len(rows) < limit else rows[: int(limit)]
+
+    @property
+    def _is_calm(self) -> bool:
+        return not (self._after_gap or self._doubtful or self._stray)
+
+    def _is_remark(self, text: str) -> bool:
+        return is_comment(text) and not is_labelled_row(text, self._grid)
+
+    def _sort_odd(self, line: int, text: str, cells: list[str], row: list[str] | None) -> list[Row]:
+        resembles = self._grid.resembles_row(cells)
+        found = self._grid.value_shape(row) if row else ""
+        summary = _SUMMARY.fullmatch(next(cell for cell in cells if cell))
+        if row is None and resembles and not summary and not (self._stray and len(cells) == 1):
+            if self._stray and self._is_setting(cells):
+                return []
+            raise self._refusal(self._stray or _Stray(line, text, len(cells)))
+        if row is None or (VALUE not in found and TEXT in found and len(found) > 1 > resembles):
+            self._stray = self._stray or _Stray(line, text, len(cells))
+            return []
+        sound = TEXT not in found and VALUE in found
+        if self._stray:
+            if sound and not summary and not self._is_setting(cells):
+                raise self._refusal(self._stray)
+            return []
+        self._doubtful.append((line, row))
+        adjoins = not self._after_gap and len(self._doubtful) == 1
+        certain = sound or resembles or (adjoins and (VALUE in found or TEXT in found))
+        certain = certain or not any(kind(cell) == TEXT for cell in row)
+        if (summary or not certain) and len(self._doubtful) < _MAX_DOUBTFUL:
+            return []
+        rows, self._doubtful, self._after_gap = self._doubtful, [], False
+        return rows
+
+    def _is_setting(self, cells: list[str]) -> bool:
+        """Whether a line in a footer starts with a word where rows have a value."""
+        return self._grid.kinds[0] == VALUE and kind(cells[0]) == TEXT
+
+    def _refuse_swallowed_rows(self, line: int, text: str) -> None:
+        if any(map(self._grid.is_sound, text.split("\n")[1:])) and self._grid.kinds[0] == VALUE:
+            raise InputError(
+                f"{self._where(line)}: a quotation mark is left open, and would swallow the rows "
+                "after it. Close or remove it."
+            )
+
+    def _refusal(self, stray: _Stray) -> InputError:
+        place, text = self._where(stray.line), shorten(stray.text)
+        if self._stray is None:
+            expected = self._grid.margin + len(self._grid.kinds)
+            cells = f"{stray.width} cell{'s' * (stray.width != 1)}"
+            return InputError(
+                f"{place}: {text} has {cells} where the other rows have {expected}. Correct the "
+                "line, or leave it out with a # before it, skip= (--skip) or rows= (--rows)."
+            )
+        return InputError(
+            f"{place}: {text} interrupts the rows, or starts a second table. Put a # before a "
+            f"remark; for one table of two, use rows= (--rows) or skip={stray.line - 1} (--skip)."
+        )

@@ -1,0 +1,85 @@
+"""A table in memory."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from curvewise.data.tables.cells import VALUE
+from curvewise.data.tables.columns import Column, as_text
+from curvewise.data.tables.contents import Contents
+from curvewise.data.tables.files import TableFile
+from curvewise.data.tables.options import Options
+from curvewise.errors import InputError
+
+
+class Table(Contents):
+    """The columns of a file. `table[name]` or `table[position from 0]` is a read-only array.
+
+    A column is converted when first asked for, so a flaw in one does not keep others from use.
+    """
+
+    def __init__(self, name: str, files: Sequence[TableFile], options: Options) -> None:
+        super().__init__(name, files, options)
+        every = range(len(self.names))
+        self._pieces = [(file, piece) for file in files for piece in file.pieces(every)]
+        self._length = sum(len(piece.lines) for _, piece in self._pieces)
+        self._numbers: dict[int, Column] = {}
+        if not self._length:
+            raise InputError(f"{name} has no rows of numbers.")
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.names)
+
+    def __getitem__(self, column: str | int) -> Column:
+        """float64 with NaN for empty cells, datetime64, or strings for a column of text."""
+        i = self.index(column)
+        try:
+            return self.numbers(i)
+        except InputError:
+            if self._files[0].kinds[i] == VALUE:
+                raise
+        return self.text(i)
+
+    def numbers(self, column: str | int) -> Column:
+        """A column as numbers or dates. Text, or a cell with two meanings, is refused."""
+        i = self.index(column)
+        if i not in self._numbers:
+            converters = {f: self._converter(f, i, lambda: self._survey(i)) for f in self._files}
+            parts = [converters[f].values(piece.cells[i], piece.lines) for f, piece in self._pieces]
+            if len({part.dtype.kind for part in parts}) > 1:
+                raise InputError(
+                    f"Column {self.names[i]!r} of {self._name} mixes dates and numbers."
+                )
+            self._numbers[i] = np.concatenate(parts)
+            self._numbers[i].flags.writeable = False
+        return self._numbers[i]
+
+    def text(self, column: str | int) -> Column:
+        """A column as strings, such as the labels of groups."""
+        i = self.index(column)
+        return np.concatenate([as_text(piece.cells[i]) for _, piece in self._pieces])
+
+    def line(self, row: int) -> int:
+        """The line of the file, from 1, that holds a row, from 0."""
+        return self._locate(row)[1]
+
+    def where(self, row: int) -> str:
+        """The file and line of a row, for a message."""
+        file, line = self._locate(row)
+        return file.where(line)
+
+    def _locate(self, row: int) -> tuple[TableFile, int]:
+        row = range(self._length)[row]
+        for file, piece in self._pieces:
+            if row < len(piece.lines):
+                return file, int(piece.lines[row])
+            row -= len(piece.lines)
+        raise AssertionError("The pieces hold every row.")
+
+    def _survey(self, column: int) -> Iterator[str]:
+        for _, piece in self._pieces:
+            if isinstance(cells := piece.cells[column], list):
+                yield from cells
