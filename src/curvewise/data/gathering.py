@@ -76,6 +76,13 @@ def as_shared_sigma(sigma: Any) -> float:
 def join(first: Rows, second: Rows) -> Rows:
     """The rows of both, with the labels of the first."""
     both = first, second
+    for argument, had, has in (
+        ("sigma", first.has_sigma, second.has_sigma),
+        ("sigma_x", first.sigma_x is not None, second.sigma_x is not None),
+        ("groups", first.groups is not None, second.groups is not None),
+    ):
+        if had != has:
+            raise InputError(f"Either the earlier and the new rows have {argument}, or neither.")
 
     def stack(column: Callable[[Rows], Any]) -> Any:
         return np.concatenate([column(rows) for rows in both])
@@ -88,7 +95,7 @@ def join(first: Rows, second: Rows) -> Rows:
         stack(lambda rows: rows.y),
         sigma,
         None if first.sigma_x is None else stack(lambda rows: rows.sigma_x),
-        None if first.groups is None else stack(lambda rows: np.array(rows.group_names)[rows.groups]),
+        None if first.groups is None else stack(lambda r: np.array(r.group_names)[r.groups]),
         origin=first.origin,
     )
     joined.labels, joined.borrowed = first.labels, ()

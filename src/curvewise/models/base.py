@@ -72,6 +72,11 @@ class Model:
         return max(BLOCK_NUMBERS // (size + 1), min(8 * size, (1 << 32) // size**2)) // 16 * 16 + 8
 
     @property
+    def curve_rows(self) -> int:
+        """How many rows `evaluate` should be given."""
+        return self.block_rows
+
+    @property
     def offsets(self) -> Array | float:
         """What was taken off each column, whose rounding error the column still carries."""
         return 0.0

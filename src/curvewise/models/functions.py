@@ -43,7 +43,8 @@ class Functions(Basis):
         if values.shape not in ((), (len(x),)):
             raise InputError(f"{name} must give one value a row, but gave shape {values.shape}.")
         values = np.broadcast_to(values, len(x))
-        if not (finite := np.isfinite(values)).all():
+        missing = np.isnan(x).reshape(len(x), -1).any(axis=1)
+        if not (finite := np.isfinite(values) | missing).all():
             raise InputError(
                 f"{name} is {values[~finite][0]} at x = {x[~finite][0]}. "
                 "Leave such x out, or change the function."

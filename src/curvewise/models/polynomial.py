@@ -58,6 +58,8 @@ class Polynomial(Basis):
     def gram_rows(self) -> int:
         return 1 << 17
 
+    curve_rows = gram_rows
+
     def own_penalty(self, spreads: Array) -> Array:
         """Higher orders are expected to be smaller."""
         return np.diag(spreads * np.arange(1, self.size))

@@ -40,6 +40,10 @@ class Splines(Basis):
         low, high = self.span
         return low, (self.n - 2) / (high - low)
 
+    @property
+    def curve_rows(self) -> int:
+        return 1 << 16
+
     def fill(self, block: Array, x: Array) -> None:
         block[: self.size] = 0
         banded.fill(block, x, *self.placement, self.size)

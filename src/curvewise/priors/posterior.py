@@ -1,5 +1,6 @@
 """A fit's posterior, which can be the next fit's prior."""
 
+from curvewise.data.source import Source
 from curvewise.errors import InputError
 from curvewise.kernels.arrays import Array
 from curvewise.models.base import Model
@@ -21,10 +22,11 @@ class Posterior(Normal):
     def names(self) -> tuple[str, ...]:
         return self.model.names
 
-    def check_belongs_to(self, model: Model) -> None:
-        """Refuse a model that, bound to the same rows, differs from the one it came from."""
-        if not model.is_like(self.model):
+    def model_for(self, model: Model, rows: Source) -> Model:
+        """The frozen model, once it is sure that this is the one that `model` means."""
+        if not model.is_like(self.model) or self.model.bind(rows).names != self.names:
             raise InputError(
                 f"The prior is the posterior of {self.model!r}, which is not the model {model!r} "
                 "or has other knots, centers or widths. Pass model=fit.model with it."
             )
+        return self.model

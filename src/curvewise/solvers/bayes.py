@@ -121,7 +121,9 @@ def _marginal(
     diagonal, spared_diagonal = merged.factor.diagonal(), reordered.factor.diagonal()[:spared]
     if not (diagonal.all() and spared_diagonal.all()):
         return None
-    log_det += sum(0.5 * len(p.rows) * math.log(s) for p, s in zip(penalties, strengths, strict=True))
+    log_det += sum(
+        0.5 * len(p.rows) * math.log(s) for p, s in zip(penalties, strengths, strict=True)
+    )
     occam = np.log(diagonal).sum() - np.log(spared_diagonal).sum() - log_det
     count, misfit = triangle.n - spared, merged.least_rss
     if noise_variance is None:

@@ -40,6 +40,9 @@ class BandedSpread(Spread):
         banded.variance(variance, x, *model.placement, self.covariance)
         return variance
 
+    def block_rows(self, model: Model) -> int:
+        return model.curve_rows
+
     def report(self, model: Model, high: Array, low: Array) -> tuple[Array, Array, bool]:
         with_first = np.zeros(len(high))
         with_first[0] = 1

@@ -42,6 +42,10 @@ class Spread:
         """The variance of the curve at a block of x."""
         return self.variance_of(model.jacobian(x, coefficients))
 
+    def block_rows(self, model: Model) -> int:
+        """How many rows `curve_variance` should be given."""
+        return model.block_rows
+
     def report(self, model: Model, high: Array, low: Array) -> tuple[Array, Array, bool]:
         """The parameters for coefficients `high + low`, their errors, and whether all fit float64.
 

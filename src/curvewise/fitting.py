@@ -1,0 +1,111 @@
+"""`fit`: arguments in, a `Fit` out."""
+
+from typing import Any
+
+from curvewise.data.naming import gather_from
+from curvewise.data.source import Source
+from curvewise.errors import InputError
+from curvewise.models.base import as_count
+from curvewise.models.naming import as_model
+from curvewise.priors.naming import as_prior
+from curvewise.priors.posterior import Posterior
+from curvewise.results.fit import Fit
+from curvewise.solvers.problem import Problem
+from curvewise.solvers.solving import solve
+
+
+def fit(
+    x: Any,
+    y: Any,
+    model: Any = "auto",
+    *,
+    data: Any = None,
+    sigma: Any = None,
+    rescale: bool = False,
+    sigma_x: Any = None,
+    noise: Any = "normal",
+    prior: Any = None,
+    start: Any = None,
+    bounds: Any = None,
+    fixed: Any = None,
+    groups: Any = None,
+    shared: Any = None,
+    solver: Any = None,
+    seed: int = 0,
+) -> Fit:
+    """Fit a curve to y against x. Rows with a missing value are left out and counted.
+
+    Args:
+        x, y: Columns, or their names in `data`. x is `(n,)` or `(n, k)`, and may hold dates.
+        model: A basis such as `Polynomial(3)`, a short name such as "poly:3" or "decay", a
+            formula such as "a*exp(-x/tau)", or a function `f(x, a, b)`. By default the data
+            choose the curve.
+        data: A data frame, a dict, a Dask frame, or the path of a file.
+        sigma: The standard deviation of y. Without it the noise is estimated.
+        rescale: Keep only the ratios of `sigma`, and estimate their scale.
+        sigma_x: The standard deviation of x.
+        noise: "normal", "poisson", "robust", "ar1", "varying" or a `Covariance`.
+        prior: None for least squares, "auto", "ard", or a `Normal`, `Ridge` or `Lasso`.
+        start, bounds, fixed: Dicts by parameter name, each of which may be partial.
+        groups, shared: A label for each row, and the parameters that all groups share.
+        solver: `GradientDescent` or `SGD`, in place of the one that suits the problem.
+        seed: Sets whatever is random, such as the search for a start.
+
+    Raises:
+        InputError: The input cannot be used.
+        FitError: No trustworthy fit was found.
+    """
+    frozen = prior.model if isinstance(prior, Posterior) else model
+    origin = getattr(frozen, "origin", None)
+    rows = gather_from(data, x, y, sigma, sigma_x, groups, origin=origin)
+    return fit_rows(
+        rows,
+        model,
+        rescale=rescale,
+        noise=noise,
+        prior=prior,
+        start=start,
+        bounds=bounds,
+        fixed=fixed,
+        shared=shared,
+        solver=solver,
+        seed=seed,
+    )
+
+
+def fit_rows(rows: Source, model: Any = "auto", **options: Any) -> Fit:
+    """`fit` for rows that are already gathered."""
+    problem = pose(rows, model, **options)
+    return Fit(problem, solve(problem))
+
+
+def pose(
+    rows: Source,
+    model: Any,
+    *,
+    rescale: bool = False,
+    noise: Any = "normal",
+    prior: Any = None,
+    start: Any = None,
+    bounds: Any = None,
+    fixed: Any = None,
+    shared: Any = None,
+    solver: Any = None,
+    seed: int = 0,
+) -> Problem:
+    """Check the arguments of `fit`, and bind the model to the rows."""
+    if rescale is not False and rescale not in (True, False):
+        raise InputError(f"rescale must be True or False, not {rescale!r:.60}.")
+    if prior is not None:
+        prior = as_prior(prior)
+    if isinstance(prior, Posterior):
+        bound = prior.model_for(as_model(model), rows)
+    else:
+        bound = as_model(model).bind(rows)
+    constraints = None
+    if start is not None or bounds is not None or fixed is not None:
+        from curvewise.solvers.constraints import Constraints
+
+        constraints = Constraints(start, bounds, fixed)
+    seed = as_count(seed, "seed", 0, 2**63 - 1)
+    return Problem(rows, bound, prior, None, bool(rescale), constraints, solver, seed)

@@ -1,0 +1,101 @@
+"""Numbers and curves with their uncertainty."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from curvewise.kernels.arrays import Array
+from curvewise.present.numbers import with_error
+from curvewise.probability.arguments import fraction
+
+
+class Immutable:
+    """Refuses assignment. Constructors fill `__dict__`, as `cached_property` does."""
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        raise AttributeError(f"{type(self).__name__} is immutable, so {name} cannot be set.")
+
+
+class Estimate(Immutable):
+    """A `value` with its `stderr`, and the interval from `lower` to `upper` at `level`.
+
+    `limits` is that pair, or a function that finds it when it is first needed.
+    """
+
+    name: str
+    value: float
+    stderr: float
+    level: float
+
+    def __init__(
+        self,
+        name: str,
+        value: float,
+        stderr: float,
+        limits: tuple[float, float] | Callable[[], Any],
+        level: float = 0.95,
+    ) -> None:
+        self.__dict__.update(
+            name=name, value=float(value), stderr=float(stderr), level=level, _limits=limits
+        )
+
+    @cached_property
+    def interval(self) -> tuple[float, float]:
+        limits = self.__dict__["_limits"]
+        lower, upper = limits() if callable(limits) else limits
+        return float(lower), float(upper)
+
+    @property
+    def lower(self) -> float:
+        return self.interval[0]
+
+    @property
+    def upper(self) -> float:
+        return self.interval[1]
+
+    def __float__(self) -> float:
+        return self.value
+
+    def __format__(self, spec: str) -> str:
+        return f"{self.value:{spec}} ± {self.stderr:{spec}}" if spec else str(self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Estimate, (self.name, self.value, self.stderr, self.interval, self.level)
+
+    def __repr__(self) -> str:
+        value, error, lower, upper = with_error(self.value, self.stderr, *self.interval)
+        return f"{self.name} = {value} ± {error} ({100 * self.level:g}%: {lower} to {upper})"
+
+
+@dataclass(frozen=True, eq=False)
+class Band:
+    """A curve's `mean` and `sd` at each x, and the limits that hold it with probability `level`."""
+
+    mean: Array
+    sd: Array
+    lower: Array
+    upper: Array
+    level: float = 0.95
+
+    @classmethod
+    def symmetric(cls, mean: Array, sd: Array, level: float, dof: float) -> "Band":
+        reach = half_width(sd, level, dof)
+        return cls(mean, sd, mean - reach, mean + reach, level)
+
+
+def quantile(level: float, dof: float) -> float:
+    """How many standard errors to each side hold `level` of Student's t; dof may be infinite."""
+    from scipy.special import stdtrit
+
+    tail = (1 - fraction(level, "level")) / 2
+    return -float(stdtrit(dof, tail)) if dof > 0 else math.inf
+
+
+def half_width(errors: Any, level: float, dof: float) -> Any:
+    """Half the width of t intervals. What is fixed has none, even with no freedom left."""
+    multiple = quantile(level, dof)
+    return multiple * errors if multiple < math.inf else np.where(errors > 0, multiple, errors)

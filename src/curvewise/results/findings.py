@@ -1,0 +1,35 @@
+"""Doubts about a fit. They are looked for only when they are first asked for."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from curvewise.solvers.problem import Problem
+from curvewise.solvers.solution import Finding, Solution
+
+
+def doubts_of_solution(problem: Problem, solution: Solution) -> list[Finding]:
+    """Those that need no look at the rows."""
+    findings = list(solution.findings)
+    names = np.array(problem.model.names)[np.isinf(solution.stderr)].tolist()
+    if names and not any(finding.code == "unidentified" for finding in findings):
+        if solution.scale == np.inf:
+            message = (
+                f"No degree of freedom is left to estimate the noise, so the errors of "
+                f"{listed(names)} are unknown. Pass sigma, add rows, or use fewer parameters."
+            )
+        else:
+            message = (
+                f"The data do not determine {listed(names)}: other values fit as well. "
+                "Use fewer parameters, hold some with fixed=, or add a prior."
+            )
+        findings.insert(0, Finding("unidentified", message))
+    return findings
+
+
+def listed(names: Sequence[object], most: int = 12) -> str:
+    """Names joined as in a sentence."""
+    words = [str(name) for name in names[:most]]
+    if len(names) > most:
+        words.append(f"{len(names) - most} more")
+    return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))

@@ -1,0 +1,234 @@
+"""The result of fitting."""
+
+import math
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from curvewise.data.gathering import gather, join
+from curvewise.data.source import Source
+from curvewise.errors import InputError, suggest
+from curvewise.kernels.arrays import Array
+from curvewise.models.base import Model
+from curvewise.priors.posterior import Posterior
+from curvewise.probability.arguments import fraction
+from curvewise.probability.roots import unit_rows
+from curvewise.results.estimates import Band, Estimate, Immutable, half_width
+from curvewise.results.findings import doubts_of_solution, listed
+from curvewise.results.prediction import as_deviations, as_points, in_blocks, sigma_of_new_rows
+from curvewise.solvers.evidence import log_evidence
+from curvewise.solvers.problem import Problem
+from curvewise.solvers.solution import Finding, Solution, rescaled
+from curvewise.solvers.solving import solve
+
+# A row with more leverage than this is fitted by a parameter of its own.
+_FULL_LEVERAGE = 1 - 1e-9
+
+
+class Fit(Immutable):
+    """A fitted curve. Call it for the curve's values; index it by name for a parameter.
+
+    It keeps its `problem` and `solution`, and works out all else when that is first asked for.
+    """
+
+    problem: Problem
+    solution: Solution
+
+    def __init__(self, problem: Problem, solution: Solution) -> None:
+        solution.params.flags.writeable = solution.stderr.flags.writeable = False
+        self.__dict__.update(problem=problem, solution=solution)
+
+    @property
+    def rows(self) -> Source:
+        return self.problem.rows
+
+    @property
+    def model(self) -> Model:
+        """The model, with whatever the data set (knots, centers, the origin of dates) frozen."""
+        return self.problem.model
+
+    @property
+    def prior(self) -> Any:
+        """The prior, with the strength that was chosen for it."""
+        return self.solution.prior
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.model.names
+
+    @property
+    def params(self) -> Array:
+        return self.solution.params
+
+    @property
+    def stderr(self) -> Array:
+        """Infinite for what the data do not determine, and zero for what was fixed."""
+        return self.solution.stderr
+
+    @cached_property
+    def corr(self) -> Array:
+        """Correlations of the parameters; NaN beside one that has no finite error."""
+        directions = unit_rows(self.model.to_params(self.solution.spread.root))[0]
+        corr = np.clip(directions @ directions.T, -1, 1)
+        unknown = ~np.isfinite(self.stderr)
+        corr[unknown] = corr[:, unknown] = np.nan
+        np.fill_diagonal(corr, 1)
+        return read_only(corr)
+
+    @cached_property
+    def cov(self) -> Array:
+        with np.errstate(invalid="ignore", over="ignore"):
+            return read_only(self.corr * np.outer(self.stderr, self.stderr))
+
+    @property
+    def n(self) -> int:
+        return self.rows.n
+
+    @property
+    def dropped(self) -> int:
+        """How many rows were left out for a missing value."""
+        return self.rows.dropped
+
+    @property
+    def dof(self) -> float:
+        """`n` less the number of parameters that the data determine."""
+        return max(self.n - self.solution.effective, 0)
+
+    @property
+    def rss(self) -> float:
+        """The residual sum of squares; chi-square if there was a sigma."""
+        return self.solution.rss
+
+    @property
+    def noise_sd(self) -> float:
+        """The standard deviation of y about the curve; its root mean square if it varies."""
+        rows = self.rows
+        given = math.sqrt(rows.totals.variances / rows.n) if rows.sigma_per_row else rows.sigma
+        return self.solution.scale * (given or 1.0)
+
+    @cached_property
+    def residuals(self) -> Array:
+        """y less the curve, in the order of the input; NaN where a row was dropped."""
+        rows = self.rows.held()
+        return read_only(rows.in_input_order(rows.y - self.curve_at(rows.x)))
+
+    @cached_property
+    def leverages(self) -> Array:
+        """For each fitted row, the share of its y that goes into the curve at its own x."""
+        rows = self.rows.held()
+        return read_only(self._unscaled_variance(rows.x) / np.square(rows.errors))
+
+    @cached_property
+    def loo(self) -> float:
+        """The mean squared leave-one-out residual: exact for linear fits, else to first order."""
+        rows = self.rows.held()
+        if self.leverages.max() > _FULL_LEVERAGE:
+            return math.inf
+        return float(np.mean(np.square((rows.y - self.curve_at(rows.x)) / (1 - self.leverages))))
+
+    @cached_property
+    def log_evidence(self) -> float:
+        """The log density of y under the model, with the parameters integrated out."""
+        return log_evidence(self.problem, self.solution)
+
+    @cached_property
+    def findings(self) -> tuple[Finding, ...]:
+        """Doubts about the fit, each with a `code` and a `message`."""
+        return tuple(doubts_of_solution(self.problem, self.solution))
+
+    def __getitem__(self, name: str) -> Estimate:
+        return self.estimate(name)
+
+    def estimate(self, name: str, level: float = 0.95) -> Estimate:
+        """One parameter. `fit[name]` is short for this."""
+        if name not in self.names:
+            raise InputError(f"There is no parameter {name!r}. {suggest(str(name), self.names)}")
+        index, level = self.names.index(name), fraction(level, "level")
+        value, error = self.params[index], self.stderr[index]
+        return Estimate(name, value, error, lambda: self._limits(index, level), level)
+
+    def interval(self, level: float = 0.95) -> Array:
+        """The lower and upper limit of each parameter, `(p, 2)`."""
+        reach = half_width(self.stderr, level, self.solution.t_dof)
+        return np.column_stack([self.params - reach, self.params + reach])
+
+    def __call__(self, x: Any) -> Any:
+        """The curve at x, in x's shape."""
+        points, shape = as_points(x, self.rows)
+        return self.curve_at(points).reshape(shape)[()]
+
+    def band(self, x: Any, level: float = 0.95, of: str = "curve", sigma: Any = None) -> Band:
+        """Where the true curve lies at each x, or with `of="data"` where a new reading will."""
+        if of not in ("curve", "data"):
+            raise InputError(f'of must be "curve" or "data", not {of!r}.')
+        points, shape = as_points(x, self.rows)
+        mean, variance = self.curve_at(points), self.variance_at(points)
+        if of == "data":
+            variance = variance + self.noise_at(points, shape, sigma) ** 2
+        mean, sd = mean.reshape(shape)[()], np.sqrt(variance).reshape(shape)[()]
+        return Band.symmetric(mean, sd, level, self.solution.t_dof)
+
+    @cached_property
+    def posterior(self) -> Posterior:
+        """The parameters as a `Normal`, which can be the prior of a later fit."""
+        if unknown := np.array(self.names)[~np.isfinite(self.stderr)].tolist():
+            raise InputError(
+                f"There is no posterior, because {listed(unknown)} have no finite error. "
+                "Add rows, sigma or a Gaussian prior."
+            )
+        factor = self.solution.scale * self.solution.spread.root
+        return Posterior(self.model, self.params, self.solution.coefficients, factor)
+
+    def sample(self, k: int, seed: int | None = 0) -> Array:
+        """`k` draws of the parameters from the posterior, `(k, p)`."""
+        return self.posterior.sample(k, seed)
+
+    def update(
+        self, x: Any, y: Any, sigma: Any = None, sigma_x: Any = None, groups: Any = None
+    ) -> "Fit":
+        """The fit of the rows so far and these too, with the same frozen model."""
+        points = as_points(x, self.rows)[0]
+        sigma = sigma_of_new_rows(sigma, self.rows)
+        y = y if np.ndim(y) else [y]
+        added = gather(points, y, sigma, sigma_x, groups, allow_empty=True)
+        return self.refit(join(self.rows.held(), added))
+
+    def refit(self, rows: Source) -> "Fit":
+        """The same model, noise and prior on other rows."""
+        model = self.model if isinstance(self.problem.prior, Posterior) else self.model.bind(rows)
+        problem = replace(self.problem, rows=rows, model=model)
+        return Fit(problem, solve(problem))
+
+    def curve_at(self, points: Array) -> Array:
+        """The curve at x that is already in the form of the fitted x."""
+        model, coefficients = self.model, self.solution.coefficients
+        return in_blocks(lambda x: model.evaluate(x, coefficients), points, model.curve_rows)
+
+    def variance_at(self, points: Array) -> Array:
+        """The variance of `curve_at`."""
+        return rescaled(self._unscaled_variance(points), self.solution.scale**2)
+
+    def noise_at(self, points: Array, shape: tuple[int, ...], sigma: Any) -> Any:
+        """The standard deviation of new readings, whose `sigma` the user may have given."""
+        if sigma is not None and not self.rows.has_sigma:
+            return as_deviations(sigma, shape)
+        sigma = sigma_of_new_rows(sigma, self.rows)
+        return self.solution.scale * (1.0 if sigma is None else as_deviations(sigma, shape))
+
+    def _unscaled_variance(self, points: Array) -> Array:
+        model, solution = self.model, self.solution
+        return in_blocks(
+            lambda x: solution.spread.curve_variance(model, x, solution.coefficients),
+            points,
+            solution.spread.block_rows(model),
+        )
+
+    def _limits(self, index: int, level: float) -> Array:
+        return self.interval(level)[index]
+
+
+def read_only(array: Array) -> Array:
+    array.flags.writeable = False
+    return array
