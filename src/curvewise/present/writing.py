@@ -1,0 +1,60 @@
+"""Writes files whole or not at all."""
+
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from curvewise.errors import InputError
+
+Location = str | os.PathLike[str]
+
+
+def as_path(path: Location) -> Path:
+    if not isinstance(path, str | os.PathLike) or "\0" in str(path):
+        raise InputError(f"path must be the name of a file, not {path!r:.60}.")
+    return Path(path).expanduser()
+
+
+@contextmanager
+def replacing(path: Location) -> Iterator[BinaryIO]:
+    """A binary file that takes the place of `path` once the block has ended without an error.
+
+    Until then whatever `path` held is untouched, so a kill or a full disk leaves it whole.
+    """
+    target = as_path(path)
+    try:
+        if target.exists() and not target.is_file():
+            # A pipe or a device has no content to keep, and must not be replaced by a file.
+            with target.open("wb") as file:
+                yield file
+        else:
+            with _draft_of(target.resolve()) as file:
+                yield file
+    except OSError as error:
+        raise InputError(
+            f"Cannot write {target}: {error.strerror or error}. Choose another place or make room."
+        ) from error
+
+
+def write_text(path: Location, text: str) -> None:
+    """`replacing`, for text in UTF-8."""
+    with replacing(path) as file:
+        file.write(text.encode())
+
+
+@contextmanager
+def _draft_of(target: Path) -> Iterator[BinaryIO]:
+    draft = target.with_name(f".{target.name[:40]}.{os.urandom(6).hex()}.part")
+    try:
+        with draft.open("xb") as file:
+            if target.exists():
+                draft.chmod(stat.S_IMODE(target.stat().st_mode))
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
