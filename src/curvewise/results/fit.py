@@ -12,6 +12,8 @@ from curvewise.data.source import Source
 from curvewise.errors import InputError, suggest
 from curvewise.kernels.arrays import Array
 from curvewise.models.base import Model
+from curvewise.present.listing import Listing
+from curvewise.present.synopsis import Displayed, Synopsis
 from curvewise.priors.posterior import Posterior
 from curvewise.probability.arguments import fraction
 from curvewise.probability.roots import unit_rows
@@ -27,7 +29,7 @@ from curvewise.solvers.solving import solve
 _FULL_LEVERAGE = 1 - 1e-9
 
 
-class Fit(Immutable):
+class Fit(Immutable, Displayed):
     """A fitted curve. Call it for the curve's values; index it by name for a parameter.
 
     It keeps its `problem` and `solution`, and works out all else when that is first asked for.
@@ -194,6 +196,18 @@ class Fit(Immutable):
         y = y if np.ndim(y) else [y]
         added = gather(points, y, sigma, sigma_x, groups, allow_empty=True)
         return self.refit(join(self.rows.held(), added))
+
+    def summary(self) -> Synopsis:
+        """What `print(fit)` and notebooks show."""
+        from curvewise.results.summary import summarise
+
+        return summarise(self)
+
+    def table(self, level: float = 0.95) -> Listing:
+        """The parameters, with `to_csv`, `to_markdown`, `to_latex`, `to_pandas` and more."""
+        from curvewise.results.summary import parameter_table
+
+        return parameter_table(self, level)
 
     def refit(self, rows: Source) -> "Fit":
         """The same model, noise and prior on other rows."""

@@ -1,0 +1,142 @@
+"""Puts a fit into words and tables."""
+
+import math
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from curvewise.data.source import Source
+from curvewise.models.polynomial import Polynomial
+from curvewise.present.listing import MOST_ROWS, Listing, rounded, shown_rows
+from curvewise.present.numbers import plain_number
+from curvewise.present.synopsis import Synopsis
+from curvewise.priors.posterior import Posterior
+from curvewise.priors.ridge import Automatic, Ridge
+from curvewise.probability.normal import Normal
+from curvewise.results.estimates import Estimate
+from curvewise.results.findings import listed
+
+if TYPE_CHECKING:
+    from curvewise.results.fit import Fit
+
+Fact = tuple[str, str]
+
+NOT_CHECKED = (
+    "The rows are not held, so the residuals were not checked for outliers, "
+    "correlation or uneven noise."
+)
+
+
+def summarise(fit: "Fit") -> Synopsis:
+    facts = [("model", describe_model(fit)), *facts_of_rows(fit.rows), *facts_of_noise(fit)]
+    if fit.prior is not None:
+        facts.append(("prior", describe_prior(fit)))
+    notes = notes_on_rows(fit.rows)
+    if len(fit.names) > MOST_ROWS:
+        notes.insert(0, f"table().to_text() lists all {len(fit.names):,} parameters.")
+    return Synopsis(title_of(fit.rows), facts, [shown_parameters(fit)], fit.findings, notes)
+
+
+def parameter_table(fit: "Fit", level: float) -> Listing:
+    columns = zip(fit.params, fit.stderr, fit.interval(level), strict=True)
+    estimates = (Estimate(name, *row, level) for name, row in zip(fit.names, columns, strict=True))
+    return estimate_table(estimates, "parameter", level)
+
+
+def shown_parameters(fit: "Fit") -> Listing:
+    """The ends of the table, without the cost of the intervals in between."""
+    names = fit.names
+    table = estimate_table((fit[names[index]] for index in shown_rows(len(names))), "parameter")
+    return Listing(table.header, table.rows, len(names))
+
+
+def estimate_table(estimates: Iterable[Estimate], heading: str, level: float = 0.95) -> Listing:
+    percent = f"{100 * level:g}%"
+    return Listing(
+        (heading, "value", "stderr", f"lower {percent}", f"upper {percent}"),
+        ([each.name, *rounded(each.value, each.stderr, *each.interval)] for each in estimates),
+    )
+
+
+def x_labels(rows: Source) -> list[str]:
+    """The name of each column of x, with its unit."""
+    numbered = ["x"] if rows.columns == 1 else [f"x{j + 1}" for j in range(rows.columns)]
+    names = rows.labels.x or numbered
+    return list(map(_with_unit, names, rows.labels.x_units or [""] * len(names)))
+
+
+def y_label(rows: Source) -> str:
+    return _with_unit(rows.labels.y or "y", rows.labels.y_unit)
+
+
+def title_of(rows: Source) -> str:
+    return f"{y_label(rows)} against {listed(x_labels(rows), 6)}"
+
+
+def facts_of_rows(rows: Source) -> list[Fact]:
+    count = f"{rows.n:,}" if isinstance(rows.n, int) else f"{rows.n:,.1f} after forgetting"
+    if groups := getattr(rows, "group_names", ()):
+        count += f" in {len(groups):,} groups"
+    if rows.dropped:
+        count += f", and {rows.dropped:,} dropped for a missing value"
+    facts = [("rows", count)]
+    if rows.origin is not None:
+        since = np.datetime_as_string(rows.origin, unit="auto").replace("T", " ")
+        facts.append(("dates", f"counted in days since {since}"))
+    return facts
+
+
+def facts_of_noise(fit: "Fit") -> list[Fact]:
+    rows, noise = fit.rows, fit.solution.noise
+    size = f"{plain_number(fit.noise_sd, 4)} {rows.labels.y_unit}".strip()
+    freedom = f"{plain_number(round(fit.dof, 1), 12)} degree{'s' * (fit.dof != 1)} of freedom"
+    if noise is not None:
+        return [("noise", str(noise)), ("rss", f"{plain_number(fit.rss)} on {freedom}")]
+    if not math.isfinite(fit.noise_sd):
+        return [("noise", "unknown: no degree of freedom is left to estimate it")]
+    if not rows.has_sigma:
+        return [
+            ("noise", f"standard deviation {size}, estimated"),
+            ("rss", f"{plain_number(fit.rss)} on {freedom}"),
+        ]
+    given = "sigma of each row" if rows.sigma_per_row else f"sigma {plain_number(rows.sigma or 0)}"
+    use = (
+        f"rescaled by {plain_number(fit.solution.scale, 4)}" if fit.problem.rescale else "as given"
+    )
+    return [("noise", f"{given}, {use}"), ("chi-square", f"{plain_number(fit.rss)} on {freedom}")]
+
+
+def notes_on_rows(rows: Source) -> list[str]:
+    return [] if rows.in_memory else [NOT_CHECKED]
+
+
+def describe_model(fit: "Fit") -> str:
+    model = fit.model
+    if not isinstance(model, Polynomial):
+        return str(model)
+    terms = ["c0", "c1*x", *(f"c{power}*x^{power}" for power in range(2, model.degree + 1))]
+    shown = terms[: model.size] if model.size < 7 else [*terms[:3], "...", terms[-1]]
+    return f"{model!r}: {' + '.join(shown)}"
+
+
+def describe_prior(fit: "Fit") -> str:
+    prior = fit.prior
+    if isinstance(prior, Posterior):
+        words = "the posterior of an earlier fit"
+    elif isinstance(prior, Normal):
+        words = repr(prior) if "\n" not in repr(prior) else "normal, as given"
+    elif isinstance(prior, Automatic):
+        strengths = ", ".join(plain_number(strength, 3) for strength in prior.strengths or ())
+        words = f"automatic, of strength {strengths}" if strengths else "automatic"
+    elif isinstance(prior, Ridge):
+        words = f"ridge, lam = {prior.lam:.4g}" + " on standardised columns" * prior.is_standardized
+    else:
+        words = str(prior)
+    if isinstance(rule := getattr(fit.problem.prior, "lam", None), str):
+        words += f", chosen by {rule}"
+    return f"{words}; {fit.solution.effective:.1f} effective parameters of {len(fit.names)}"
+
+
+def _with_unit(name: str, unit: str) -> str:
+    return f"{name} ({unit})" if unit and unit not in name[-len(unit) - 1 :][:-1] else name
