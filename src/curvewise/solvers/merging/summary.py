@@ -20,15 +20,15 @@ from curvewise.models.basis import Basis, Sum
 from curvewise.models.bumps import Gaussians, Sigmoids
 from curvewise.models.polynomial import Polynomial
 from curvewise.models.splines import Splines
-from curvewise.solvers.reduction import reduce
-from curvewise.streams.conversion import (
+from curvewise.solvers.merging.conversion import (
     Reduced,
     can_change_origin,
     convert,
     days_between,
     raised,
 )
-from curvewise.streams.tally import Range, Tally, moved, union
+from curvewise.solvers.merging.tally import Range, Tally, moved, union
+from curvewise.solvers.reduction import reduce
 
 _NEGLIGIBLE = 1e-100
 

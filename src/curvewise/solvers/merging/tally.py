@@ -6,7 +6,7 @@ import numpy as np
 
 from curvewise.data.source import Labels, Source, Totals
 from curvewise.errors import InputError
-from curvewise.streams.conversion import days_between
+from curvewise.solvers.merging.conversion import days_between
 
 Range = tuple[float, float]
 
