@@ -25,6 +25,8 @@ REORDER = frozenset({"reassoc", "contract", "nsz"})
 FUSE = frozenset({"contract"})
 # For compensated arithmetic, which any reordering would undo.
 STRICT: frozenset[str] = frozenset()
+# For functions that allocate nothing: it spares the atomic counting of references to arrays.
+BORROW = frozenset({"borrow"})
 
 _SCALARS = {float: numba.float64, int: numba.int64, bool: numba.boolean}
 _KERNEL_IMPORT = re.compile(rb"^from curvewise\.kernels\.(\w+) import", re.MULTILINE)
@@ -47,7 +49,8 @@ def _jit(function: Callable[..., Any], flags: frozenset[str], **options: bool) -
         function,
         nogil=True,
         error_model="numpy",
-        fastmath=set(flags) or False,
+        fastmath=set(flags - BORROW) or False,
+        _nrt=not flags >= BORROW,
         no_cfunc_wrapper=True,
         **options,
     )
