@@ -9,6 +9,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
+from curvewise.present.escaping import printable
+
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
@@ -95,6 +97,6 @@ def axes(ax: "Axes | None" = None, size: tuple[float, float] = SIZE) -> "Axes":
 
 def plain(text: object) -> str:
     """Users' text, made safe for a label: never read as mathematics, nor hidden from a legend."""
-    escaped = str(text).replace("$", r"\$")
+    escaped = printable(text).replace("$", r"\$")
     # Legends skip labels that begin with an underscore.
     return f"\N{ZERO WIDTH SPACE}{escaped}" if escaped.startswith("_") else escaped

@@ -209,6 +209,37 @@ class Fit(Immutable, Displayed):
 
         return parameter_table(self, level)
 
+    def plot(
+        self,
+        ax: Any = None,
+        *,
+        level: float = 0.95,
+        of: str = "curve",
+        logx: bool = False,
+        logy: bool = False,
+        components: bool = False,
+        residuals: bool = True,
+        span: Any = None,
+    ) -> Any:
+        """Draw the data, curve, band and residuals, and return the Matplotlib figure.
+
+        `ax` is the axes for the curve, or two for the curve and the residuals. `of="data"` adds
+        the band for new readings, `components` the terms of a sum, and `span=(low, high)` sets
+        the x over which the curve is drawn.
+        """
+        from curvewise.results.figures import plot_fit
+
+        options = {"logx": logx, "logy": logy, "components": components, "span": span}
+        return plot_fit(self, ax, residuals, level=level, of=of, **options)
+
+    def plot_ellipse(
+        self, first: str, second: str, levels: Any = (0.68, 0.95), ax: Any = None
+    ) -> Any:
+        """Draw the joint regions of two parameters, from their covariance. Returns the figure."""
+        from curvewise.results.figures import plot_ellipse
+
+        return plot_ellipse(self, first, second, levels, ax)
+
     def refit(self, rows: Source) -> "Fit":
         """The same model, noise and prior on other rows."""
         model = self.model if isinstance(self.problem.prior, Posterior) else self.model.bind(rows)

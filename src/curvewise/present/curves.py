@@ -1,0 +1,207 @@
+"""Draws data, curves, bands and residuals."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import cycle
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from curvewise.present import style
+from curvewise.present.points import draw_points
+from curvewise.present.style import plain
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_MARKERS = "os^Dv"
+_MOST_LEGEND_ENTRIES = 16
+_LEGEND_WIDTH = 80  # Characters.
+# How far a curve or band may stretch the axes, as a share of the range of the data.
+_STRETCH = 0.4
+
+
+class Points(NamedTuple):
+    """Rows of data. `marked` holds the positions of those to ring."""
+
+    x: Any
+    y: Any
+    residuals: Any
+    sigma_x: Any = None
+    sigma: Any = None
+    marked: Any = ()
+
+
+@dataclass
+class Series:
+    """One group's data and curve. `bands` and `components` are keyed by their labels."""
+
+    name: str
+    points: Points | None
+    grid: Any
+    curve: Any
+    bands: dict[str, tuple[Any, Any]] = field(default_factory=dict)
+    components: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass
+class Picture:
+    """If `origin` is a date, x counts days since then. `note` heads the legend."""
+
+    series: Sequence[Series]
+    x_label: str
+    y_label: str
+    residual_label: str = "residual"
+    data_label: str = "data"
+    curve_label: str = "fit"
+    note: str = ""
+    origin: np.datetime64 | None = None
+    logx: bool = False
+    logy: bool = False
+    extrapolates: bool = False
+
+
+def draw_picture(
+    picture: Picture, main: "Axes", below: "Axes | None", is_ours: bool = True
+) -> None:
+    """Draw on `main`, and the residuals on `below`. The user's axes get their legend inside."""
+    panels = [main] if below is None else [main, below]
+    shift = _prepare(picture, panels)
+    grouped = len(picture.series) > 1
+    looks = list(zip(picture.series, cycle(style.PALETTE), cycle(_MARKERS)))
+    count = sum(len(series.points.x) for series in picture.series if series.points)
+    keys: dict[str, Any] = {}
+    for series, colour, marker in looks:
+        if series.points is not None:
+            look = (colour if grouped else style.DATA, marker)
+            handle = _draw_data(series.points, panels, shift, look, count, keys)
+            keys[series.name if grouped else picture.data_label] = handle
+    reach = _reach(main) if count and not picture.extrapolates else None
+    for series, colour, _ in looks:
+        drawn = _draw_curve(series, main, shift, colour, reach, picture.curve_label, grouped)
+        keys = drawn | keys if series.points else keys | drawn
+    keys |= _draw_components(picture.series[0], main, shift)
+    if below is not None:
+        below.axhline(0, color=style.GUIDE, linewidth=0.8, zorder=1.5)
+        below.set_ylim(np.array([-1, 1]) * np.abs(below.get_ylim()).max() * 1.05)
+    main.autoscale_view()
+    first = [series.name for series in picture.series] if grouped else [picture.data_label]
+    _add_legend(
+        main, {key: keys[key] for key in first if key in keys} | keys, picture.note, is_ours
+    )
+
+
+def _prepare(picture: Picture, panels: list["Axes"]) -> float:
+    """Set scales and labels. Returns what to add to x, for dates."""
+    from matplotlib import dates
+
+    if picture.logy:
+        panels[0].set_yscale("log")
+    for panel, label in zip(panels, [picture.y_label, picture.residual_label], strict=False):
+        panel.set_ylabel(plain(label))
+        if picture.logx:
+            panel.set_xscale("log")
+        if picture.origin is not None:
+            locator = dates.AutoDateLocator()
+            panel.xaxis.set_major_locator(locator)
+            panel.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
+    panels[-1].set_xlabel(plain(picture.x_label))
+    return 0.0 if picture.origin is None else float(dates.date2num(picture.origin))
+
+
+def _draw_data(
+    points: Points,
+    panels: list["Axes"],
+    shift: float,
+    look: tuple[str, str],
+    count: int,
+    keys: dict[str, Any],
+) -> Any:
+    x = points.x + shift if shift else points.x
+    handle = draw_points(panels[0], x, points.y, *look, (points.sigma_x, points.sigma), count)
+    for panel in panels[1:]:
+        draw_points(panel, x, points.residuals, *look, count=count)
+    if len(marked := points.marked):
+        for panel, y in zip(panels, (points.y, points.residuals), strict=False):
+            ring = {"mec": style.ALERT, "mfc": "none", "ms": 9 if len(marked) < 100 else 3}
+            rings = panel.plot(x[marked], y[marked], "o", rasterized=len(marked) > 100, **ring)
+            keys["discounted"] = rings[0]
+    return handle
+
+
+def _reach(ax: "Axes") -> Any:
+    """The least and greatest y that a curve or band may bring into view."""
+    scale = ax.yaxis.get_transform()
+    low, high = ax.dataLim.intervaly
+    if ax.get_yscale() == "log" and low <= 0:
+        low = ax.dataLim.minposy
+    ends = scale.transform(np.array([low, high]))
+    if not ends[0] < ends[1]:
+        return None
+    return scale.inverted().transform(ends + _STRETCH * np.ptp(ends) * np.array([-1, 1]))
+
+
+def _draw_curve(
+    series: Series, ax: "Axes", shift: float, colour: str, reach: Any, label: str, grouped: bool
+) -> dict[str, Any]:
+    """Returns the legend's handles. Curves may run far beyond the data, so limits are set here."""
+    x, before = series.grid + shift, ax.dataLim.frozen()
+    (line,) = ax.plot(x, series.curve, color=colour, linewidth=_line_width(series.curve), zorder=2)
+    keys = {series.name if grouped else label: line}
+    for depth, (name, (lower, upper)) in enumerate(series.bands.items(), 1):
+        shade = {"color": colour if grouped else style.BAND, "linewidth": 0}
+        alpha = style.BAND_ALPHA / depth / (1 + grouped)
+        band = ax.fill_between(x, lower, upper, alpha=alpha, **shade)
+        keys[name] = ax.fill([], [], color=style.GUIDE, alpha=alpha, lw=0)[0] if grouped else band
+    ax.dataLim.set(before)
+    shown = np.concatenate(
+        [series.curve, *(edge for pair in series.bands.values() for edge in pair)]
+    )
+    shown = shown[np.isfinite(shown) & ((shown > 0) | (ax.get_yscale() != "log"))]
+    if len(shown):
+        ends = [shown.min(), shown.max()]
+        ax.update_datalim(
+            np.column_stack([x[[0, -1]], ends if reach is None else np.clip(ends, *reach)])
+        )
+    return keys
+
+
+def _draw_components(series: Series, ax: "Axes", shift: float) -> dict[str, Any]:
+    """A term far from the data, such as a season beside a trend, is moved to lie at their foot."""
+    keys, before = {}, ax.dataLim.frozen()
+    low, high = before.intervaly
+    for (name, values), colour in zip(series.components.items(), cycle(style.PALETTE[1:])):
+        gap = max(low - np.nanmax(values), np.nanmin(values) - high)
+        if gap > high - low > 0 and np.ptp(values) and ax.get_yscale() != "log":
+            offset = round(low - np.nanmax(values), 1 - math.floor(math.log10(high - low)))
+            name, values = f"{name}, moved by {offset:.12g}", values + offset
+        look = {"color": colour, "linewidth": _line_width(values) * 0.7, "zorder": 2.2}
+        (keys[name],) = ax.plot(series.grid + shift, values, "--", **look)
+    if ax.get_yscale() == "log":  # The tail of a peak would reach down for hundreds of decades.
+        ax.dataLim.set(before)
+    return keys
+
+
+def _line_width(curve: Any) -> float:
+    """A curve with many turns would blot out the data at full width."""
+    turns = np.count_nonzero(np.diff(np.sign(np.diff(curve))))
+    return 1.8 if turns < 20 else 0.9
+
+
+def _add_legend(ax: "Axes", keys: dict[str, Any], note: str, above: bool) -> None:
+    """Keeps the entries of whatever else the user has drawn on the axes."""
+    handles, labels = ax.get_legend_handles_labels()
+    labels += [plain(key if len(key) <= 60 else f"{key[:59]}…") for key in keys]
+    handles += keys.values()
+    if len(labels) > _MOST_LEGEND_ENTRIES:
+        handles, labels = handles[-1:], labels[-1:]
+    place: dict[str, Any] = {"frameon": True, "edgecolor": "0.85", "ncols": 1 + (len(labels) > 8)}
+    if above:
+        widths = [len(label) + 7 for label in labels]
+        columns = (
+            len(labels) if sum(widths) <= _LEGEND_WIDTH else max(_LEGEND_WIDTH // max(widths), 1)
+        )
+        place = {"loc": "lower right", "bbox_to_anchor": (1, 1), "columnspacing": 1.2}
+        place |= {"ncols": columns, "borderaxespad": 0}
+    ax.legend(handles, labels, title=plain(note), title_fontsize=9, handletextpad=0.5, **place)
