@@ -37,6 +37,8 @@ class Fit(Immutable, Displayed):
 
     problem: Problem
     solution: Solution
+    # The 95% intervals of a loaded fit, which may have needed the rows.
+    saved_interval: Array | None = None
 
     def __init__(self, problem: Problem, solution: Solution) -> None:
         solution.params.flags.writeable = solution.stderr.flags.writeable = False
@@ -140,6 +142,11 @@ class Fit(Immutable, Displayed):
         """Doubts about the fit, each with a `code` and a `message`."""
         return tuple(doubts_of_solution(self.problem, self.solution))
 
+    @cached_property
+    def residuals_checked(self) -> bool:
+        """Whether `findings` had the rows to look at. A loaded fit may have had them before."""
+        return self.rows.in_memory
+
     def __getitem__(self, name: str) -> Estimate:
         return self.estimate(name)
 
@@ -153,6 +160,8 @@ class Fit(Immutable, Displayed):
 
     def interval(self, level: float = 0.95) -> Array:
         """The lower and upper limit of each parameter, `(p, 2)`."""
+        if level == 0.95 and self.saved_interval is not None:
+            return self.saved_interval.copy()
         reach = half_width(self.stderr, level, self.solution.t_dof)
         return np.column_stack([self.params - reach, self.params + reach])
 
@@ -195,7 +204,23 @@ class Fit(Immutable, Displayed):
         sigma = sigma_of_new_rows(sigma, self.rows)
         y = y if np.ndim(y) else [y]
         added = gather(points, y, sigma, sigma_x, groups, allow_empty=True)
-        return self.refit(join(self.rows.held(), added))
+        if self.rows.in_memory:
+            return self.refit(join(self.rows.held(), added))
+        from curvewise.results.continuing import continued
+
+        return Fit(*continued(self, added))
+
+    def to_dict(self) -> dict[str, Any]:
+        """All that `save` writes, as strict JSON data: infinity is "inf", and NaN is None."""
+        from curvewise.results.saving.fits import fit_document
+
+        return fit_document(self)
+
+    def save(self, path: Any) -> None:
+        """Write a JSON file that `load` opens. A kill leaves an earlier file whole."""
+        from curvewise.results.saving.text import write_document
+
+        write_document(self.to_dict(), path)
 
     def summary(self) -> Synopsis:
         """What `print(fit)` and notebooks show."""

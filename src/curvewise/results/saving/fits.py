@@ -1,0 +1,108 @@
+"""Whole fits in a file: what people read at the top, and then what predictions need."""
+
+from collections.abc import Callable
+
+from curvewise.data.source import Source
+from curvewise.errors import InputError
+from curvewise.results.continuing import can_continue
+from curvewise.results.fit import Fit, read_only
+from curvewise.results.saving.fields import Fields, Record
+from curvewise.results.saving.models import MODELS
+from curvewise.results.saving.priors import PRIORS
+from curvewise.results.saving.rows import TRIANGLES, read_source, write_source
+from curvewise.results.saving.spreads import SPREADS
+from curvewise.results.saving.text import sealed
+from curvewise.solvers.problem import Problem
+from curvewise.solvers.solution import Finding, Solution
+
+FORMAT = "curvewise.fit"
+
+
+def fit_document(fit: Fit) -> Record:
+    return sealed(FORMAT, _write_results(fit) | write_source(fit.rows) | _write_curve(fit))
+
+
+def read_fit(fields: Fields) -> Fit:
+    fit = _read_curve(fields, read_source(fields))
+    # These were worked out from the rows, so they take the place of the lazy attributes.
+    known = vars(fit)
+    known["saved_interval"] = read_only(fields.array("interval", len(fit.names), 2, finite=False))
+    known["residuals_checked"] = fields.flag("residuals_checked")
+    known["findings"] = tuple(
+        Finding(each.text("code"), each.text("message")) for each in fields.parts("findings")
+    )
+    for key in ("log_evidence", "loo"):
+        if fields.has(key):
+            known[key] = fields.number(key, finite=False)
+    return fit
+
+
+def _write_results(fit: Fit) -> Record:
+    return {
+        "names": fit.names,
+        "params": fit.params,
+        "stderr": fit.stderr,
+        "interval": fit.interval(),
+        "rss": fit.rss,
+        "dof": fit.dof,
+        "noise_sd": fit.noise_sd,
+        "log_evidence": _if_known(lambda: fit.log_evidence),
+        "loo": _if_known(lambda: fit.loo),
+        "findings": [{"code": each.code, "message": each.message} for each in fit.findings],
+        "residuals_checked": fit.residuals_checked,
+    }
+
+
+def _if_known(measure: Callable[[], float]) -> float | None:
+    try:
+        return measure()
+    except InputError:
+        return None
+
+
+def _write_curve(fit: Fit) -> Record:
+    problem, solution = fit.problem, fit.solution
+    return {
+        "model": MODELS.write(fit.model),
+        "prior": PRIORS.write(solution.prior),
+        "request": {
+            "prior": PRIORS.write(problem.prior),
+            "rescale": problem.rescale,
+            "seed": problem.seed,
+        },
+        "solution": {
+            "coefficients": solution.coefficients,
+            "scale": solution.scale,
+            "effective": solution.effective,
+            "t_dof": solution.t_dof,
+            "spread": SPREADS.write(solution.spread),
+            "triangle": TRIANGLES.write(solution.triangle if can_continue(fit) else None),
+        },
+    }
+
+
+def _read_curve(fields: Fields, rows: Source) -> Fit:
+    model = MODELS.read(fields.part("model"), rows)
+    if fields.texts("names") != model.names:
+        raise fields.wrong("names", "those of the model's parameters")
+    request, solved = fields.part("request"), fields.part("solution")
+    problem = Problem(
+        rows,
+        model,
+        prior=PRIORS.read_optional(request, "prior", model),
+        rescale=request.flag("rescale"),
+        seed=request.whole("seed"),
+    )
+    solution = Solution(
+        coefficients=solved.array("coefficients", model.size),
+        params=fields.array("params", model.size),
+        stderr=fields.array("stderr", model.size, finite=False),
+        spread=SPREADS.read(solved.part("spread"), model),
+        scale=solved.number("scale", least=0, finite=False),
+        rss=fields.number("rss"),
+        effective=solved.count("effective"),
+        t_dof=solved.number("t_dof", least=0, finite=False),
+        triangle=TRIANGLES.read_optional(solved, "triangle", model),
+        prior=PRIORS.read_optional(fields, "prior", model),
+    )
+    return Fit(problem, solution)

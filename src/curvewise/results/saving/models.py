@@ -1,0 +1,115 @@
+"""Models in a file, with all that the data froze in them.
+
+Readers bind them to the description of the rows. A stream's model has none until rows arrive.
+"""
+
+import copy
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from curvewise.data.rows import Rows
+from curvewise.data.source import Source
+from curvewise.models.base import MAX_PARAMETERS, Model
+from curvewise.models.basis import Basis, Sum
+from curvewise.models.bumps import Gaussians, Sigmoids
+from curvewise.models.fourier import Fourier
+from curvewise.models.linear import Linear
+from curvewise.models.polynomial import Polynomial
+from curvewise.models.splines import Splines
+from curvewise.results.saving.fields import Fields, Kinds, Record
+
+MODELS: Kinds[Model] = Kinds("model")
+
+
+def _over(span: tuple[float, float], rows: Source) -> Source:
+    spanning = copy.copy(rows)
+    spanning.x_range = span
+    return spanning
+
+
+def _bound(model: Model, rows: Source | None) -> Model:
+    return model if rows is None else model.bind(rows)
+
+
+def _write_polynomial(model: Polynomial) -> Record:
+    return {"degree": model.degree, "span": model.span if model.is_bound else None}
+
+
+def _read_polynomial(fields: Fields, rows: Source | None) -> Model:
+    return _bound(Polynomial(fields.whole("degree")), rows and _over(fields.span("span"), rows))
+
+
+def _write_linear(model: Linear) -> Record:
+    if not model.is_bound:
+        return {"intercept": model.intercept, "columns": None, "centers": None}
+    names = model.names[model.intercept :]
+    return {"intercept": model.intercept, "columns": names, "centers": model.centres}
+
+
+def _read_linear(fields: Fields, rows: Source | None) -> Model:
+    model = Linear(fields.flag("intercept"))
+    if rows is None:
+        return model
+    # It takes its names and centers from the first row that it meets.
+    first = Rows(fields.array("centers", rows.columns)[None], np.zeros(1)).replace(
+        columns=rows.columns,
+        labels=rows.labels._replace(x=fields.texts("columns", rows.columns)),
+        origin=rows.origin,
+    )
+    return model.bind(first)
+
+
+def _write_bumps(model: Gaussians | Sigmoids) -> Record:
+    return {"centers": model.centers, "width": model.width}
+
+
+def _read_bumps(shape: Any, fields: Fields, rows: Source | None) -> Model:
+    dated = rows is None and fields.holds_texts("centers")
+    centers = fields.dates("centers") if dated else fields.array("centers", None)
+    return _bound(shape(centers=centers, width=fields.optional("width", fields.positive)), rows)
+
+
+def _write_fourier(model: Fourier) -> Record:
+    return {"harmonics": model.n, "period": model.period}
+
+
+def _read_fourier(fields: Fields, rows: Source | None) -> Model:
+    return _bound(Fourier(fields.whole("harmonics"), fields.positive("period")), rows)
+
+
+def _write_splines(model: Splines) -> Record:
+    return {"count": model.n, "span": model.span}
+
+
+def _read_splines(fields: Fields, rows: Source | None) -> Model:
+    return _bound(Splines(fields.whole("count"), fields.span("span")), rows)
+
+
+def _write_sum(model: Sum) -> Record:
+    return {"terms": [MODELS.write(basis) for basis in model.bases]}
+
+
+def _read_sum(fields: Fields, rows: Source | None) -> Model:
+    bases, size = [], 0
+    for term in fields.parts("terms"):
+        basis = None if term.text("kind") == "sum" else MODELS.read(term, rows)
+        if not isinstance(basis, Basis):
+            raise term.wrong("kind", "that of a single basis")
+        if (size := size + max(len(getattr(basis, "names", ())) - 1, 1)) > MAX_PARAMETERS:
+            raise fields.wrong("terms", f"bases with at most {MAX_PARAMETERS} parameters in all")
+        bases.append(basis)
+    spans = {basis.span for basis in bases if isinstance(basis, Polynomial) and basis.is_bound}
+    if not bases or len(spans) > 1:
+        raise fields.wrong("terms", "one or more bases, whose polynomials share their span")
+    return _bound(Sum(*bases), _over(spans.pop(), rows) if rows and spans else rows)
+
+
+MODELS.add("polynomial", Polynomial, _write_polynomial, _read_polynomial)
+MODELS.add("linear", Linear, _write_linear, _read_linear)
+MODELS.add("gaussians", Gaussians, _write_bumps, partial(_read_bumps, Gaussians))
+MODELS.add("sigmoids", Sigmoids, _write_bumps, partial(_read_bumps, Sigmoids))
+MODELS.add("fourier", Fourier, _write_fourier, _read_fourier)
+MODELS.add("splines", Splines, _write_splines, _read_splines)
+MODELS.add("sum", Sum, _write_sum, _read_sum)

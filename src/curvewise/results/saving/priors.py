@@ -1,0 +1,77 @@
+"""Priors in a file. Readers get the bound model."""
+
+from typing import Any
+
+from curvewise.models.base import Model
+from curvewise.priors.posterior import Posterior
+from curvewise.priors.ridge import Automatic, Ridge
+from curvewise.probability.normal import Normal
+from curvewise.results.saving.fields import Fields, Kinds, Record
+
+PRIORS: Kinds[Any] = Kinds("prior")
+
+
+def _write_penalty(prior: Any) -> Record:
+    is_rule = isinstance(prior.lam, str)
+    return {
+        "lam": None if is_rule else float(prior.lam),
+        "rule": prior.lam if is_rule else None,
+        "penalize_constant": bool(prior.penalize_constant),
+        "standardize": None if prior.standardize is None else bool(prior.standardize),
+    }
+
+
+def _penalty_arguments(fields: Fields) -> Record:
+    return {
+        "lam": fields.text("rule") if fields.has("rule") else fields.number("lam"),
+        "penalize_constant": fields.flag("penalize_constant"),
+        "standardize": fields.optional("standardize", fields.flag),
+    }
+
+
+def _read_ridge(fields: Fields, model: Model) -> Ridge:
+    return Ridge(**_penalty_arguments(fields))
+
+
+def _write_strengths(prior: Any) -> Record:
+    return {"strengths": prior.strengths}
+
+
+def _strengths(fields: Fields) -> tuple[float, ...] | None:
+    if not fields.has("strengths"):
+        return None
+    if not ((strengths := fields.array("strengths", None, finite=False)) >= 0).all():
+        raise fields.wrong("strengths", "zero or more")
+    return tuple(strengths.tolist())
+
+
+def _read_automatic(fields: Fields, model: Model) -> Automatic:
+    return Automatic(_strengths(fields))
+
+
+def _write_normal(prior: Normal) -> Record:
+    if prior.any_size:
+        return {"mean": prior.mean[0], "variance": prior.cov[0, 0], "root": None}
+    return {"mean": prior.mean, "variance": None, "root": prior.root}
+
+
+def _read_normal(fields: Fields, model: Model) -> Normal:
+    if not fields.has("root"):
+        return Normal(fields.number("mean"), fields.number("variance"))
+    mean = fields.array("mean", None)
+    return Normal.from_root(mean, fields.array("root", len(mean), None))
+
+
+def _write_posterior(prior: Posterior) -> Record:
+    return {"params": prior.mean, "coefficients": prior.coefficients, "root": prior.factor}
+
+
+def _read_posterior(fields: Fields, model: Model) -> Posterior:
+    params, coefficients = (fields.array(key, model.size) for key in ("params", "coefficients"))
+    return Posterior(model, params, coefficients, fields.array("root", model.size, None))
+
+
+PRIORS.add("ridge", Ridge, _write_penalty, _read_ridge)
+PRIORS.add("automatic", Automatic, _write_strengths, _read_automatic)
+PRIORS.add("normal", Normal, _write_normal, _read_normal)
+PRIORS.add("posterior", Posterior, _write_posterior, _read_posterior)

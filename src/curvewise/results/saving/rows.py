@@ -1,0 +1,84 @@
+"""What a file keeps of the rows: their description, their sums and their triangle."""
+
+import numpy as np
+
+from curvewise.data.band import BandedTriangle
+from curvewise.data.source import Labels, Source, Totals
+from curvewise.data.triangle import Triangle
+from curvewise.models.base import MAX_PARAMETERS, Model
+from curvewise.models.splines import Splines
+from curvewise.results.saving.fields import Fields, Kinds, Record
+
+
+def write_source(rows: Source) -> Record:
+    return {
+        "n": rows.n,
+        "dropped": rows.dropped,
+        "data": {
+            "columns": rows.columns,
+            "x_names": rows.labels.x,
+            "x_units": rows.labels.x_units,
+            "x_range": rows.x_range,
+            "origin": rows.origin,
+            "y_name": rows.labels.y,
+            "y_unit": rows.labels.y_unit,
+            "y_range": rows.y_range,
+            "sigma": rows.sigma,
+            "sigma_per_row": rows.sigma_per_row,
+            "weight": rows.totals.weight,
+            "y_mean": rows.totals.mean,
+            "y_squares": rows.totals.squares_about_mean,
+            "log_sigmas": rows.totals.log_sigmas,
+            "variances": rows.totals.variances,
+        },
+    }
+
+
+def read_source(fields: Fields) -> Source:
+    rows, data = Source(), fields.part("data")
+    rows.n, rows.dropped = fields.count("n"), fields.whole("dropped")
+    if not rows.n:
+        raise fields.wrong("n", "positive")
+    rows.columns = columns = data.whole("columns", 1, MAX_PARAMETERS)
+    rows.x_range, rows.y_range = data.span("x_range"), data.span("y_range")
+    rows.labels = Labels(
+        data.texts("x_names", 0, columns),
+        data.text("y_name"),
+        data.texts("x_units", 0, columns),
+        data.text("y_unit"),
+    )
+    rows.origin = data.optional("origin", data.date)
+    rows.sigma = data.optional("sigma", data.positive)
+    rows.sigma_per_row = data.flag("sigma_per_row")
+    rows.totals = Totals(
+        data.positive("weight"),
+        data.number("y_mean"),
+        data.number("y_squares", least=0, finite=False),
+        data.number("log_sigmas"),
+        data.number("variances", least=0),
+    )
+    return rows
+
+
+def _write_dense(triangle: Triangle) -> Record:
+    return {"n": triangle.n, "lines": [line[j:] for j, line in enumerate(triangle.matrix)]}
+
+
+def _read_dense(fields: Fields, model: Model) -> Triangle:
+    return Triangle(fields.upper_triangle("lines", model.size + 1), fields.count("n"))
+
+
+def _write_banded(triangle: BandedTriangle) -> Record:
+    return {"n": triangle.n, "lines": triangle.band, "rss": triangle.least_rss}
+
+
+def read_banded(fields: Fields, model: Model) -> BandedTriangle:
+    if not isinstance(model, Splines):
+        raise fields.wrong("kind", "dense for a model other than splines")
+    band = np.ascontiguousarray(fields.array("lines", model.size, 5))
+    return BandedTriangle(band, fields.number("rss", least=0), fields.count("n"))
+
+
+TRIANGLES: Kinds[Triangle | BandedTriangle] = Kinds("triangle")
+TRIANGLES.add("dense", Triangle, _write_dense, _read_dense)
+TRIANGLES.add("banded", BandedTriangle, _write_banded, read_banded)

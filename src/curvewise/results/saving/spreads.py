@@ -1,0 +1,40 @@
+"""The uncertainty of the coefficients in a file. Readers get the bound model."""
+
+from curvewise.models.base import Model
+from curvewise.results.saving.fields import Fields, Kinds, Record
+from curvewise.results.saving.rows import TRIANGLES, read_banded
+from curvewise.solvers.smoothing import BandedSpread
+from curvewise.solvers.spread import Determined, Spread
+
+SPREADS: Kinds[Spread] = Kinds("spread")
+
+
+def _write_root(spread: Spread) -> Record:
+    known = spread.determined
+    return {
+        "root": spread.root,
+        "determined": known
+        and {"scales": known.scales, "space": known.space, "tolerance": known.tolerance},
+    }
+
+
+def _read_root(fields: Fields, model: Model) -> Spread:
+    determined = None
+    if fields.has("determined"):
+        known = fields.part("determined")
+        scales, space = known.array("scales", model.size), known.array("space", None, model.size)
+        determined = Determined(scales, space, known.number("tolerance", least=0))
+    return Spread(fields.array("root", model.size, None, finite=False), determined)
+
+
+def _write_band(spread: BandedSpread) -> Record:
+    return {"triangle": TRIANGLES.write(spread.triangle), "covariance": spread.covariance}
+
+
+def _read_band(fields: Fields, model: Model) -> Spread:
+    triangle = read_banded(fields.part("triangle"), model)
+    return BandedSpread(triangle, fields.array("covariance", model.size, 4))
+
+
+SPREADS.add("root", Spread, _write_root, _read_root)
+SPREADS.add("banded", BandedSpread, _write_band, _read_band)

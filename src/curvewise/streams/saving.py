@@ -1,0 +1,78 @@
+"""A stream in a file: its settings, and the summary of its rows."""
+
+from curvewise.data.source import Source
+from curvewise.models.basis import Basis
+from curvewise.present.writing import Location
+from curvewise.results.saving.fields import Fields, Record
+from curvewise.results.saving.models import MODELS
+from curvewise.results.saving.priors import PRIORS
+from curvewise.results.saving.rows import TRIANGLES, read_source, write_source
+from curvewise.results.saving.text import sealed, write_document
+from curvewise.solvers.merging.summary import Summary
+from curvewise.solvers.merging.tally import Tally
+from curvewise.streams.settings import Settings, columns_of, no_rows
+from curvewise.streams.stream import Stream
+
+FORMAT = "curvewise.stream"
+
+
+def save_stream(settings: Settings, summary: Summary | None, dropped: int, path: Location) -> None:
+    model = settings.model
+    body = {
+        "model": MODELS.write(model),
+        "frozen": {"columns": columns_of(model), "origin": model.origin}
+        if model.is_bound
+        else None,
+        "prior": PRIORS.write(settings.prior),
+        "sigma": settings.sigma,
+        "forget": settings.forget,
+        "rescale": settings.rescale,
+        "dropped": dropped,
+        "summary": summary and _write_summary(summary),
+    }
+    write_document(sealed(FORMAT, body), path)
+
+
+def read_stream(fields: Fields) -> Stream:
+    rows = None
+    if fields.has("frozen"):
+        frozen = fields.part("frozen")
+        rows = no_rows(frozen.whole("columns", 1), frozen.optional("origin", frozen.date))
+    model = _read_basis(fields, rows)
+    if rows is None and fields.has("prior") and fields.part("prior").text("kind") == "posterior":
+        raise fields.wrong("frozen", "given with a posterior")
+    settings = Settings.checked(
+        model,
+        fields.optional("sigma", fields.positive),
+        PRIORS.read_optional(fields, "prior", model),
+        fields.number("forget"),
+        fields.flag("rescale"),
+    )
+    summary = _read_summary(fields.part("summary")) if fields.has("summary") else None
+    if summary is not None and not model.is_like(summary.model):
+        raise fields.wrong("summary", "one of the stream's model")
+    stream = Stream.__new__(Stream)
+    stream.__setstate__((settings, summary, fields.whole("dropped")))
+    return stream
+
+
+def _write_summary(summary: Summary) -> Record:
+    return write_source(summary.tally.source()) | {
+        "model": MODELS.write(summary.model),
+        "window": summary.window,
+        "level": summary.level,
+        "triangle": TRIANGLES.write(summary.triangle),
+    }
+
+
+def _read_summary(fields: Fields) -> Summary:
+    rows = read_source(fields)
+    model = _read_basis(fields, rows)
+    triangle = TRIANGLES.read(fields.part("triangle"), model)
+    return Summary(model, triangle, fields.number("level"), fields.span("window"), Tally.of(rows))
+
+
+def _read_basis(fields: Fields, rows: Source | None) -> Basis:
+    if not isinstance(model := MODELS.read(fields.part("model"), rows), Basis):
+        raise fields.wrong("model", "a basis")
+    return model

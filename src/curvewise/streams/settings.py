@@ -1,0 +1,118 @@
+"""What a stream was asked to fit."""
+
+import numbers
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from curvewise.data.columns import as_numbers
+from curvewise.data.gathering import as_shared_sigma
+from curvewise.data.source import Source
+from curvewise.errors import InputError
+from curvewise.models.basis import Basis
+from curvewise.models.linear import Linear
+from curvewise.models.naming import as_model
+from curvewise.priors.naming import as_prior
+from curvewise.priors.posterior import Posterior
+from curvewise.probability.normal import Normal
+from curvewise.solvers.merging.summary import needs_range
+
+_RULES_THAT_NEED_ROWS = ("loo", "cv")
+
+
+@dataclass(frozen=True)
+class Settings:
+    model: Basis
+    sigma: float | None
+    prior: Any
+    forget: float
+    rescale: bool
+
+    @classmethod
+    def checked(cls, model: Any, sigma: Any, prior: Any, forget: Any, rescale: Any) -> "Settings":
+        if rescale not in (True, False):
+            raise InputError(f"rescale must be True or False, not {rescale!r:.60}.")
+        forget = 1.0 if forget is None else forget
+        if not isinstance(forget, numbers.Real) or not 0 < float(forget) <= 1:
+            raise InputError(
+                f"forget must be above 0 and at most 1, not {forget!r:.60}. "
+                "To remember about the last m rows, pass 1 - 1/m."
+            )
+        prior = _as_prior(prior)
+        return cls(_as_basis(model, prior), _as_sigma(sigma), prior, float(forget), bool(rescale))
+
+    @property
+    def is_frozen(self) -> bool:
+        """Whether fits must use `model` just as it is, because the prior is in its terms."""
+        return isinstance(self.prior, Posterior)
+
+    def first_bound(self, rows: Source) -> Basis:
+        """The model for the first rows, which show whether the prior has its size."""
+        model = self.model.bind(rows)
+        if isinstance(self.prior, Normal):
+            self.prior.broadcast(model.size)
+        return model
+
+    def require_same(self, other: "Settings") -> None:
+        """Refuse to merge streams that would make different fits of the same rows."""
+        from curvewise.results.saving.fields import plain
+        from curvewise.results.saving.priors import PRIORS
+
+        priors = [plain(PRIORS.write(each.prior)) for each in (self, other)]
+        for name, same in (
+            ("model", self.model.is_like(other.model) or other.model.is_like(self.model)),
+            ("prior", priors[0] == priors[1]),
+            ("forget", self.forget == other.forget),
+            ("rescale", self.rescale == other.rescale),
+        ):
+            if not same:
+                raise InputError(f"The streams differ in their {name}. Give both the same.")
+
+
+def columns_of(model: Basis) -> int:
+    """How many columns of x a bound basis is known to take."""
+    return max(len(part.centres) if isinstance(part, Linear) else 1 for part, _ in model.parts)
+
+
+def no_rows(columns: int, origin: np.datetime64 | None) -> Source:
+    """Enough for binding a model that has frozen all that it needs."""
+    rows = Source()
+    rows.columns, rows.origin, rows.x_range = columns, origin, (0.0, 1.0)
+    return rows
+
+
+def _as_basis(model: Any, prior: Any) -> Basis:
+    basis = None if isinstance(model, str) and model == "auto" else as_model(model)
+    if not isinstance(basis, Basis):
+        raise InputError(
+            f"A stream cannot fit {model!r:.60}, which needs the rows more than once. "
+            'Give it a basis, such as "poly:1" or cw.Linear(), or fit a file with cw.fit.'
+        )
+    if isinstance(prior, Posterior):
+        earlier = prior.model
+        columns = columns_of(earlier) if isinstance(earlier, Basis) else 1
+        basis = prior.model_for(basis, no_rows(columns, earlier.origin))
+        assert isinstance(basis, Basis)
+    if needs_range(basis):
+        raise InputError(
+            f"{basis!r} needs the range of x in advance, which a stream cannot know. "
+            "Give it its span, or its centers and width, or use the model of an earlier fit."
+        )
+    return basis
+
+
+def _as_prior(prior: Any) -> Any:
+    prior = None if prior is None else as_prior(prior)
+    if getattr(prior, "lam", None) in _RULES_THAT_NEED_ROWS:
+        raise InputError(
+            f"{type(prior).__name__}({prior.lam!r}) needs the rows again, and a stream does not "
+            'keep them. Give it a number, or use Ridge("evidence"), "auto" or "ard".'
+        )
+    return prior
+
+
+def _as_sigma(sigma: Any) -> float | None:
+    if sigma is not None and as_numbers(sigma, "sigma").ndim:
+        raise InputError("A stream's sigma is one number. Pass those of single rows to add.")
+    return None if sigma is None else as_shared_sigma(sigma)

@@ -1,0 +1,173 @@
+"""Sequential learning: rows go in one by one or in blocks, and only their summary stays."""
+
+import threading
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+
+from curvewise.data.columns import as_array, column_names
+from curvewise.data.gathering import gather
+from curvewise.data.rows import Rows
+from curvewise.errors import InputError
+from curvewise.present.writing import Location
+from curvewise.results.fit import Fit
+from curvewise.solvers.merging.conversion import can_change_origin
+from curvewise.solvers.merging.summary import Summary
+from curvewise.solvers.problem import Problem
+from curvewise.solvers.solving import solve_reduced
+from curvewise.streams.settings import Settings
+from curvewise.streams.waiting import WaitingRows
+
+
+class Stream:
+    """Fits a basis to rows as they arrive, in constant memory and as exactly as `fit` would.
+
+    Several threads may use one stream at once.
+
+    Args:
+        model: A basis such as `Polynomial(3)` or "poly:3". One that places its functions by
+            the range of x needs its `span` or `centers`.
+        sigma: The standard deviation of y, for rows that are added without their own.
+        prior: As for `fit`, except those that go back to the rows to choose their strength.
+        forget: What each new row multiplies the weights of all earlier ones by. With 0.99
+            about the last 100 rows count.
+        rescale: Keep only the ratios of sigma, and estimate their scale.
+    """
+
+    def __init__(
+        self,
+        model: Any,
+        sigma: float | None = None,
+        prior: Any = None,
+        forget: float | None = None,
+        *,
+        rescale: bool = False,
+    ) -> None:
+        self.__setstate__((Settings.checked(model, sigma, prior, forget, rescale), None, 0))
+
+    @property
+    def n(self) -> int:
+        """How many rows have been added, however much they have faded."""
+        with self._lock:
+            return self._summary.tally.n + len(self._waiting or ()) if self._summary else 0
+
+    @property
+    def dropped(self) -> int:
+        """How many rows were left out for a missing value."""
+        return self._dropped
+
+    def add(self, x: Any, y: Any, sigma: Any = None) -> Self:
+        """Add one row, whose y is a number, or a block. If it is refused, nothing changes."""
+        if sigma is None:
+            sigma = self._settings.sigma
+        with self._lock:
+            waiting = self._waiting
+            if waiting is None or not waiting.accept(x, y, sigma):
+                self._add_block(self._gather(x, y, sigma))
+            elif waiting.is_full:
+                self._catch_up()
+        return self
+
+    def merge(self, other: "Stream") -> Self:
+        """Add the rows of a stream with the same settings, as if they arrived now."""
+        if not isinstance(other, Stream) or other is self:
+            raise InputError("A stream can merge only another Stream. To add rows, use add.")
+        settings, summary, dropped = other.__getstate__()
+        self._settings.require_same(settings)
+        with self._lock:
+            self._catch_up()
+            if summary is not None:
+                self._append(summary)
+            self._dropped += dropped
+        return self
+
+    def fit(self) -> Fit:
+        """The fit of the rows so far. It does not change when more are added."""
+        settings, summary, dropped = self.__getstate__()
+        if summary is None:
+            raise InputError("The stream has no rows yet. Add some first.")
+        rows = summary.source()
+        rows.dropped, rows.x_range = dropped, summary.window
+        model = settings.model if settings.is_frozen else summary.model
+        problem = Problem(rows, model, settings.prior, rescale=settings.rescale)
+        return Fit(problem, solve_reduced(problem, summary.triangle_for(model)))
+
+    def save(self, path: Location) -> None:
+        """Write a JSON file from which `load` resumes. A kill leaves an earlier file whole."""
+        from curvewise.streams.saving import save_stream
+
+        save_stream(*self.__getstate__(), path)
+
+    def __getstate__(self) -> tuple[Settings, Summary | None, int]:
+        with self._lock:
+            self._catch_up()
+            return self._settings, self._summary, self._dropped
+
+    def __setstate__(self, state: tuple[Settings, Summary | None, int]) -> None:
+        self._settings, self._summary, self._dropped = state
+        self._waiting = None if self._summary is None else WaitingRows(self._summary)
+        self._lock = threading.Lock()
+
+    def __repr__(self) -> str:
+        return f"<Stream of {self._settings.model!r}: {self.n:,} row{'s' * (self.n != 1)}>"
+
+    def _gather(self, x: Any, y: Any, sigma: Any) -> Rows:
+        tally = None if self._summary is None else self._summary.tally
+        if np.isscalar(y) or getattr(y, "ndim", None) == 0 or y is None:
+            x, y = _as_block(x), [y]
+        origin = self._settings.model.origin
+        if tally is not None:
+            x = _in_order(x, tally.labels.x)
+            if not can_change_origin(self._settings.model, tally.columns):
+                origin = tally.origin
+        return gather(x, y, sigma, origin=origin, allow_empty=True)
+
+    def _add_block(self, rows: Rows) -> None:
+        if rows.n:
+            self._catch_up()
+            self._append(self._summarise(rows))
+        self._dropped += rows.dropped
+
+    def _catch_up(self) -> None:
+        if self._waiting:
+            self._append(self._summarise(self._waiting.as_rows()))
+
+    def _summarise(self, rows: Rows) -> Summary:
+        settings = self._settings
+        model = settings.first_bound(rows) if self._summary is None else self._summary.model
+        if settings.forget == 1:
+            return Summary.of(model, rows)
+        return Summary.of(model, rows, settings.forget ** np.arange(rows.n)[::-1])
+
+    def _append(self, later: Summary) -> None:
+        summary, forget = self._summary, self._settings.forget
+        if summary is None:
+            summary = later
+        else:
+            summary = (summary if forget == 1 else summary.faded(forget**later.tally.n)).merge(
+                later
+            )
+        if not np.isfinite(summary.triangle.rss(np.zeros(summary.model.size))):
+            raise InputError("These rows overflow float64. Use units that bring them nearer to 1.")
+        summary = replace(summary, tally=summary.tally._replace(dropped=0))
+        self._summary, self._waiting = summary, WaitingRows(summary)
+
+
+def _as_block(row: Any) -> Any:
+    """One row of x as a block of one row."""
+    if hasattr(row, "iloc") and row.ndim == 1 and all(isinstance(key, str) for key in row.index):
+        row = dict(row)
+    if isinstance(row, dict):
+        return {name: as_array(value, f"x column {name!r}").ravel() for name, value in row.items()}
+    return row if hasattr(row, "columns") else np.atleast_2d(as_array(row, "x"))
+
+
+def _in_order(x: Any, names: tuple[str, ...]) -> Any:
+    """Named columns in the order that the first rows had."""
+    given = column_names(x)
+    if len(names) < 2 or not given or given == names:
+        return x
+    if sorted(given) != sorted(names):
+        raise InputError(f"x has the columns {given}, but the stream has {names}. Pass those.")
+    return x[list(names)] if hasattr(x, "iloc") else {name: x[name] for name in names}
