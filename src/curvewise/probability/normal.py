@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from curvewise.errors import InputError
 from curvewise.kernels.arrays import EPSILON, Array
 from curvewise.probability.arguments import finite, fraction, generator, whole
-from curvewise.probability.roots import deviations, root_of, unit_rows, whiten
+from curvewise.probability.roots import deviations, pivoted_triangle, root_of, unit_rows, whiten
 
 
 @dataclass(frozen=True, eq=False)
@@ -165,9 +165,9 @@ class Normal:
         count, width = len(matrix), prior.root.shape[1]
         surprise = _vector(y, "y", count) - _vector(offset, "offset", count) - matrix @ prior.mean
         rows = _whiten_noise(np.column_stack([matrix @ prior.root, surprise]), cov)
-        triangle, order = _pivoted_triangle(np.vstack([rows, np.eye(width, width + 1)]))
-        root = prior.root[:, order] @ np.linalg.inv(triangle[:, :width])
-        return Normal.from_root(prior.mean + root @ triangle[:, width], root)
+        triangle, order = pivoted_triangle(np.vstack([rows, np.eye(width, width + 1)]))
+        root = prior.root[:, order] @ np.linalg.inv(triangle[:-1, :-1])
+        return Normal.from_root(prior.mean + root @ triangle[:-1, -1], root)
 
     def sample(self, k: int, seed: int | np.random.Generator | None = 0) -> Array:
         """`k` draws, as rows."""
@@ -260,15 +260,3 @@ def _whiten_noise(rows: Array, cov: ArrayLike) -> Array:
     if not sd.all():
         raise InputError(exact)
     return rows / sd[..., None]
-
-
-def _pivoted_triangle(rows: Array) -> tuple[Array, NDArray[np.intp]]:
-    """The QR triangle of `[A | b]`, and the order in which it has the columns of A.
-
-    Sorted rows and pivoted columns keep a vague prior's rows from drowning beside precise data.
-    """
-    from scipy.linalg import qr
-
-    rows = rows[np.argsort(-abs(rows[:, :-1]).max(axis=1, initial=0), kind="stable")]
-    basis, triangle, order = qr(rows[:, :-1], mode="economic", pivoting=True)
-    return np.column_stack([triangle, rows[:, -1] @ basis]), order

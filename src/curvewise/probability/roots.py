@@ -1,6 +1,7 @@
 """Square roots of covariance matrices. Every test of size is made on correlations."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from curvewise.errors import InputError
 from curvewise.kernels.arrays import EPSILON, Array
@@ -59,3 +60,16 @@ def whiten(root: Array, columns: Array, if_singular: str) -> tuple[Array, float]
         raise InputError(if_singular)
     whitened = np.linalg.solve(triangle.T, columns / lengths[:, None])
     return whitened, float(np.log(pivots).sum() + np.log(lengths).sum())
+
+
+def pivoted_triangle(rows: Array) -> tuple[Array, NDArray[np.intp]]:
+    """The square QR triangle of `[A | b]`, and the order in which it has the columns of A.
+
+    Sorted rows and pivoted columns keep small rows from drowning beside huge ones.
+    """
+    from scipy.linalg import qr
+
+    rows = rows[np.argsort(-abs(rows[:, :-1]).max(axis=1, initial=0), kind="stable")]
+    order = qr(rows[:, :-1], mode="r", pivoting=True)[1]
+    triangle = np.linalg.qr(rows[:, np.append(order, -1)], mode="r")
+    return triangle * np.copysign(1, triangle.diagonal())[:, None], order

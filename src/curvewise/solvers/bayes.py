@@ -23,11 +23,13 @@ from curvewise.solvers.penalty import (
     own_penalties,
     ridge_matrix,
     ridge_penalty,
+    with_penalty,
 )
 from curvewise.solvers.problem import Problem
 from curvewise.solvers.rank import column_spreads, solve_triangle
 from curvewise.solvers.smoothing import smooth
 from curvewise.solvers.solution import Marginal, Solution, conclude
+from curvewise.solvers.spread import Spread
 
 _SWEEPS = 30
 
@@ -87,10 +89,16 @@ def penalised(
     model = problem.model
     weighted = [p.rows * math.sqrt(s) for p, s in zip(penalties, strengths, strict=True)]
     rows = np.concatenate(weighted)
-    merged = informed = triangle.with_rows(rows)
+    merged, order = (
+        (triangle.with_rows(rows), None) if standardised else with_penalty(triangle, rows)
+    )
     if standardised and (idle := _idle_rows(problem, triangle, rows)).any():
-        informed = triangle.with_rows(rows[~idle])
-    coefficients, spread, _ = solve_triangle(informed, model)
+        coefficients, spread, _ = solve_triangle(triangle.with_rows(rows[~idle]), model)
+    elif order is None:
+        coefficients, spread, _ = solve_triangle(merged, model)
+    else:
+        root, solved, _ = merged.inverse()
+        coefficients, spread = solved[order.argsort()], Spread(root[order.argsort()])
     hat = triangle.factor @ spread.root
     effective = float(np.vdot(hat, hat))
     solution = conclude(problem, coefficients, spread, triangle.rss(coefficients), effective)
@@ -172,7 +180,7 @@ def _noise_variance(triangle: Triangle, penalty: Penalty) -> float:
     def score(log_variances: Array) -> Array:
         scores = np.empty(len(log_variances))
         for index, log_variance in enumerate(log_variances):
-            merged = triangle.with_rows(penalty.rows, math.exp(0.5 * log_variance))
+            merged = with_penalty(triangle, penalty.rows * math.exp(0.5 * log_variance))[0]
             scores[index] = -np.log(merged.factor.diagonal()).sum() - 0.5 * (
                 (triangle.n - triangle.size) * log_variance
                 + merged.least_rss * math.exp(-log_variance)

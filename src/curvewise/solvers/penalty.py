@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from curvewise.data.triangle import Triangle
 from curvewise.errors import InputError
@@ -14,7 +15,11 @@ from curvewise.models.basis import Basis
 from curvewise.priors.posterior import Posterior
 from curvewise.priors.ridge import Ridge
 from curvewise.probability.normal import Normal
+from curvewise.probability.roots import pivoted_triangle
 from curvewise.solvers.rank import column_spreads, standardiser
+
+# A penalty that outweighs the data by more than this would cost them digits.
+_STIFF = 1e4
 
 
 class Penalty(NamedTuple):
@@ -80,6 +85,18 @@ def normal_penalty(prior: Normal, model: Model) -> Penalty:
             "Give each a positive variance, and hold those that are known with fixed=."
         )
     return Penalty(solve_triangular(upper, believed), slice(0, model.size))
+
+
+def with_penalty(triangle: Triangle, rows: Array) -> tuple[Triangle, NDArray[np.intp] | None]:
+    """The triangle of data and penalty, and the order of its columns if that had to change.
+
+    A penalty on the raw powers of an x far from zero can outweigh the data by 1e30 and more.
+    """
+    is_diagonal = np.count_nonzero(rows[:, :-1]) <= len(rows)
+    if is_diagonal or np.abs(rows[:, :-1]).max() < _STIFF * np.abs(triangle.factor).max():
+        return triangle.with_rows(rows), None
+    matrix, order = pivoted_triangle(np.vstack([triangle.matrix, rows]))
+    return Triangle(np.ascontiguousarray(matrix), triangle.n), order
 
 
 class Spectrum:

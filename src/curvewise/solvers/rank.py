@@ -14,6 +14,8 @@ from curvewise.solvers.spread import Determined, Spread
 
 # Columns less dependent than this are independent beyond doubt.
 CLEARLY_INDEPENDENT = 1e5
+# A column of zeros has no scale. This one makes whatever depends on it undetermined.
+_EMPTY_COLUMN = 1e-100
 
 
 class Solved(NamedTuple):
@@ -56,7 +58,7 @@ def rounding_floors(triangle: Triangle, model: Model) -> Array:
     floors = 4 * max(triangle.size, math.sqrt(triangle.n)) * lengths
     if model.has_constant:
         floors += 2 * np.abs(model.offsets) * lengths[0]
-    return np.where(lengths > 0, EPSILON * floors, 1.0)
+    return np.where(floors > 0, EPSILON * floors, _EMPTY_COLUMN)
 
 
 def column_spreads(triangle: Triangle, model: Model) -> Array:
