@@ -12,6 +12,8 @@ from curvewise.errors import FitError, InputError
 from curvewise.present.escaping import printable
 
 SUBCOMMANDS = ("fit", "predict", "compare", "pca", "lesson")
+# The key under which the context keeps what was typed.
+ARGUMENTS = "curvewise.arguments"
 BAD_INPUT, FAILED, INTERRUPTED = 2, 1, 130
 
 _EXAMPLES = """\b
@@ -49,6 +51,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     arguments = sys.argv[1:] if arguments is None else arguments
     try:
         with curvewise.make_context("curvewise", list(arguments) or ["--help"]) as context:
+            context.meta[ARGUMENTS] = arguments
             curvewise.invoke(context)
         sys.stdout.flush()
     except click.exceptions.Exit as leaving:

@@ -1,29 +1,22 @@
 """The options that override the reader's guesses, and the columns that users type."""
 
-from collections.abc import Callable
 from typing import Any
 
-import click
-
+from curvewise.cli.options import option, section
 from curvewise.errors import InputError
 
-_OVERRIDES: dict[str, dict[str, Any]] = {
-    "--sheet": {"metavar": "NAME", "help": "Sheet of a workbook: a name, or a position from 1."},
-    "--separator": {"metavar": "C", "help": "One character, or tab, space, comma, semicolon, bar."},
-    "--decimal": {"metavar": ".|,", "help": "The decimal sign."},
-    "--encoding": {"metavar": "NAME", "help": "Of the text, such as cp1252."},
-    "--dates": {"metavar": "dmy|mdy|ymd", "help": "The order of day, month and year."},
-    "--skip": {"type": int, "metavar": "N", "help": "Ignore N lines at the top."},
-    "--rows": {"type": int, "metavar": "N", "help": "Stop after N rows."},
-    "--header/--no-header": {"default": None, "help": "Whether the columns have names."},
-}
-_KEYWORDS = [flags.split("/")[0].lstrip("-") for flags in _OVERRIDES]
-
-
-def reader_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    for flags, settings in reversed(_OVERRIDES.items()):
-        command = click.option(flags, **settings)(command)
-    return command
+reader_options = section(
+    "Reading, where a guess must be overridden",
+    option("--sheet", "NAME", "Sheet of a workbook: a name, or a position from 1."),
+    option("--separator", "C", "One character, or tab, space, comma, semicolon or bar."),
+    option("--decimal", ".|,", "The decimal sign."),
+    option("--encoding", "NAME", "Of the text, such as cp1251."),
+    option("--dates", "dmy|mdy|ymd", "The order of day, month and year."),
+    option("--skip", "N", "Ignore N lines at the top.", type=int),
+    option("--rows", "N", "Stop after N rows.", type=int),
+    option("--header/--no-header", None, "Whether the columns have names.", default=None),
+)
+_KEYWORDS = ("sheet", "separator", "decimal", "encoding", "dates", "skip", "rows", "header")
 
 
 def open_table(path: str, options: dict[str, Any]) -> Any:

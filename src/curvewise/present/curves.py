@@ -198,10 +198,14 @@ def _add_legend(ax: "Axes", keys: dict[str, Any], note: str, above: bool) -> Non
         handles, labels = handles[-1:], labels[-1:]
     place: dict[str, Any] = {"frameon": True, "edgecolor": "0.85", "ncols": 1 + (len(labels) > 8)}
     if above:
-        widths = [len(label) + 7 for label in labels]
-        columns = (
-            len(labels) if sum(widths) <= _LEGEND_WIDTH else max(_LEGEND_WIDTH // max(widths), 1)
-        )
         place = {"loc": "lower right", "bbox_to_anchor": (1, 1), "columnspacing": 1.2}
-        place |= {"ncols": columns, "borderaxespad": 0}
+        place |= {"ncols": _columns_that_fit(labels), "borderaxespad": 0}
     ax.legend(handles, labels, title=plain(note), title_fontsize=9, handletextpad=0.5, **place)
+
+
+def _columns_that_fit(labels: list[str]) -> int:
+    widths = [len(label) + 6 for label in labels]
+    for columns in range(len(labels), 1, -1):
+        if sum(map(max, np.array_split(widths, columns))) <= _LEGEND_WIDTH:
+            return columns
+    return 1

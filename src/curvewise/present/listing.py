@@ -151,6 +151,8 @@ def _exact(cell: Any) -> Any:
 
 
 def _for_csv(cell: Any) -> Any:
+    if type(cell) is float:  # Nearly every cell of a long table.
+        return cell
     cell = _exact(cell)
     return (
         cell

@@ -21,9 +21,11 @@ from curvewise.results.estimates import Band, Estimate, Immutable, half_width
 from curvewise.results.findings import doubts_of_solution, listed
 from curvewise.results.prediction import as_deviations, as_points, in_blocks, sigma_of_new_rows
 from curvewise.solvers.evidence import log_evidence
+from curvewise.solvers.path import Path
 from curvewise.solvers.problem import Problem
 from curvewise.solvers.solution import Finding, Solution, rescaled
 from curvewise.solvers.solving import solve
+from curvewise.solvers.spread import Spread
 
 # A row with more leverage than this is fitted by a parameter of its own.
 _FULL_LEVERAGE = 1 - 1e-9
@@ -122,7 +124,8 @@ class Fit(Immutable, Displayed):
     def leverages(self) -> Array:
         """For each fitted row, the share of its y that goes into the curve at its own x."""
         rows = self.rows.held()
-        return read_only(self._unscaled_variance(rows.x) / np.square(rows.errors))
+        variance = self._unscaled_variance(rows.x, self.solution.influence)
+        return read_only(variance / np.square(rows.errors))
 
     @cached_property
     def loo(self) -> float:
@@ -146,6 +149,20 @@ class Fit(Immutable, Displayed):
     def residuals_checked(self) -> bool:
         """Whether `findings` had the rows to look at. A loaded fit may have had them before."""
         return self.rows.in_memory
+
+    @cached_property
+    def path(self) -> Path:
+        """The parameters at every penalty of a ridge or lasso, or along the search of "ard"."""
+        from curvewise.results.paths import path_of
+
+        return path_of(self.problem, self.solution)
+
+    @property
+    def history(self) -> Path:
+        """The parameters and the residual sum along the steps of `GradientDescent` or `SGD`."""
+        from curvewise.results.paths import history_of
+
+        return history_of(self.solution)
 
     def __getitem__(self, name: str) -> Estimate:
         return self.estimate(name)
@@ -206,9 +223,9 @@ class Fit(Immutable, Displayed):
         added = gather(points, y, sigma, sigma_x, groups, allow_empty=True)
         if self.rows.in_memory:
             return self.refit(join(self.rows.held(), added))
-        from curvewise.results.continuing import continued
+        from curvewise.results.continuing import updated
 
-        return Fit(*continued(self, added))
+        return Fit(*updated(self, added))
 
     def to_dict(self) -> dict[str, Any]:
         """All that `save` writes, as strict JSON data: infinity is "inf", and NaN is None."""
@@ -222,11 +239,11 @@ class Fit(Immutable, Displayed):
 
         write_document(self.to_dict(), path)
 
-    def summary(self) -> Synopsis:
+    def summary(self, level: float = 0.95) -> Synopsis:
         """What `print(fit)` and notebooks show."""
         from curvewise.results.summary import summarise
 
-        return summarise(self)
+        return summarise(self, level)
 
     def table(self, level: float = 0.95) -> Listing:
         """The parameters, with `to_csv`, `to_markdown`, `to_latex`, `to_pandas` and more."""
@@ -256,6 +273,24 @@ class Fit(Immutable, Displayed):
 
         options = {"logx": logx, "logy": logy, "components": components, "span": span}
         return plot_fit(self, ax, residuals, level=level, of=of, **options)
+
+    def report(
+        self,
+        path: Any,
+        *,
+        title: str | None = None,
+        call: str | None = None,
+        estimates: Any = (),
+        **look: Any,
+    ) -> None:
+        """Write one self-contained HTML page, with `estimates` such as those of `derive`.
+
+        `call` replaces the code that the page gives to reproduce the fit. `look` takes `level`,
+        `of`, `logx`, `logy`, `components` and `span`, as `plot` does.
+        """
+        from curvewise.results.report import write_report
+
+        write_report(self, path, title, call, estimates, look)
 
     def plot_ellipse(
         self, first: str, second: str, levels: Any = (0.68, 0.95), ax: Any = None
@@ -287,12 +322,12 @@ class Fit(Immutable, Displayed):
         sigma = sigma_of_new_rows(sigma, self.rows)
         return self.solution.scale * (1.0 if sigma is None else as_deviations(sigma, shape))
 
-    def _unscaled_variance(self, points: Array) -> Array:
-        model, solution = self.model, self.solution
+    def _unscaled_variance(self, points: Array, other: Spread | None = None) -> Array:
+        model, spread = self.model, other or self.solution.spread
         return in_blocks(
-            lambda x: solution.spread.curve_variance(model, x, solution.coefficients),
+            lambda x: spread.curve_variance(model, x, self.solution.coefficients),
             points,
-            solution.spread.block_rows(model),
+            spread.block_rows(model),
         )
 
     def _limits(self, index: int, level: float) -> Array:

@@ -22,20 +22,22 @@ if TYPE_CHECKING:
 
 Fact = tuple[str, str]
 
+_LONGEST_POLYNOMIAL = 6
 NOT_CHECKED = (
     "The rows are not held, so the residuals were not checked for outliers, "
     "correlation or uneven noise."
 )
 
 
-def summarise(fit: "Fit") -> Synopsis:
-    facts = [("model", describe_model(fit)), *facts_of_rows(fit.rows), *facts_of_noise(fit)]
+def summarise(fit: "Fit", level: float) -> Synopsis:
+    facts = [("model", describe_model(fit)), *facts_of_curve(fit)]
+    facts += facts_of_rows(fit.rows) + facts_of_noise(fit)
     if fit.prior is not None:
         facts.append(("prior", describe_prior(fit)))
-    notes = notes_on_rows(fit.rows)
+    notes = notes_on_checks(fit)
     if len(fit.names) > MOST_ROWS:
-        notes.insert(0, f"table().to_text() lists all {len(fit.names):,} parameters.")
-    return Synopsis(title_of(fit.rows), facts, [shown_parameters(fit)], fit.findings, notes)
+        notes.insert(0, f"fit.table().to_text(), or --format text, lists all {len(fit.names):,}.")
+    return Synopsis(title_of(fit.rows), facts, [shown_parameters(fit, level)], fit.findings, notes)
 
 
 def parameter_table(fit: "Fit", level: float) -> Listing:
@@ -44,10 +46,11 @@ def parameter_table(fit: "Fit", level: float) -> Listing:
     return estimate_table(estimates, "parameter", level)
 
 
-def shown_parameters(fit: "Fit") -> Listing:
+def shown_parameters(fit: "Fit", level: float = 0.95) -> Listing:
     """The ends of the table, without the cost of the intervals in between."""
     names = fit.names
-    table = estimate_table((fit[names[index]] for index in shown_rows(len(names))), "parameter")
+    shown = (fit.estimate(names[index], level) for index in shown_rows(len(names)))
+    table = estimate_table(shown, "parameter", level)
     return Listing(table.header, table.rows, len(names))
 
 
@@ -59,11 +62,14 @@ def estimate_table(estimates: Iterable[Estimate], heading: str, level: float = 0
     )
 
 
+def x_names(rows: Source) -> list[str]:
+    numbered = ["x"] if rows.columns == 1 else [f"x{j + 1}" for j in range(rows.columns)]
+    return list(rows.labels.x or numbered)
+
+
 def x_labels(rows: Source) -> list[str]:
     """The name of each column of x, with its unit."""
-    numbered = ["x"] if rows.columns == 1 else [f"x{j + 1}" for j in range(rows.columns)]
-    names = rows.labels.x or numbered
-    return list(map(_with_unit, names, rows.labels.x_units or [""] * len(names)))
+    return list(map(_with_unit, x_names(rows), rows.labels.x_units or [""] * rows.columns))
 
 
 def y_label(rows: Source) -> str:
@@ -72,6 +78,26 @@ def y_label(rows: Source) -> str:
 
 def title_of(rows: Source) -> str:
     return f"{y_label(rows)} against {listed(x_labels(rows), 6)}"
+
+
+def facts_of_curve(fit: "Fit") -> list[Fact]:
+    """A short polynomial written out, since terms rounded to their errors may not cancel."""
+    if not isinstance(fit.model, Polynomial) or fit.model.degree > _LONGEST_POLYNOMIAL:
+        return []
+    rows, (x,) = fit.rows, x_names(fit.rows)
+    x = "days" if rows.origin is not None else x if x.isidentifier() else "x"
+    with np.errstate(all="ignore"):
+        largest = np.abs(
+            fit.params * np.abs(rows.x_range).max() ** np.arange(len(fit.params))
+        ).sum()
+        # Rounding should move the curve by far less than its error, if that is known.
+        allowed = np.min([fit.noise_sd / math.sqrt(rows.n), np.ptp(rows.y_range)]) / 100
+        digits = int(np.clip(np.nan_to_num(np.log10(largest / allowed), nan=0) + 2, 6, 15))
+    powers = ["", f"*{x}", *(f"*{x}^{power}" for power in range(2, len(fit.params)))]
+    terms = (
+        f"{value:z.{digits}g}{power}" for value, power in zip(fit.params, powers, strict=False)
+    )
+    return [("curve", " + ".join(terms).replace("+ -", "- "))]
 
 
 def facts_of_rows(rows: Source) -> list[Fact]:
@@ -107,8 +133,8 @@ def facts_of_noise(fit: "Fit") -> list[Fact]:
     return [("noise", f"{given}, {use}"), ("chi-square", f"{plain_number(fit.rss)} on {freedom}")]
 
 
-def notes_on_rows(rows: Source) -> list[str]:
-    return [] if rows.in_memory else [NOT_CHECKED]
+def notes_on_checks(fit: "Fit") -> list[str]:
+    return [] if fit.residuals_checked else [NOT_CHECKED]
 
 
 def describe_model(fit: "Fit") -> str:
@@ -139,4 +165,5 @@ def describe_prior(fit: "Fit") -> str:
 
 
 def _with_unit(name: str, unit: str) -> str:
-    return f"{name} ({unit})" if unit and unit not in name[-len(unit) - 1 :][:-1] else name
+    """Columns that differ only in their units have these in their names already."""
+    return name if not unit or name.endswith((f"({unit})", f"[{unit}]")) else f"{name} ({unit})"

@@ -1,0 +1,134 @@
+"""`curvewise predict`."""
+
+from typing import Any
+
+import click
+
+from curvewise.cli import output
+from curvewise.cli.options import Command, option, section
+from curvewise.cli.parsing import items, load_fit, position
+from curvewise.cli.questions import answers, has_questions, question_options, where_asked
+from curvewise.cli.reading import open_table, position_of, positions_of, reader_options
+from curvewise.errors import InputError
+from curvewise.present.listing import Listing, rounded
+
+_MOST_STEPS = 1_000_000
+_EXAMPLES = """\b
+Examples:
+  curvewise predict fit.json --at 0,2.5,10
+  curvewise predict fit.json --grid 0 10 101 > curve.csv
+  curvewise predict fit.json new.csv -x t --of data
+  curvewise predict calibration.json --invert 0.42,0.57
+"""
+
+
+@click.command("predict", cls=Command, epilog=_EXAMPLES)
+@click.argument("saved", metavar="FIT.json")
+@click.argument("file", required=False)
+@section(
+    "Where",
+    option(
+        "--at",
+        "X,X,...",
+        "Numbers or ISO dates. With several columns of x, one point each time.",
+        multiple=True,
+    ),
+    option(
+        "--grid",
+        "A B N",
+        "N even steps from A to B.",
+        type=(str, str, click.IntRange(2, _MOST_STEPS)),
+    ),
+    option("-x", "COL", "Columns of FILE. Default: those that were fitted.", multiple=True),
+    option("--sigma", "COL", "A column of FILE with the standard deviation of each new reading."),
+    option(
+        "--of",
+        "curve|data",
+        "The band for the true curve (the default), or for new readings.",
+        type=click.Choice(["curve", "data"]),
+        default="curve",
+    ),
+)
+@question_options
+@output.format_option
+@reader_options
+def command(saved: str, file: str | None, form: str | None, **options: Any) -> None:
+    """Print a saved fit's curve and band, as CSV."""
+    if sum(map(bool, [file, options["at"], options["grid"], has_questions(options)])) != 1:
+        raise InputError("Give one of FILE, --at, --grid, or questions such as --invert.")
+    if not file and (options["x"] or options["sigma"]):
+        raise InputError(
+            "-x and --sigma name columns of FILE. Without one, use --at and --new-sigma."
+        )
+    fit = load_fit(saved)
+    if has_questions(options):
+        from curvewise.results.summary import estimate_table
+
+        table = estimate_table(answers(fit, options), "quantity", options["level"])
+    elif file:
+        table = _from_file(fit, file, form, options)
+    else:
+        table = _band_table(fit, _typed(fit, options), options["new_sigma"], form, options)
+    output.print_table(table, form or "csv")
+
+
+def _typed(fit: Any, options: dict[str, Any]) -> list[Any]:
+    """The columns of x, from --at or --grid."""
+    count = fit.rows.columns
+    if options["grid"]:
+        low, high = (position(text, "--grid") for text in options["grid"][:2])
+        if count > 1 or type(low) is not type(high):
+            raise InputError("--grid needs two numbers or two dates, and a fit with one x.")
+        steps = options["grid"][2] - 1
+        return [[low + (high - low) * step / steps for step in range(steps)] + [high]]
+    if count == 1:
+        return [[position(text, "--at") for text in items(options["at"])]]
+    points = [[position(text, "--at") for text in items([point])] for point in options["at"]]
+    if any(len(point) != count for point in points):
+        raise InputError(f"The fit has {count} columns of x, so each --at needs {count} values.")
+    return [list(column) for column in zip(*points, strict=True)]
+
+
+def _from_file(fit: Any, file: str, form: str | None, options: dict[str, Any]) -> Listing:
+    table, names, count = open_table(file, options).read(), fit.rows.labels.x, fit.rows.columns
+    chosen = positions_of(table, options["x"])
+    if not chosen and len(table.data_columns) == count and not any(name in table for name in names):
+        chosen = table.data_columns
+    chosen = chosen or [table.index(name) for name in names]
+    if len(chosen) != count:
+        raise InputError(
+            f"The fit has {count} column{'s' * (count > 1)} of x. Name as many with -x."
+        )
+    sigma = options["new_sigma"]
+    if options["sigma"]:
+        sigma = table.numbers(position_of(table, options["sigma"]))
+    listing = _band_table(fit, [table.numbers(index) for index in chosen], sigma, form, options)
+    output.remark(table.description)
+    return listing
+
+
+def _band_table(
+    fit: Any, columns: list[Any], sigma: Any, form: str | None, options: dict[str, Any]
+) -> Listing:
+    import numpy as np
+
+    from curvewise.data.columns import as_array
+    from curvewise.results.summary import x_names
+
+    if sigma is not None and options["of"] == "curve":
+        raise InputError("A new reading's sigma widens only the band for data. Add --of data.")
+    x = {
+        name: as_array(column, name)
+        for name, column in zip(x_names(fit.rows), columns, strict=True)
+    }
+    band = fit.band(x, of=options["of"], sigma=sigma, **where_asked(options))
+    results = np.column_stack([band.mean, band.sd, band.lower, band.upper]).tolist()
+    if form not in (None, "csv"):
+        results = [rounded(*row) for row in results]
+    places = [
+        np.datetime_as_string(column, "auto") if column.dtype.kind == "M" else column
+        for column in x.values()
+    ]
+    rows = zip(zip(*(column.tolist() for column in places), strict=True), results, strict=True)
+    header = [*x, fit.rows.labels.y or "y", "sd", "lower", "upper"]
+    return Listing(header, ((*place, *result) for place, result in rows))

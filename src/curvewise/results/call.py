@@ -1,0 +1,88 @@
+"""Writes the Python call that gives a fit."""
+
+import inspect
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from curvewise.models.base import Model
+from curvewise.models.basis import Sum
+from curvewise.priors.posterior import Posterior
+from curvewise.priors.ridge import Automatic
+
+if TYPE_CHECKING:
+    from curvewise.results.fit import Fit
+
+_LONGEST_ARRAY = 64
+
+
+def call_of(fit: "Fit") -> str:
+    """Columns, functions and large arrays are not kept by name, so variables stand for them."""
+    problem, rows = fit.problem, fit.rows
+    x, y = rows.labels.x, rows.labels.y
+    arguments = [repr(x[0] if len(x) == 1 else list(x)) if x else "x", repr(y) if y else "y"]
+    if not hasattr(fit, "members"):
+        arguments.append(_model(problem.model))
+    constraints = problem.constraints
+    keywords = {
+        "data": "data" if x or y else None,
+        "sigma": "sigma" if rows.sigma_per_row else rows.sigma,
+        "rescale": problem.rescale,
+        "sigma_x": None if getattr(rows, "sigma_x", None) is None else "sigma_x",
+        "groups": "groups" if getattr(rows, "group_names", ()) else None,
+        "noise": problem.noise and _code(problem.noise),
+        "prior": problem.prior and _code(problem.prior),
+        **{
+            name: _code(given)
+            for name in ("start", "bounds", "fixed")
+            if (given := getattr(constraints, name, None))
+        },
+        "solver": problem.solver and _code(problem.solver),
+        "seed": problem.seed,
+    }
+    arguments += [f"{name}={value}" for name, value in keywords.items() if value]
+    call = f"fit = cw.fit({', '.join(arguments)})"
+    if len(call) > 76:
+        call = "fit = cw.fit(\n{})".format("".join(f"    {each},\n" for each in arguments))
+    return f"import curvewise as cw\n\n{call}"
+
+
+def _model(model: Model) -> str:
+    if isinstance(model, Sum):
+        return " + ".join(map(_model, model.bases))
+    return repr(model.text) if hasattr(model, "text") else _code(model)
+
+
+def _code(value: Any) -> str:
+    if isinstance(value, np.ndarray | np.generic):
+        return "array" if value.size > _LONGEST_ARRAY else _code(value.tolist())
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key!r}: {_code(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(_code, value))}]"
+    if isinstance(value, float) and not math.isfinite(value):
+        return f"float('{value}')"
+    if value is None or isinstance(value, str | int | float):
+        return repr(value)
+    if isinstance(value, Automatic):
+        return "'auto'"
+    if isinstance(value, Posterior):
+        return "earlier_fit.posterior"
+    if inspect.isroutine(value) or isinstance(value, np.ufunc):
+        return value.__name__ if value.__name__.isidentifier() else "function"
+    return _constructor(value)
+
+
+def _constructor(value: Any) -> str:
+    """Each of the library's objects keeps the arguments that made it, under their own names."""
+    arguments = []
+    for name, parameter in inspect.signature(type(value)).parameters.items():
+        setting = getattr(value, name)
+        if parameter.kind is parameter.VAR_POSITIONAL:
+            arguments += map(_code, setting)
+        elif parameter.default is parameter.empty:
+            arguments.append(_code(setting))
+        elif _code(setting) != _code(parameter.default):
+            arguments.append(f"{name}={_code(setting)}")
+    return f"cw.{type(value).__name__}({', '.join(arguments)})"
