@@ -54,6 +54,8 @@ class Solution:
     marginal: Marginal | None = None
     findings: tuple[Finding, ...] = ()
     details: Any = None
+    # The spread that gives the leverages, where `spread` has other doubts in it or none at all.
+    influence: Spread | None = None
 
 
 def conclude(

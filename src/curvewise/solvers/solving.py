@@ -1,8 +1,13 @@
 """Sends each problem to its solver. Those that a plain fit does not need load on demand."""
 
+from dataclasses import replace
+
 from curvewise.data.band import BandedTriangle
 from curvewise.data.triangle import Triangle
 from curvewise.models.basis import Basis
+from curvewise.priors.lasso import Lasso
+from curvewise.priors.naming import require_plain_basis
+from curvewise.priors.relevance import Relevance
 from curvewise.priors.ridge import Automatic, Ridge
 from curvewise.solvers.bayes import solve_automatic, solve_normal, solve_ridge
 from curvewise.solvers.linear import least_squares
@@ -13,8 +18,18 @@ from curvewise.solvers.solution import Solution
 
 def solve(problem: Problem) -> Solution:
     model = problem.model
+    if problem.solver is not None:
+        from curvewise.solvers.descending import check_descent, solve_by_descent
+
+        check_descent(problem)
+        return solve_by_descent(problem, solve(replace(problem, solver=None, constraints=None)))
+    if problem.prior is not None:
+        require_plain_basis(problem.prior, isinstance(model, Basis) and not problem.constraints)
     if isinstance(model, Basis) and problem.constraints is None:
-        return solve_reduced(problem, reduce(model, problem.rows))
+        # Large files and clusters may have reduced their rows while counting them.
+        rows = problem.rows
+        triangle = rows.reduced(model) if hasattr(rows, "reduced") else reduce(model, rows)
+        return solve_reduced(problem, triangle)
     from curvewise.solvers.nonlinear import solve_nonlinear
 
     return solve_nonlinear(problem)
@@ -27,6 +42,18 @@ def solve_reduced(problem: Problem, triangle: Triangle | BandedTriangle) -> Solu
         return least_squares(problem, triangle)
     if isinstance(prior, Automatic):
         return solve_automatic(problem, triangle, prior)
+    if isinstance(prior, Lasso):
+        from curvewise.solvers.lasso import solve_lasso
+
+        return solve_lasso(problem, triangle.dense(), prior)
+    if isinstance(prior, Relevance):
+        from curvewise.solvers.relevance import solve_relevance
+
+        return solve_relevance(problem, triangle.dense(), prior)
+    if isinstance(prior, Ridge) and prior.lam == "loo":
+        from curvewise.solvers.leave_one_out import solve_by_leaving_out
+
+        return solve_by_leaving_out(problem, triangle.dense(), prior)
     if isinstance(prior, Ridge):
         return solve_ridge(problem, triangle.dense(), prior)
     return solve_normal(problem, triangle.dense(), prior)

@@ -1,0 +1,104 @@
+"""Traces a fit's parameters along its penalty, or along the search for relevant columns."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from curvewise.errors import InputError
+from curvewise.kernels.arrays import Array
+from curvewise.models.basis import Basis
+from curvewise.priors.lasso import Lasso
+from curvewise.priors.relevance import Relevance
+from curvewise.priors.ridge import Ridge
+from curvewise.solvers.evidence import log_density, log_evidence
+from curvewise.solvers.lasso import PER_DECADE, ActiveSet, Coordinates
+from curvewise.solvers.leave_one_out import RidgeFamily
+from curvewise.solvers.path import Path
+from curvewise.solvers.penalty import Spectrum, ridge_penalty
+from curvewise.solvers.problem import Problem
+from curvewise.solvers.rank import column_spreads
+from curvewise.solvers.relevance import search
+from curvewise.solvers.solution import Solution
+
+_RIDGE_POINTS = 120
+
+
+def path_of(problem: Problem, solution: Solution) -> Path:
+    model, prior = problem.model, solution.prior
+    trace = {Ridge: _ridge_path, Lasso: _lasso_path, Relevance: _relevance_path}.get(type(prior))
+    is_plain = isinstance(model, Basis) and problem.noise is None and solution.triangle is not None
+    if trace is None or not is_plain or model.size == model.has_constant:
+        raise InputError(
+            "Only a basis with more than a constant, fitted under normal noise with "
+            'cw.Ridge(...), cw.Lasso(...) or "ard" as its prior, has a path. Pass one as prior=.'
+        )
+    return trace(problem, replace(solution, triangle=solution.triangle.dense()))
+
+
+def history_of(solution: Solution) -> Path:
+    if not isinstance(solution.details, Path):
+        raise InputError(
+            "This fit has no history. Pass solver=cw.GradientDescent() or cw.SGD() to get one."
+        )
+    return solution.details
+
+
+def _ridge_path(problem: Problem, solution: Solution) -> Path:
+    model, rows, ridge, triangle = problem.model, problem.rows, solution.prior, solution.triangle
+    family = RidgeFamily(model, triangle, ridge)
+    # The coefficients move where the penalty is near the squares of the singular values.
+    logs = np.log([*family.squares[family.squares < np.inf], *filter(None, [ridge.lam])] or [1])
+    logs = np.linspace(logs.max() + 5, max(logs.min(), logs.max() - 60) - 4, _RIDGE_POINTS)
+    if problem.prior.lam != "evidence" and rows.can_revisit:
+        measure, scores = "leave-one-out error", family.errors(rows, logs)
+    else:
+        spectrum = Spectrum(triangle, ridge_penalty(ridge, triangle, model))
+        count, is_known = triangle.n - spectrum.spared, not problem.estimates_noise
+        measure, scores = "log evidence", log_density(*spectrum.terms(logs), count, is_known)
+        if solution.marginal is not None:
+            scores += log_evidence(problem, solution) - solution.marginal.log_density
+    params = model.to_params(family.coefficients(logs)).T
+    scales = _scales(problem, solution, ridge.is_standardized)
+    return Path(model.names, "penalty", np.exp(logs), params, measure, scores, ridge.lam, scales)
+
+
+def _lasso_path(problem: Problem, solution: Solution) -> Path:
+    model, lasso, triangle = problem.model, solution.prior, solution.triangle
+    assert isinstance(model, Basis)
+    coordinates = Coordinates(model, triangle, lasso)
+    solver = ActiveSet(coordinates.lines(triangle.matrix), coordinates.spared)
+    if solution.details is None:
+        decades = math.log10(solver.top / lasso.lam) + 0.5 if solver.top and lasso.lam else 0
+        lams = solver.top * 10 ** -np.arange(0, min(max(decades, 3), 15), 1 / PER_DECADE)
+    else:
+        lams = solution.details[0]
+    weights = [solver.solve(lam) for lam in lams]
+    if solution.details is None:
+        scores = [triangle.rss(coordinates.coefficients(each)) for each in weights]
+        measure = "rss"
+    else:
+        measure, scores = "cross-validated error", solution.details[1]
+    params = np.array([coordinates.params(each) for each in weights])
+    scales = _scales(problem, solution, lasso.is_standardized)
+    return Path(model.names, "penalty", lams, params, measure, np.array(scores), lasso.lam, scales)
+
+
+def _relevance_path(problem: Problem, solution: Solution) -> Path:
+    model, stages = problem.model, search(problem, solution.triangle, growth=0.02)
+    steps, gains, _, coefficients = map(np.array, zip(*stages, strict=True))
+    scores = gains - gains[-1] + log_evidence(problem, solution)
+    params, scales = model.to_params(coefficients.T).T, _scales(problem, solution, True)
+    return Path(model.names, "step", steps, params, "log evidence", scores, int(steps[-1]), scales)
+
+
+def _scales(problem: Problem, solution: Solution, is_standardized: bool) -> Array:
+    """What puts the parameters on one footing in a plot. The constant is left out."""
+    model, first = problem.model, int(problem.model.has_constant)
+    scales = np.ones(model.size)
+    identity = np.eye(model.size - first)
+    is_direct = model.conversion is None or (model.conversion[0, first:, first:] == identity).all()
+    if is_standardized and is_direct:
+        scales = column_spreads(solution.triangle, model)
+    scales[:first] = 0
+    return scales

@@ -1,0 +1,66 @@
+"""Splits rows by their values and a seed, so that neither their order nor their units matter."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from curvewise.data.rows import Rows
+from curvewise.data.source import Source
+from curvewise.errors import InputError
+from curvewise.kernels.arrays import Array
+
+Positions = NDArray[np.intp]
+
+
+def rows_for(purpose: str, rows: Source, remedy: str) -> Rows:
+    """The rows in memory, or an error that names what needs them."""
+    if not rows.in_memory:
+        raise InputError(f"{purpose} needs the rows in memory, and these are not held. {remedy}")
+    return rows.held()
+
+
+def deal(rows: Rows, folds: int, seed: int) -> list[Positions]:
+    """The rows of each fold. Every run of `folds` neighbours gives one to each, at random."""
+    if folds > rows.n:
+        raise InputError(f"{folds} folds need as many rows, but there are {rows.n}. Use fewer.")
+    runs = np.tile(np.arange(folds), (-(-rows.n // folds), 1))
+    labels = np.empty(rows.n, np.intp)
+    labels[order_by_value(rows)] = np.random.default_rng(seed).permuted(runs, axis=1).flat[: rows.n]
+    return [np.flatnonzero(labels == fold) for fold in range(folds)]
+
+
+def hold_out(rows: Rows, share: float, seed: int) -> Positions:
+    """About `share` of the rows: one at random from each of as many runs of neighbours."""
+    if rows.n < 2:
+        raise InputError("One row cannot be split for training and testing. Add rows.")
+    count = min(max(round(share * rows.n), 1), rows.n - 1)
+    edges = np.arange(count + 1) * rows.n // count
+    return order_by_value(rows)[np.random.default_rng(seed).integers(edges[:-1], edges[1:])]
+
+
+def order_by_value(rows: Rows) -> Positions:
+    """Sorts by x, or by y if x has several columns. Each further column looks only at ties."""
+    order, tied = np.arange(rows.n), np.arange(rows.n)
+    runs = np.zeros(rows.n, np.intp)
+    for key in _keys(rows):
+        values = key[order[tied]]
+        sorter = values.argsort()
+        sorter = sorter[runs[sorter].argsort(kind="stable")]
+        order[tied], values = order[tied][sorter], values[sorter]
+        is_new = np.r_[True, (values[1:] != values[:-1]) | (runs[1:] != runs[:-1]), True]
+        still = ~(is_new[:-1] & is_new[1:])
+        tied, runs = tied[still], is_new[:-1].cumsum()[still]
+        if not len(tied):
+            break
+    return order
+
+
+def _keys(rows: Rows) -> Iterator[Array]:
+    if rows.groups is not None:
+        yield rows.groups.astype(float)
+    yield from (rows.x.ravel(), rows.y) if rows.columns == 1 else (rows.y, *rows.x.T)
+    if rows.sigma_per_row:
+        yield rows.sigmas
+    if rows.sigma_x is not None:
+        yield rows.sigma_x

@@ -1,0 +1,189 @@
+"""The lasso, for a given penalty or for the one that cross-validation prefers."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from curvewise.data.rows import Rows
+from curvewise.data.triangle import Triangle
+from curvewise.errors import FitError
+from curvewise.kernels import lasso as kernels
+from curvewise.kernels.arrays import EPSILON, Array
+from curvewise.models.basis import Basis
+from curvewise.priors.lasso import Lasso
+from curvewise.solvers.folds import deal, rows_for
+from curvewise.solvers.penalty import ridge_penalty
+from curvewise.solvers.problem import Problem
+from curvewise.solvers.rank import column_spreads
+from curvewise.solvers.reduction import reduce
+from curvewise.solvers.solution import Finding, Marginal, Solution, conclude
+from curvewise.solvers.spread import Spread
+
+PER_DECADE = 33
+# Rounding can stop progress above the kernel's own gap. Beyond this one the fit has failed.
+_WORST_GAP = 1e-6
+# About how many multiplications the kernel may do before Python looks for Ctrl-C.
+_WORK = 1 << 28
+
+NO_ERRORS = Finding(
+    "no_errors",
+    "The lasso has no errors, band or evidence: those of a plain fit to the columns it kept "
+    'would ignore that it chose and shrank them. For a sparse fit with errors use prior="ard".',
+)
+
+
+class ActiveSet:
+    """The lasso for weighted lines `[columns | y]`, solved at each penalty from the one before.
+
+    If `spared` is 1, the first column is fitted without a penalty.
+    """
+
+    def __init__(self, lines: Array, spared: int) -> None:
+        first = lines[:, :spared]
+        self._levels = first.T @ lines[:, spared:] / np.vdot(first, first)
+        centred = np.ascontiguousarray((lines[:, spared:] - first @ self._levels).T)
+        self._columns, self._target = centred[:-1], centred[-1]
+        self._lengths = np.sqrt(np.einsum("ji,ji->j", self._columns, self._columns))
+        room = min(self._columns.shape) + 1
+        self._basis, self._factor = np.empty((room, len(lines))), np.empty((room, room))
+        self._state, self._active = np.empty((4, room)), np.empty(room, np.int64)
+        self._count, self._budget = 0, 1 + _WORK // (8 * room * len(lines) + centred.size)
+        # The least penalty that leaves no coefficient.
+        self.top = self._lam = float(np.abs(self._columns @ self._target).max(initial=0))
+
+    def solve(self, lam: float) -> Array:
+        """The coefficients of all the columns."""
+        # A long stride would let in many columns that must leave again.
+        while self._lam > max(4 * lam, 1e-6 * self.top):
+            self._advance(self._lam / 3)
+        self._advance(lam)
+        spared, active = len(self._levels), self._active[: self._count]
+        weights = np.zeros(spared + len(self._columns))
+        weights[spared + active] = self._state[kernels.WEIGHT, : self._count]
+        weights[:spared] = self._levels[:, -1] - self._levels[:, :-1] @ weights[spared:]
+        return weights
+
+    def _advance(self, lam: float) -> None:
+        problem = self._columns, self._lengths, self._target, lam
+        factors = self._basis, self._factor, self._state, self._active
+        self._lam = lam
+        for _ in range(2 + 100 * len(self._active) // self._budget):
+            self._count, gap = kernels.advance(*problem, *factors, self._count, self._budget)
+            if gap <= _WORST_GAP:
+                return
+        raise FitError(
+            f"The lasso did not close its duality gap at lam = {lam:.4g}, because the columns "
+            "differ too little for float64. Use standardize=True, or a larger lam."
+        )
+
+
+class Coordinates:
+    """Converts between a model's coefficients and the weights on which the lasso acts."""
+
+    def __init__(self, model: Basis, triangle: Triangle, lasso: Lasso) -> None:
+        penalty = ridge_penalty(lasso.as_ridge(), triangle, model)
+        self.model, self.spared = model, model.size - len(penalty.rows)
+        self._matrix = np.vstack([np.eye(self.spared, model.size), penalty.rows[:, :-1]])
+        self._is_reported = not lasso.is_standardized
+        # What a constant column shows of variation is rounding error, and must not be fitted.
+        varies = column_spreads(triangle, model) > 0
+        varies[0] |= model.has_constant
+        self._varies = np.append(varies, True)
+
+    def lines(self, weighted: Array) -> Array:
+        """Weighted rows or a triangle, `[columns | y]`, with columns for the weights."""
+        weighted = weighted * self._varies
+        sizes = np.abs(weighted)
+        # Fewer rows than columns leave most lines of a triangle empty.
+        weighted = weighted[(sizes > EPSILON * sizes.max(axis=0)).any(axis=1)]
+        weighted[:, :-1] = self._divided(weighted[:, :-1].T, "T").T
+        return weighted
+
+    def coefficients(self, weights: Array) -> Array:
+        return self._divided(weights, "N")
+
+    def params(self, weights: Array) -> Array:
+        """The parameters, with zeros that are exact."""
+        params = self.model.to_params(self.coefficients(weights))
+        if self._is_reported:
+            params[self.spared :] = weights[self.spared :]
+        return params
+
+    def _divided(self, values: Array, transpose: str) -> Array:
+        return solve_triangular(self._matrix, values, transpose, check_finite=False)
+
+
+def solve_lasso(problem: Problem, triangle: Triangle, lasso: Lasso) -> Solution:
+    model = problem.model
+    assert isinstance(model, Basis)
+    coordinates = Coordinates(model, triangle, lasso)
+    whole = ActiveSet(coordinates.lines(triangle.matrix), coordinates.spared)
+    tried = None
+    if isinstance(lasso.lam, str):
+        lams, errors = tried = _cross_validate(problem, coordinates, lasso.folds, whole.top)
+        lam = float(lams[errors.argmin()])
+    else:
+        lam = float(lasso.lam)
+    weights = whole.solve(lam)
+    is_free = (weights != 0) | (np.arange(model.size) < coordinates.spared)
+    free = coordinates.coefficients(np.eye(model.size)[:, is_free])
+    influence = Spread(free @ triangle.transformed(free).inverse().root)
+    coefficients = coordinates.coefficients(weights)
+    rss = triangle.rss(coefficients)
+    return replace(
+        conclude(problem, coefficients, influence, rss, int(is_free.sum())),
+        params=coordinates.params(weights),
+        stderr=np.full(model.size, np.nan),
+        spread=Spread(np.full((model.size, 1), np.nan)),
+        influence=influence,
+        triangle=triangle,
+        prior=replace(lasso, lam=lam, standardize=lasso.is_standardized),
+        marginal=Marginal(math.nan, 0),
+        findings=(NO_ERRORS,),
+        details=tried,
+    )
+
+
+def _cross_validate(
+    problem: Problem, coordinates: Coordinates, folds: int, top: float
+) -> tuple[Array, Array]:
+    """Falling penalties, and the mean squared error on held-out rows at each."""
+    rows = rows_for('Lasso("cv")', problem.rows, 'Give the lasso a number, or use prior="ard".')
+    parts = [rows.take(fold) for fold in deal(rows, min(folds, max(rows.n, 2)), problem.seed)]
+    tests = [coordinates.lines(_reduced(coordinates.model, part)) for part in parts]
+    trained = [
+        ActiveSet(_stacked(tests[:index] + tests[index + 1 :]), coordinates.spared)
+        for index in range(len(tests))
+    ]
+    lams = top * 10 ** -(np.arange(15 * PER_DECADE) / PER_DECADE)
+    errors: list[float] = []
+    for lam in lams:
+        rss = 0.0
+        for part, test, solver in zip(parts, tests, trained, strict=True):
+            gaps = test[:, :-1] @ solver.solve(lam * (1 - part.n / rows.n)) - test[:, -1]
+            rss += gaps @ gaps
+        errors.append(rss / rows.n)
+        if _is_past_the_best(errors, is_wide=rows.n < coordinates.model.size):
+            break
+    return lams[: len(errors)], np.array(errors)
+
+
+def _is_past_the_best(errors: list[float], is_wide: bool) -> bool:
+    """With more columns than rows, the end of the path is costly and only fits the noise."""
+    if is_wide and min(errors[-PER_DECADE // 3 :]) > 1.1 * min(errors):
+        return True
+    return len(errors) > 3 * PER_DECADE and min(errors) >= 0.999 * min(errors[:-PER_DECADE])
+
+
+def _reduced(model: Basis, rows: Rows) -> Array:
+    """The fewest lines that have the residual sums of these rows."""
+    if rows.n > model.size:
+        return reduce(model, rows).dense().matrix
+    return (np.vstack([model.jacobian(rows.x), rows.y]) / rows.errors).T
+
+
+def _stacked(parts: list[Array]) -> Array:
+    lines = np.concatenate(parts)
+    return Triangle.of_block(lines.T.copy()).matrix if len(lines) > lines.shape[1] else lines
