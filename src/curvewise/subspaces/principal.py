@@ -1,0 +1,172 @@
+"""Principal components."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from curvewise.data.columns import as_numbers, column_names
+from curvewise.errors import InputError
+from curvewise.kernels.arrays import Array
+from curvewise.present import components as present
+from curvewise.present.listing import Listing
+from curvewise.present.synopsis import Displayed, Synopsis
+from curvewise.subspaces.decomposition import TOLERANCE, directions, orient, tall_operator, triplets
+from curvewise.subspaces.matrices import as_matrix, component_count, is_operator
+from curvewise.subspaces.moments import Moments, column_moments
+from curvewise.subspaces.ranks import count_above_noise
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PCA(Displayed):
+    """Scores are `(X - mean) / scale @ components.T`. `explained` holds shares of the variance."""
+
+    components: Array
+    singular_values: Array
+    explained: Array
+    mean: Array
+    scale: Array
+    scaled: bool
+    names: tuple[str, ...]
+    n: int
+    dropped: int
+    # The first two scores of rows spread through the data, which are not kept themselves.
+    _shown: Array
+
+    def __post_init__(self) -> None:
+        for array in (self.components, self.singular_values, self.explained, self.mean, self.scale):
+            array.flags.writeable = False
+
+    @property
+    def k(self) -> int:
+        return len(self.components)
+
+    @property
+    def sd(self) -> Array:
+        """The standard deviation of each score."""
+        return self.singular_values / np.sqrt(self.n - 1)
+
+    @property
+    def variance(self) -> Array:
+        return self.sd**2
+
+    def transform(self, X: Any) -> Array:
+        """The scores of rows, or of one row. A frame's columns are matched by name."""
+        single = not isinstance(X, dict) and np.ndim(X) == 1
+        if self.names and not single and (given := column_names(X)) and given != self.names:
+            if missing := [name for name in self.names if name not in given]:
+                raise InputError(f"X has no column {missing[0]!r}, which the components need.")
+            X = {name: X[name] for name in self.names}
+        matrix = as_matrix([X] if single else X, "X")
+        if matrix.shape[1] != len(self.mean):
+            raise InputError(f"X needs {len(self.mean)} columns, but has shape {matrix.shape}.")
+        scores = _scores(matrix, self.mean, self.components / self.scale)
+        return scores[0] if single else scores
+
+    def inverse_transform(self, scores: ArrayLike) -> Array:
+        """The points, in the data's units, that have these scores."""
+        values = as_numbers(scores, "scores")
+        if values.shape[-1:] != (self.k,):
+            raise InputError(f"scores needs {self.k} columns, but has shape {values.shape}.")
+        return values @ (self.components * self.scale) + self.mean
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain lists and numbers, fit for JSON."""
+        arrays = ("components", "singular_values", "sd", "explained", "mean", "scale")
+        return {
+            "names": list(self.names),
+            "n": self.n,
+            "dropped": self.dropped,
+            "scaled": self.scaled,
+            **{name: getattr(self, name).tolist() for name in arrays},
+        }
+
+    def plot(self) -> "Figure":
+        """The scree plot beside the score plot."""
+        return present.draw_overview(self._view(), self._shown)
+
+    def plot_scree(self, ax: "Axes | None" = None) -> "Figure":
+        """The share of the variance that each component explains, and the running total."""
+        return present.draw_scree(self._view(), ax)
+
+    def plot_scores(
+        self, X: Any = None, groups: ArrayLike | None = None, ax: "Axes | None" = None
+    ) -> "Figure":
+        """The first two scores of X's rows, marked by group; without X, of the fitted rows."""
+        scores = self._shown if X is None else np.atleast_2d(self.transform(X))
+        if groups is not None and (X is None or np.shape(groups) != (len(scores),)):
+            raise InputError("With groups, pass X too, and give one group for each of its rows.")
+        return present.draw_scores(self._view(), scores, groups, ax)
+
+    def summary(self) -> Synopsis:
+        return present.synopsis(self._view())
+
+    def table(self) -> Listing:
+        """A row for each component, with its spread and loadings."""
+        return present.full_table(self._view())
+
+    def _view(self) -> present.Components:
+        return present.Components(
+            self.names, self.components, self.sd, self.explained, self.n, self.dropped, self.scaled
+        )
+
+
+def pca(
+    X: Any,
+    k: int | Literal["auto"] | None = None,
+    *,
+    scale: bool = False,
+    tol: float = TOLERANCE,
+    seed: int = 0,
+) -> PCA:
+    """The k principal components of the rows of an array, a frame or a sparse matrix.
+
+    `k=None` keeps all, and `"auto"` those that stand out from noise. `scale=True` gives each
+    column unit variance first, as columns in different units need. Rows with a missing value are
+    left out and counted.
+    """
+    names, matrix = column_names(X), as_matrix(X, "X")
+    if is_operator(matrix):
+        raise InputError("pca needs the entries of X. For an operator use subspaces.svd.")
+    automatic = isinstance(k, str)
+    if automatic and k != "auto":
+        raise InputError(f"k must be a whole number, 'auto' or None, not {k!r}.")
+    moments = column_moments(matrix)
+    matrix, mean = moments.matrix, moments.mean
+    n, columns = matrix.shape
+    why = f"{n} centred rows of {columns} columns have fewer components"
+    k = component_count(None if isinstance(k, str) else k, min(n - 1, columns), why)
+    divisors = _divisors(moments) if scale else np.ones(columns)
+    operator = tall_operator(matrix, k, "X", mean, divisors)
+    values, vectors = directions(operator, k, tol, seed)
+    if automatic:
+        k = count_above_noise(values, n - 1, columns)
+        values, vectors = values[:k], vectors[:k]
+    if n < columns:
+        vectors = triplets(operator, vectors)[0] if k else np.empty((0, columns))
+    orient(vectors)
+    explained = values**2 / np.sum(moments.squares / divisors**2)
+    shown = matrix[:: -(-n // np.clip(500_000 // columns, 300, 5000))]
+    scores = _scores(shown, mean, vectors[:2] / divisors)
+    return PCA(
+        vectors, values, explained, mean, divisors, bool(scale), names, n, moments.dropped, scores
+    )
+
+
+def _divisors(moments: Moments) -> Array:
+    """Standard deviations. A column that is constant, or is so but for rounding, stays as it is."""
+    sd = np.sqrt(moments.squares / (moments.matrix.shape[0] - 1))
+    return np.where(sd > np.spacing(abs(moments.mean)), sd, 1)
+
+
+def _scores(matrix: Any, mean: Array, weights: Array) -> Array:
+    if not isinstance(matrix, np.ndarray):
+        return matrix @ weights.T - weights @ mean
+    step = max(64, (1 << 16) // len(mean))
+    slabs = (matrix[start : start + step] for start in range(0, len(matrix), step))
+    return np.vstack([(slab - mean) @ weights.T for slab in slabs])

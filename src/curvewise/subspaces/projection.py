@@ -1,0 +1,43 @@
+"""Random projection, which keeps distances (the Johnson–Lindenstrauss lemma)."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from curvewise.errors import InputError
+from curvewise.kernels.arrays import Array
+from curvewise.probability.arguments import fraction, generator, whole
+from curvewise.subspaces.matrices import as_matrix, check_cells, check_entries
+
+
+def projection_dimension(points: int, distortion: float) -> int:
+    """The k that keeps all distances within 1 ± distortion, with probability 1 - 1/points."""
+    return math.ceil(
+        6 * math.log(whole(points, "points", 2)) / fraction(distortion, "distortion") ** 2
+    )
+
+
+def random_projection(
+    X: Any, k: int | None = None, *, distortion: float | None = None, seed: int = 0
+) -> Array:
+    """The rows of X in k dimensions: G x / √k, with G standard normal.
+
+    Give either `k` or the `distortion` to allow. The same k and seed give the same G for new rows.
+    """
+    matrix = as_matrix(X, "X")
+    check_entries(matrix, "X")
+    rows, columns = matrix.shape
+    if k is None and distortion is not None:
+        k = projection_dimension(max(rows, 2), distortion)
+        if k >= columns:
+            raise InputError(
+                f"A distortion of {distortion:g} among {rows:,} points needs {k:,} dimensions, "
+                f"and X has only {columns:,}. Use X as it is, or allow more distortion."
+            )
+    elif k is None or distortion is not None:
+        raise InputError("Give either k or distortion.")
+    check_cells(max(rows, columns), whole(k, "k", 1), "The projection", "Lower k.")
+    # A stream of its own: data simulated from the same seed must not be the projection itself.
+    gaussian = generator(seed).spawn(1)[0].standard_normal((columns, k))
+    return np.asarray(matrix @ gaussian) / math.sqrt(k)

@@ -1,0 +1,72 @@
+"""Rank, range, null space and pseudo-inverse, all under one rule.
+
+A singular value counts if it exceeds `rtol` times the largest. By default `rtol` is the longer
+side times the precision of float64: what rounding alone can leave in place of a zero.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from curvewise.kernels.arrays import EPSILON, Array
+from curvewise.probability.arguments import fraction
+from curvewise.subspaces.decomposition import orient
+from curvewise.subspaces.matrices import as_dense, check_cells
+
+
+def rank(A: Any, rtol: float | None = None) -> int:
+    matrix = as_dense(A, "A")
+    return count_above_rounding(np.linalg.svd(matrix, compute_uv=False), matrix.shape, rtol)
+
+
+def column_space(A: Any, rtol: float | None = None) -> Array:
+    """An orthonormal basis of the range of A, as columns."""
+    left = _factors(A, rtol)[0]
+    orient(left.T)
+    return left
+
+
+def null_space(A: Any, rtol: float | None = None) -> Array:
+    """An orthonormal basis, as columns, of the vectors that A sends to zero."""
+    matrix = as_dense(A, "A")
+    rows, columns = matrix.shape
+    check_cells(columns, columns, "The basis", "Use column_space(A.T), which is its complement.")
+    _, values, right = np.linalg.svd(matrix, full_matrices=rows < columns)
+    null = right[count_above_rounding(values, matrix.shape, rtol) :]
+    orient(null)
+    return null.T
+
+
+def pinv(A: Any, rtol: float | None = None) -> Array:
+    """The pseudo-inverse: `pinv(A) @ b` is the shortest least-squares solution of A x = b."""
+    left, values, right = _factors(A, rtol)
+    return right.T / values @ left.T
+
+
+def count_above_rounding(values: Array, shape: tuple[int, ...], rtol: float | None = None) -> int:
+    share = max(shape) * EPSILON if rtol is None else fraction(rtol, "rtol")
+    return int(np.count_nonzero(values > share * values[0]))
+
+
+def count_above_noise(values: Array, rows: int, columns: int) -> int:
+    """How many of a matrix's singular values, all of which are given, stand out from white noise.
+
+    This is the largest r whose value passes Gavish and Donoho's threshold, with the noise
+    estimated from the values after it.
+    """
+    exact = count_above_rounding(values, (rows, columns))
+    ratio = min(rows, columns) / max(rows, columns)
+    edge = 2 * (ratio + 1) + 8 * ratio / (ratio + 1 + np.sqrt(ratio**2 + 14 * ratio + 1))
+    r = np.arange(1, len(values))
+    rest, freedom = np.cumsum(values[::-1] ** 2)[::-1][1:], (rows - r) * (columns - r)
+    passes = values[:-1] ** 2 * freedom > edge * max(rows, columns) * rest
+    # The last few values of a nearly square matrix can be tiny by chance.
+    trusted = (freedom >= 10) | (r == exact)
+    return min(exact, int(r[passes & trusted].max(initial=0)))
+
+
+def _factors(A: Any, rtol: float | None) -> tuple[Array, Array, Array]:
+    matrix = as_dense(A, "A")
+    left, values, right = np.linalg.svd(matrix, full_matrices=False)
+    kept = count_above_rounding(values, matrix.shape, rtol)
+    return left[:, :kept], values[:kept], right[:kept]
