@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from curvewise.data.columns import as_column, as_numbers, as_predictors, column_names
+from curvewise.data.columns import FLOAT, as_column, as_numbers, as_predictors, column_names
 from curvewise.data.rows import Rows, survey
 from curvewise.data.source import Labels
 from curvewise.errors import InputError
 from curvewise.kernels.arrays import Array
+from curvewise.kernels.scanning import scan
 
 # Arrays with more numbers than this are borrowed, not copied.
 COPY_LIMIT = 1 << 17
@@ -34,6 +35,9 @@ def gather(
 
     Dates count from `origin` if it is given. `place` words a row's position for errors.
     """
+    if sigma is sigma_x is groups is None and (rows := _hold_plain(x, y)):
+        rows.origin = origin
+        return rows
     values, names, origin = as_predictors(x, origin)
     arrays = {"x": values, "y": as_column(y, "y")}
     if not 0 < values.ndim < 3 or 0 in values.shape[1:]:
@@ -42,8 +46,8 @@ def gather(
     if sigma is not None:
         if (errors := as_numbers(sigma, "sigma")).ndim:
             arrays["sigma"] = as_column(errors, "sigma")
-        else:
-            shared_sigma = as_shared_sigma(sigma)
+        else:  # With errors in x, y may be exact.
+            shared_sigma = 0.0 if sigma_x is not None and errors == 0 else as_shared_sigma(sigma)
     if sigma_x is not None:
         errors = as_numbers(sigma_x, "sigma_x")
         errors = errors if errors.ndim else np.full(len(values), errors)
@@ -103,6 +107,23 @@ def join(first: Rows, second: Rows) -> Rows:
     if joined.dropped:
         joined.kept = stack(lambda rows: np.ones(rows.n, bool) if rows.kept is None else rows.kept)
     return joined
+
+
+def _hold_plain(x: Any, y: Any) -> Rows | None:
+    """The commonest input, two short and faultless float64 vectors, without the general checks."""
+    if not (type(x) is type(y) is np.ndarray and x.dtype is y.dtype is FLOAT):
+        return None
+    if not (x.ndim == y.ndim == 1 and 0 < len(x) == len(y) <= COPY_LIMIT):
+        return None
+    rows = Rows(x.copy(), y.copy())
+    x_low, x_high, _ = scan(rows.x)
+    y_low, y_high, _ = scan(rows.y)
+    rows.x_range, rows.y_range = (x_low, x_high), (y_low, y_high)
+    return (
+        rows
+        if x_high - x_low < math.inf and 1 / _LARGEST < abs(y_low) + abs(y_high) < _LARGEST
+        else None
+    )
 
 
 def _hold(arrays: dict[str, Array], place: Callable[[int], str], allow_empty: bool) -> Rows:

@@ -24,25 +24,27 @@ def gather_from(
     """`gather`, where any argument may be the name of a column of `data`, and x a list of them."""
     if data is None:
         return gather(x, y, sigma, sigma_x, groups, origin=origin)
-    from curvewise.data.tables import Table, read
+    from curvewise.data.tables import Scan, Table, read
 
     if isinstance(data, str | os.PathLike):
         data = read(data)
+    if isinstance(data, Scan):
+        data = data.read()
     if isinstance(data, Table):
         return _from_table(data, x, y, sigma, sigma_x, groups, origin)
 
     def look_up(value: Any, argument: str) -> Any:
         if not isinstance(value, str):
             return value
-        return data[_match(data, value, argument)]
+        return data[match_column(data, value, argument)]
 
-    x_names = [_match(data, name, "x") for name in names_in(x)]
+    x_names = [match_column(data, name, "x") for name in names_in(x)]
     if x_names:
         x = data[x_names] if hasattr(data, "iloc") else {name: data[name] for name in x_names}
     others = {"y": y, "sigma": sigma, "sigma_x": sigma_x, "groups": groups}
     rows = gather(x, *(look_up(value, name) for name, value in others.items()), origin=origin)
     if isinstance(y, str):
-        rows.labels = rows.labels._replace(y=_match(data, y, "y"))
+        rows.labels = rows.labels._replace(y=match_column(data, y, "y"))
     return rows
 
 
@@ -55,7 +57,8 @@ def names_in(x: Any) -> list[str]:
     return []
 
 
-def _match(data: Any, name: str, argument: str) -> str:
+def match_column(data: Any, name: str, argument: str) -> str:
+    """The label of the column that a name means, whatever its case and stray spaces."""
     if hasattr(data, "keys"):
         labels = list(data.keys())
     elif hasattr(data, "dtype"):
@@ -89,7 +92,7 @@ def _from_table(
         numbers(sigma_x),
         table[groups] if isinstance(groups, str) else groups,
         origin=origin,
-        place=lambda row: f"line {table.line(row)}",
+        place=table.where,
     )
     y_column = table.index(y) if isinstance(y, str) else None
     rows.labels = Labels(

@@ -69,8 +69,6 @@ class Rows(Source):
     def sample(self, count: int) -> "Rows":
         if self.n <= count:
             return self
-        if count == 1:
-            return Rows(self.x[:1], self.y[:1])
         strata = np.arange(count)
         # An even stride could fall in step with periodic data.
         places = (strata + strata * _GOLDEN_RATIO % 1) * (self.n / count)
@@ -91,13 +89,14 @@ class Rows(Source):
         return self.sigmas if self.sigma_per_row else self.sigma or 1.0
 
     def add_up(self) -> Totals:
-        sigmas = np.broadcast_to(self.errors, self.n)
-        weights = 1 / np.square(sigmas)
-        weight = weights.sum()
-        gaps = self.y - self.y[0]
-        mean = (weights * gaps).sum() / weight
-        squares = (weights * np.square(gaps - mean)).sum()
-        sums = weight, self.y[0] + mean, squares, np.log(sigmas).sum(), np.square(sigmas).sum()
+        gaps, variances = self.y - self.y[0], np.square(self.errors)
+        repeats = 1 if self.sigma_per_row else self.n
+        weight = repeats * (1 / variances).sum()
+        mean = (gaps / variances).sum() / weight
+        gaps -= mean
+        squares = np.einsum("i,i->", gaps, gaps / variances)
+        log_sigmas = repeats * np.log(self.errors).sum()
+        sums = weight, self.y[0] + mean, squares, log_sigmas, repeats * variances.sum()
         return Totals(*map(float, sums))
 
     def in_input_order(self, values: Array) -> Array:

@@ -82,7 +82,7 @@ class Triangle:
     def shifted(self, coefficients: Array) -> "Triangle":
         """After adding the curve with these coefficients to y."""
         matrix = self.matrix.copy()
-        matrix[:-1, -1] += np.einsum("ij,j->i", self.factor, coefficients)
+        matrix[:-1, -1] += np.vecdot(self.factor, coefficients)
         shifted = Triangle(matrix, self.n)
         if self._inverse is not None:
             root, solved, dependence = self._inverse

@@ -71,7 +71,7 @@ class Basis(Model):
     def __add__(self, other: "Basis") -> "Sum":
         if not isinstance(other, Basis):
             return NotImplemented
-        return Sum(*(part for basis in (self, other) for part, _ in basis.parts))
+        return Sum(*(part for basis in (self, other) for part in getattr(basis, "bases", [basis])))
 
     def _block(self, coefficients: Array, rows: Rows) -> Array:
         block = np.empty((self.size + 1, rows.n))
@@ -122,7 +122,7 @@ class Sum(Basis):
 
     @property
     def parts(self) -> list[tuple[Basis, slice]]:
-        widths = (basis.size - basis.has_constant if basis.is_bound else 0 for basis in self.bases)
+        widths = (basis.size - basis.has_constant for basis in self.bases)
         edges = list(accumulate(widths, initial=int(self.has_constant)))
         return [(basis, slice(*edges[i : i + 2])) for i, basis in enumerate(self.bases)]
 

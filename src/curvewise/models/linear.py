@@ -41,7 +41,7 @@ class Linear(Basis):
         centres, conversion = np.zeros(rows.columns), None
         if self.intercept:
             # Any row lies near enough to the others, and turns a constant column into zeros.
-            centres[:] = rows.sample(1).x[0]
+            centres[:] = (rows if isinstance(rows, Rows) else rows.sample(1)).x[0]
             conversion = np.zeros((2, len(names), len(names)))
             conversion.ravel()[: len(names) ** 2 : len(names) + 1] = 1
             conversion[0, 0, 1:] = -centres

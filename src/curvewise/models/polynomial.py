@@ -22,6 +22,7 @@ class Polynomial(Basis):
     Any centre and scale give the same curves, so each binding chooses its own.
     """
 
+    span: tuple[float, float]
     centre: float
     scale: float
 
@@ -30,13 +31,17 @@ class Polynomial(Basis):
         self.names = _names(self.degree)
 
     def bind(self, rows: Source) -> Self:
-        low, high = self._span(rows)
-        centre, scale = 0.5 * low + 0.5 * high, 2 / (high - low)
-        conversion = np.zeros((2, self.degree + 1, self.degree + 1))
-        chebyshev.to_powers(conversion, centre, scale)
-        return self._with(
-            centre=centre, scale=scale, conversion=conversion, is_bound=True, origin=rows.origin
+        bound = Polynomial.__new__(type(self))
+        bound.degree, bound.names, bound.is_bound = self.degree, self.names, True
+        bound.span = low, high = self._span(rows)
+        bound.centre, bound.scale, bound.origin = (
+            0.5 * low + 0.5 * high,
+            2 / (high - low),
+            rows.origin,
         )
+        bound.conversion = np.zeros((2, self.degree + 1, self.degree + 1))
+        chebyshev.to_powers(bound.conversion, bound.centre, bound.scale)
+        return bound
 
     def fill(self, block: Array, x: Array) -> None:
         chebyshev.fill(block, x, self.centre, self.scale, self.degree)

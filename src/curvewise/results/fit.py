@@ -43,8 +43,7 @@ class Fit(Immutable, Displayed):
     saved_interval: Array | None = None
 
     def __init__(self, problem: Problem, solution: Solution) -> None:
-        solution.params.flags.writeable = solution.stderr.flags.writeable = False
-        self.__dict__.update(problem=problem, solution=solution)
+        self.__dict__["problem"], self.__dict__["solution"] = problem, solution
 
     @property
     def rows(self) -> Source:
@@ -66,12 +65,12 @@ class Fit(Immutable, Displayed):
 
     @property
     def params(self) -> Array:
-        return self.solution.params
+        return read_only(self.solution.params)
 
     @property
     def stderr(self) -> Array:
         """Infinite for what the data do not determine, and zero for what was fixed."""
-        return self.solution.stderr
+        return read_only(self.solution.stderr)
 
     @cached_property
     def corr(self) -> Array:
@@ -335,5 +334,5 @@ class Fit(Immutable, Displayed):
 
 
 def read_only(array: Array) -> Array:
-    array.flags.writeable = False
+    array.setflags(write=False)
     return array

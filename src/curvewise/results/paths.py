@@ -11,7 +11,7 @@ from curvewise.models.basis import Basis
 from curvewise.priors.lasso import Lasso
 from curvewise.priors.relevance import Relevance
 from curvewise.priors.ridge import Ridge
-from curvewise.solvers.evidence import log_density, log_evidence
+from curvewise.solvers.evidence import log_density, log_evidence, marginal_of
 from curvewise.solvers.lasso import PER_DECADE, ActiveSet, Coordinates
 from curvewise.solvers.leave_one_out import RidgeFamily
 from curvewise.solvers.path import Path
@@ -56,8 +56,8 @@ def _ridge_path(problem: Problem, solution: Solution) -> Path:
         spectrum = Spectrum(triangle, ridge_penalty(ridge, triangle, model))
         count, is_known = triangle.n - spectrum.spared, not problem.estimates_noise
         measure, scores = "log evidence", log_density(*spectrum.terms(logs), count, is_known)
-        if solution.marginal is not None:
-            scores += log_evidence(problem, solution) - solution.marginal.log_density
+        if marginal := marginal_of(solution):
+            scores += log_evidence(problem, solution) - marginal.log_density
     params = model.to_params(family.coefficients(logs)).T
     scales = _scales(problem, solution, ridge.is_standardized)
     return Path(model.names, "penalty", np.exp(logs), params, measure, scores, ridge.lam, scales)
@@ -67,7 +67,7 @@ def _lasso_path(problem: Problem, solution: Solution) -> Path:
     model, lasso, triangle = problem.model, solution.prior, solution.triangle
     assert isinstance(model, Basis)
     coordinates = Coordinates(model, triangle, lasso)
-    solver = ActiveSet(coordinates.lines(triangle.matrix), coordinates.spared)
+    solver = ActiveSet(coordinates.block(triangle.matrix), coordinates.spared)
     if solution.details is None:
         decades = math.log10(solver.top / lasso.lam) + 0.5 if solver.top and lasso.lam else 0
         lams = solver.top * 10 ** -np.arange(0, min(max(decades, 3), 15), 1 / PER_DECADE)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -26,7 +27,7 @@ from curvewise.solvers.penalty import (
     with_penalty,
 )
 from curvewise.solvers.problem import Problem
-from curvewise.solvers.rank import column_spreads, solve_triangle
+from curvewise.solvers.rank import CLEARLY_INDEPENDENT, column_spreads, solve_triangle
 from curvewise.solvers.smoothing import smooth
 from curvewise.solvers.solution import Marginal, Solution, conclude
 from curvewise.solvers.spread import Spread
@@ -92,8 +93,9 @@ def penalised(
     merged, order = (
         (triangle.with_rows(rows), None) if standardised else with_penalty(triangle, rows)
     )
-    if standardised and (idle := _idle_rows(problem, triangle, rows)).any():
-        coefficients, spread, _ = solve_triangle(triangle.with_rows(rows[~idle]), model)
+    if standardised and not triangle.inverse().dependence < CLEARLY_INDEPENDENT:
+        informed = triangle.with_rows(rows[~_idle_rows(problem, triangle, rows)])
+        coefficients, spread, _ = solve_triangle(informed, model)
     elif order is None:
         coefficients, spread, _ = solve_triangle(merged, model)
     else:
@@ -103,7 +105,8 @@ def penalised(
     effective = float(np.vdot(hat, hat))
     solution = conclude(problem, coefficients, spread, triangle.rss(coefficients), effective)
     solution.triangle = triangle
-    solution.marginal = _marginal(problem, triangle, merged, penalties, strengths, noise_variance)
+    arguments = problem, triangle, merged, penalties, strengths, noise_variance
+    solution.marginal = partial(_marginal, *arguments)
     return solution
 
 
@@ -111,8 +114,6 @@ def _idle_rows(problem: Problem, triangle: Triangle, rows: Array) -> Array:
     """Rows that would standardise a column that does not vary, and so invent a scale for it."""
     constant = column_spreads(triangle, problem.model) == 0
     constant[0] &= not problem.model.has_constant
-    if not constant.any():
-        return constant[:0]
     return ~rows[:, :-1][:, ~constant].any(axis=1)
 
 

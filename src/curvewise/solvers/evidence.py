@@ -6,6 +6,7 @@ Unknown noise is set to the level that makes the evidence greatest. A curve that
 
 import math
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,11 @@ def log_density(occam: Any, misfit: Any, count: float, noise_known: bool) -> Any
     return -0.5 * count * np.log(np.maximum(misfit, _TINY) * (2 * math.pi * math.e / count)) - occam
 
 
+def marginal_of(solution: Solution) -> Marginal | None:
+    """The marginal under the solution's own prior, which a solver may have left for later."""
+    return solution.marginal() if callable(solution.marginal) else solution.marginal
+
+
 def log_evidence(problem: Problem, solution: Solution) -> float:
     rows = problem.rows
     totals = rows.totals
@@ -37,7 +43,7 @@ def log_evidence(problem: Problem, solution: Solution) -> float:
     floor = max(totals.weight * (EPSILON * max(map(abs, rows.y_range))) ** 2, _TINY)
     total = max(totals.squares_about_mean, floor)
     noise_known = not problem.estimates_noise
-    marginal = solution.marginal or default_marginal(
+    marginal = marginal_of(solution) or default_marginal(
         rows.n, solution.effective, max(solution.rss, floor), total, noise_known
     )
     spared = 0.5 * marginal.spared * math.log(2 * math.pi * (total + noise_known))
@@ -62,8 +68,13 @@ def default_marginal(n: int, rank: float, rss: float, total: float, noise_known:
     return Marginal(float(np.logaddexp.reduce(terms)) + math.log(step), spared)
 
 
-def maximise(score: Callable[[Array], Array], low: float, high: float) -> float:
-    """The best of the log strengths between the limits, for a smooth score of an array of them."""
+def maximise(
+    score: Callable[[Array], Array], low: float, high: float, rough: bool = False
+) -> float:
+    """The best of the log strengths between the limits, for a smooth score of an array of them.
+
+    It is right to about seven digits, or if `rough` to three.
+    """
     grid = np.arange(low, high + 1)
     scores = score(grid)
     index = int(scores.argmax())
@@ -71,7 +82,7 @@ def maximise(score: Callable[[Array], Array], low: float, high: float) -> float:
     if not 0 < index < len(grid) - 1:
         return best
     around = scores[index - 1 : index + 2]
-    for step, finer in ((1.0, 0.05), (0.05, 1e-3), (1e-3, 0.0)):
+    for step, finer in pairwise((1.0, 0.05, 0.0) if rough else (1.0, 0.05, 1e-3, 0.0)):
         left, middle, right = around.tolist()
         bend = 2 * middle - left - right
         if not bend > 0:
@@ -103,4 +114,4 @@ def choose_strength(
             scores += 0.5 * np.log(np.maximum(-np.expm1(-2 * occam), _TINY))
         return scores
 
-    return math.exp(maximise(score, *limits))
+    return math.exp(maximise(score, *limits, rough=cautious))

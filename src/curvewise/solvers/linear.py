@@ -1,15 +1,40 @@
 """Solves a basis model from its triangle."""
 
+import math
 from collections.abc import Callable
 
+import numpy as np
+
 from curvewise.data.band import BandedTriangle
+from curvewise.data.rows import Rows
 from curvewise.data.triangle import Triangle
+from curvewise.kernels import small
 from curvewise.kernels.arrays import Array
 from curvewise.models.basis import Basis
 from curvewise.solvers.problem import Problem
 from curvewise.solvers.rank import solve_triangle
 from curvewise.solvers.refinement import is_worth_refining, refine
-from curvewise.solvers.solution import Solution, conclude
+from curvewise.solvers.solution import Solution, conclude, with_noise
+from curvewise.solvers.spread import NO_CONVERSION, Spread
+
+
+def solve_small(problem: Problem, model: Basis, rows: Rows) -> Solution | None:
+    """`least_squares` of few rows in one kernel; None if the columns are nearly dependent."""
+    size = len(model.names)
+    columns, triangle = np.empty((2, size, rows.n)), np.zeros((size + 1, size + 1))
+    root, coefficients = np.zeros((size, size)), np.empty(size)
+    params, errors = np.empty(size), np.empty(size)
+    model.fill_exactly(columns, rows.x)
+    sigmas = rows.sigmas if rows.sigma is None else np.full(rows.n, rows.sigma)
+    conversion = NO_CONVERSION if model.conversion is None else model.conversion
+    rss = small.solve(
+        columns, rows.y, sigmas, conversion, triangle, root, coefficients, params, errors
+    )
+    if math.isnan(rss):
+        return None
+    solution = Solution(coefficients, params, errors, Spread(root), 1.0, rss, size)
+    solution.triangle = Triangle(triangle, rows.n)
+    return with_noise(problem, solution)
 
 
 def least_squares(

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from curvewise.data.triangle import Triangle
 from curvewise.errors import InputError
+from curvewise.kernels import spectra
 from curvewise.kernels.arrays import EPSILON, Array
 from curvewise.models.base import Model
 from curvewise.models.basis import Basis
@@ -110,6 +111,20 @@ class Spectrum:
         reordered = in_penalty_coordinates(triangle, [penalty])[0]
         self.spared = triangle.size - len(penalty.rows)
         block = reordered.matrix[self.spared :, self.spared :]
+        if triangle.n <= triangle.size or not self._from_products(block):
+            self._from_factor(block)
+
+    def _from_products(self, block: Array) -> bool:
+        """Twice as fast as the SVD, and exact enough if the singular values are alike."""
+        products = block.T @ block
+        squares, vectors = np.linalg.eigh(products[:-1, :-1])
+        if not squares[0] > 1e-4 * squares[-1]:
+            return False
+        self.singular, self.right = np.sqrt(squares[::-1]), vectors.T[::-1]
+        self.along, self.rest = self.right @ products[-1, :-1] / self.singular, block.item(-1) ** 2
+        return True
+
+    def _from_factor(self, block: Array) -> None:
         sizes = np.abs(block[:-1, :-1]).max(axis=1)
         # Fewer rows than columns leave most lines of the triangle empty.
         lines = np.append(sizes >= EPSILON**1.5 * sizes.max(), False)
@@ -126,15 +141,16 @@ class Spectrum:
 
     def terms(self, log_strengths: Array) -> tuple[Array, Array]:
         """The Occam factor and the penalised residual sum at each strength."""
-        gains = np.exp(-log_strengths)[:, None] * self.singular**2
-        return 0.5 * np.log1p(gains).sum(axis=1), (1 / (1 + gains)) @ self.along**2 + self.rest
+        terms = np.empty((2, len(log_strengths)))
+        spectra.terms(terms, self.singular, self.along, self.rest, log_strengths)
+        return terms[0], terms[1]
 
 
 def in_penalty_coordinates(
     triangle: Triangle, penalties: Sequence[Penalty]
 ) -> tuple[Triangle, float]:
     """The triangle over the spared coefficients and then z = L u - target; and log |det L|."""
-    rows = np.concatenate([penalty.rows for penalty in penalties])
+    rows = penalties[0].rows if len(penalties) == 1 else np.vstack([p.rows for p in penalties])
     trailing = slice(triangle.size - len(rows), triangle.size)
     diagonal = rows[:, trailing].diagonal()
     if np.count_nonzero(rows) == np.count_nonzero(diagonal) == len(rows):

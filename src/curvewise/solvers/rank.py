@@ -43,7 +43,7 @@ def solve_triangle(
     # Fewer rows than columns leave most lines of the triangle empty.
     lines = np.abs(scaled).max(axis=1) > 1e-3
     left, singular, space = np.linalg.svd(scaled[lines], full_matrices=False)
-    rank = min(int(np.count_nonzero(singular > 1)), triangle.n or triangle.size)
+    rank = int(np.count_nonzero(singular > 1))
     left, singular, space = left[:, :rank], singular[:rank], space[:rank]
     metric = standardiser(triangle, model) if norm is None else norm()
     root = _shortest_inverse(space * floors, metric) / singular
@@ -69,8 +69,10 @@ def column_spreads(triangle: Triangle, model: Model) -> Array:
     factor = triangle.factor
     if not model.has_constant:
         return np.linalg.norm(factor, axis=0) / math.sqrt(max(triangle.n, 1))
-    lengths = np.linalg.norm(factor[1:], axis=0)
-    return np.where(lengths > rounding_floors(triangle, model), lengths / factor[0, 0], 0.0)
+    lengths = np.hypot.reduce(factor[1:], initial=0.0)
+    if not triangle.inverse().dependence < CLEARLY_INDEPENDENT:
+        lengths[lengths <= rounding_floors(triangle, model)] = 0
+    return lengths / factor[0, 0]
 
 
 def standardiser(triangle: Triangle, model: Model) -> Array:

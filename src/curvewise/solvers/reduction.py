@@ -27,6 +27,10 @@ TOLERANCE = 1e-10
 _PILOT_FROM = 1 << 19
 
 
+def is_small(model: Basis, rows: Source) -> bool:
+    return rows.in_memory and rows.n * len(model.names) <= SMALL and type(model) is not Splines
+
+
 def reduce(model: Basis, rows: Source) -> Triangle | BandedTriangle:
     if isinstance(model, Splines):
         return model.reduce_banded(rows)

@@ -15,6 +15,7 @@ from curvewise.data.source import Source
 from curvewise.data.triangle import Triangle
 from curvewise.kernels.arrays import EPSILON, Array
 from curvewise.kernels.compensated import exact_gradient
+from curvewise.kernels.small import ONE_PASS
 from curvewise.kernels.triangular import correct
 from curvewise.models.basis import Basis
 from curvewise.solvers.reduction import SMALL, TOLERANCE
@@ -35,7 +36,7 @@ def refine(model: Basis, rows: Source, triangle: Triangle) -> tuple[Array, Array
     root, coefficients, dependence = triangle.inverse()
     step = np.empty(model.size)
     # Each pass shrinks the error by about EPSILON * dependence.
-    for attempt in range(1 + (dependence > 1e4) + (dependence > 1e9)):
+    for attempt in range(1 + (dependence > ONE_PASS) + (dependence > 1e9)):
         if attempt:
             coefficients = coefficients + step
         sums = rows.fold(partial(_gradient, model, coefficients), add, model.block_rows // 2)

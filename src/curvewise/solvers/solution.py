@@ -1,6 +1,7 @@
 """What solvers return."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -47,11 +48,11 @@ class Solution:
     scale: float
     rss: float
     effective: float
-    t_dof: float
+    t_dof: float = math.inf
     triangle: Any = None
     prior: Any = None
     noise: Any = None
-    marginal: Marginal | None = None
+    marginal: Marginal | Callable[[], Marginal | None] | None = None
     findings: tuple[Finding, ...] = ()
     details: Any = None
     # The spread that gives the leverages, where `spread` has other doubts in it or none at all.
@@ -73,12 +74,17 @@ def conclude(
             "A parameter or its error is beyond the range of float64. "
             "Fit against x - x0, with x0 near the data, or in units that bring x nearer to 1."
         )
-    scale, t_dof = 1.0, math.inf
+    return with_noise(problem, Solution(coefficients, params, stderr, spread, 1.0, rss, effective))
+
+
+def with_noise(problem: Problem, solution: Solution) -> Solution:
+    """Estimate the noise, if it is unknown, and scale the errors of a new solution by it."""
     if problem.estimates_noise:
-        t_dof = max(problem.rows.n - effective, 0)
-        scale = math.sqrt(rss / t_dof) if t_dof > 1e-9 * problem.rows.n else math.inf
-        stderr = rescaled(stderr, scale)
-    return Solution(coefficients, params, stderr, spread, scale, rss, effective, t_dof)
+        count = problem.rows.n
+        solution.t_dof = dof = max(count - solution.effective, 0)
+        solution.scale = math.sqrt(solution.rss / dof) if dof > 1e-9 * count else math.inf
+        solution.stderr = rescaled(solution.stderr, solution.scale)
+    return solution
 
 
 def rescaled(errors: Array, scale: float) -> Array:

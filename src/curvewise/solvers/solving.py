@@ -10,9 +10,9 @@ from curvewise.priors.naming import require_plain_basis
 from curvewise.priors.relevance import Relevance
 from curvewise.priors.ridge import Automatic, Ridge
 from curvewise.solvers.bayes import solve_automatic, solve_normal, solve_ridge
-from curvewise.solvers.linear import least_squares
+from curvewise.solvers.linear import least_squares, solve_small
 from curvewise.solvers.problem import Problem
-from curvewise.solvers.reduction import reduce
+from curvewise.solvers.reduction import is_small, reduce
 from curvewise.solvers.solution import Solution
 
 
@@ -26,8 +26,12 @@ def solve(problem: Problem) -> Solution:
     if problem.prior is not None:
         require_plain_basis(problem.prior, isinstance(model, Basis) and not problem.constraints)
     if isinstance(model, Basis) and problem.constraints is None:
-        # Large files and clusters may have reduced their rows while counting them.
         rows = problem.rows
+        if problem.prior is None and is_small(model, rows):
+            solution = solve_small(problem, model, rows.held())
+            if solution is not None:
+                return solution
+        # Large files and clusters may have reduced their rows while counting them.
         triangle = rows.reduced(model) if hasattr(rows, "reduced") else reduce(model, rows)
         return solve_reduced(problem, triangle)
     from curvewise.solvers.nonlinear import solve_nonlinear

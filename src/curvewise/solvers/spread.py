@@ -8,6 +8,8 @@ from curvewise.kernels import triangular
 from curvewise.kernels.arrays import Array
 from curvewise.models.base import Model
 
+NO_CONVERSION = np.empty((2, 0, 0))
+
 
 class Determined(NamedTuple):
     """What dependent columns still determine: functionals a with a/scales in the row `space`."""
@@ -52,11 +54,8 @@ class Spread:
         `low` may be empty.
         """
         params, errors = np.empty(len(high)), np.empty(len(high))
-        conversion = _NO_CONVERSION if model.conversion is None else model.conversion
+        conversion = NO_CONVERSION if model.conversion is None else model.conversion
         finite = triangular.convert(conversion, high, low, self.root, params, errors)
         if finite and self.determined is not None:
             errors[self.determined.misses(model.to_params(np.eye(len(high))).T)] = np.inf
         return params, errors, finite
-
-
-_NO_CONVERSION = np.empty((2, 0, 0))
