@@ -2,7 +2,9 @@
 
 from typing import Any
 
-from curvewise.data.naming import gather_from
+import numpy as np
+
+from curvewise.data.gathering import gather
 from curvewise.data.source import Source
 from curvewise.errors import InputError
 from curvewise.models.base import as_count
@@ -12,6 +14,7 @@ from curvewise.priors.posterior import Posterior
 from curvewise.results.fit import Fit
 from curvewise.solvers.problem import Problem
 from curvewise.solvers.solving import solve
+from curvewise.streams.sources import find_rows
 
 
 def fit(
@@ -57,7 +60,12 @@ def fit(
     """
     frozen = prior.model if isinstance(prior, Posterior) else model
     origin = getattr(frozen, "origin", None)
-    rows = gather_from(data, x, y, sigma, sigma_x, groups, origin=origin)
+    if data is None and type(x) is type(y) is np.ndarray:
+        rows: Source = gather(x, y, sigma, sigma_x, groups, origin=origin)
+    else:
+        columns = {"x": x, "y": y, "sigma": sigma, "sigma_x": sigma_x, "groups": groups}
+        in_blocks = isinstance(noise, str) and noise == "normal" and solver is None
+        rows = find_rows(data, columns, origin, frozen if in_blocks else None)
     return fit_rows(
         rows,
         model,
@@ -75,6 +83,13 @@ def fit(
 
 def fit_rows(rows: Source, model: Any = "auto", **options: Any) -> Fit:
     """`fit` for rows that are already gathered."""
+    if type(model) is str and model == "auto":
+        if rows.columns == 1:
+            from curvewise.results.automatic import AutomaticFit
+
+            return AutomaticFit.of(pose(rows, "poly:0", **options))
+        model, prior = "linear", options.get("prior")
+        options["prior"] = "auto" if prior is None else prior
     problem = pose(rows, model, **options)
     return Fit(problem, solve(problem))
 

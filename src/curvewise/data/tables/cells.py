@@ -12,6 +12,8 @@ from curvewise.data.tables.options import SPACES
 VALUE, TEXT, EMPTY = "v", "t", "e"
 COMMENT_MARKS = ("#", "%", "!", "//")
 MAX_LINES_IN_CELL = 50
+# Padding and marks that editors do not show.
+UNSEEN = "\0\x1a\ufeff"
 
 _SHEET_ERROR = re.compile(r"#(?:[A-Z][A-Z/0]+[!?]|N/A|NV\b|#{2,}(?=[,;\t] *[-\d]))")
 _RULE = re.compile(r"[-=_*~+:|`,; \t]*")
@@ -82,9 +84,9 @@ def is_blank(line: str) -> bool:
 
 
 def split_lines(chunk: bytes) -> list[str]:
-    """The lines of UTF-8 text, without the padding and marks that editors do not show."""
+    """The lines of UTF-8 text, as an editor shows them."""
     text = chunk.decode("utf-8", "backslashreplace")
-    for unseen in "\0\x1a\ufeff":
+    for unseen in UNSEEN:
         text = text.replace(unseen, "")
     lines = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
     return lines if lines[-1] else lines[:-1]

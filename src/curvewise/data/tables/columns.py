@@ -17,13 +17,27 @@ from curvewise.data.tables.options import Options
 from curvewise.errors import InputError
 
 Column: TypeAlias = NDArray[Any]
-# Text as it stands in the file, or what a library parser has already made of it.
-Cells: TypeAlias = Sequence[str] | Column
 Lines: TypeAlias = Sequence[int] | NDArray[np.int64]
 
 _NOT_A_TIME = int(np.iinfo(np.int64).min)
 _FINER_THAN_MICROSECONDS = re.compile(r":\d\d[.,]\d{7}")
+_ISO_DATES = re.compile(
+    r"(?:[12]\d{3}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?Z?)?\n)*+", re.ASCII
+)
 _DOTTED_DATE = re.compile(r"\d\d?\. ?\d\d?\.")
+
+
+class PartlyRead(NamedTuple):
+    """Numbers read with the decimal `mark`, but for the `rest`, which belong in `places`."""
+
+    numbers: Column
+    places: Column
+    rest: list[str]
+    mark: str
+
+
+# Text as it stands in the file, or what has already been made of it.
+Cells: TypeAlias = list[str] | PartlyRead | Column
 
 
 class Piece(NamedTuple):
@@ -52,21 +66,27 @@ class Converter:
     survey: Callable[[], Iterator[str]]
     file_decimal: str
     options: Options
+    # What is written after every number, as in "2.5 mV".
+    unit: str = ""
 
     def values(self, cells: Cells, lines: Lines) -> Column:
         """The cells as float64, or as datetime64."""
         if isinstance(cells, np.ndarray):
             return cells
+        if isinstance(cells, PartlyRead):
+            return self._completed(cells, lines)
         if self._time_unit:
+            with suppress(ValueError):
+                return _plain_dates(cells, self._time_unit)
             times = self._each(self._date, cells, lines, _NOT_A_TIME)
             return np.array(times, np.int64).view(f"datetime64[{self._time_unit}]")
         if self._is_clock:
             return self._seconds(cells, lines)
-        with suppress(ValueError):
-            return self._plain_numbers(cells)
-        return np.array(self._each(self._number, cells, lines, np.nan), np.float64)
+        return self._numbers(cells, lines)
 
-    def _each(self, parse: Callable[[str], Any], cells: Cells, lines: Lines, gap: Any) -> list[Any]:
+    def _each(
+        self, parse: Callable[[str], Any], cells: list[str], lines: Lines, gap: Any
+    ) -> list[Any]:
         parsed = []
         try:
             for cell in cells:
@@ -75,13 +95,15 @@ class Converter:
             raise self._refusal(cells, lines, len(parsed), str(fault)) from None
         return parsed
 
-    def _refusal(self, cells: Cells, lines: Lines, row: int, fault: str) -> InputError:
+    def _refusal(self, cells: Sequence[str], lines: Lines, row: int, fault: str) -> InputError:
         cell = f"{shorten(cells[row])} in column {shorten(self.name)}"
         return InputError(f"{self.where(lines[row])}: {cell} {fault}")
 
     def _all_cells(self) -> Iterator[str]:
-        yield from self.sample
-        yield from self.survey()
+        return map(self._bare, chain(self.sample, self.survey()))
+
+    def _bare(self, cell: str) -> str:
+        return cell.removesuffix(self.unit).rstrip() or cell
 
     @cached_property
     def _examples(self) -> list[str]:
@@ -94,6 +116,24 @@ class Converter:
         return 2 * sum(bool(test(cell)) for cell in self._examples) > len(self._examples)
 
     # Numbers
+
+    def _completed(self, cells: PartlyRead, lines: Lines) -> Column:
+        numbers, places, rest, mark = cells
+        if not rest:
+            return numbers
+        lines = [lines[place] for place in places.tolist()]
+        if mark in numerals.OTHER_MARK and mark != self._decimal:
+            fault = "casts doubt on the decimal mark. Give it with decimal= (--decimal)."
+            raise self._refusal(rest, lines, 0, fault)
+        numbers[places] = self._numbers(rest, lines)
+        return numbers
+
+    def _numbers(self, cells: list[str], lines: Lines) -> Column:
+        if self.unit:
+            cells = list(map(self._bare, cells))
+        with suppress(ValueError):
+            return self._plain_numbers(cells)
+        return np.array(self._each(self._number, cells, lines, np.nan), np.float64)
 
     def _plain_numbers(self, cells: Sequence[str]) -> Column:
         """The usual case, at the speed of `float`. Raises ValueError for any other."""
@@ -146,9 +186,8 @@ class Converter:
         return "ns" if any(map(_FINER_THAN_MICROSECONDS.search, self.sample)) else "us"
 
     def _date(self, cell: str) -> int:
-        if not dates.is_date(cell):
+        if not (readings := dates.readings(cell)):
             raise _BadCell("is not a date. Correct it, or empty the cell to leave the row out.")
-        readings = dates.readings(cell)
         times = set(readings.values())
         if len(readings) < 3 or len(times) > 1:
             times = {readings[order] for order in self._orders if order in readings}
@@ -176,13 +215,20 @@ class Converter:
     def _is_clock(self) -> bool:
         return self._mostly(dates.CLOCK.fullmatch)
 
-    def _seconds(self, cells: Sequence[str], lines: Lines) -> Column:
+    def _seconds(self, cells: list[str], lines: Lines) -> Column:
         seconds = np.array(self._each(_clock_seconds, cells, lines, np.nan), np.float64)
         wraps = np.flatnonzero((np.diff(seconds) < -43_200) & (seconds[:-1] <= 86_400))
         if wraps.size:
             fault = "seems to be past midnight. Put a column of dates before the times."
             raise self._refusal(cells, lines, wraps[0] + 1, fault)
         return seconds
+
+
+def _plain_dates(cells: list[str], unit: str) -> Column:
+    """The usual case, at NumPy's speed. Raises ValueError for any other."""
+    if unit != "us" or not _ISO_DATES.fullmatch("\n".join(cells) + "\n"):
+        raise ValueError
+    return np.array([cell.removesuffix("Z") for cell in cells], "datetime64[us]")
 
 
 def _clock_seconds(cell: str) -> float:
@@ -196,6 +242,4 @@ def _clock_seconds(cell: str) -> float:
 
 def as_text(cells: Cells) -> Column:
     """The cells as Python strings, so that one long cell does not widen all the others."""
-    if isinstance(cells, np.ndarray):
-        cells = [str(value).removesuffix(".0") for value in cells]
     return np.array(cells, object)

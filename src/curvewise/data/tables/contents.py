@@ -1,12 +1,15 @@
 """What a table's files hold: its columns by name, and a line that describes them."""
 
 import unicodedata
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from functools import partial
 from numbers import Integral
+from typing import cast
 
-from curvewise.data.tables.cells import VALUE
+from curvewise.data.tables.cells import TEXT, VALUE
 from curvewise.data.tables.columns import Converter
 from curvewise.data.tables.files import TableFile
+from curvewise.data.tables.numerals import unit_shown
 from curvewise.data.tables.options import Options
 from curvewise.errors import InputError, suggest
 
@@ -14,22 +17,32 @@ from curvewise.errors import InputError, suggest
 class Contents:
     """What a table in memory and a table on disk have in common."""
 
+    _counted: tuple[int, int] | None = None
+
     def __init__(self, name: str, files: Sequence[TableFile], options: Options) -> None:
-        self._name, self._files, self._options = name, files, options
+        self.name, self._files, self._options = name, files, options
         self._header = files[0].header
         self.names: list[str] = list(self._header.names)
-        self.units: list[str] = list(self._header.units)
+        self._cell_units = [
+            unit_shown(files[0].sample(i)[:50]) if kind == TEXT else ""
+            for i, kind in enumerate(files[0].kinds)
+        ]
+        self.units = [a or b for a, b in zip(self._cell_units, self._header.units, strict=True)]
+        # Where the first cells of a column leave its spelling in doubt, these files settle it.
+        self._whole = files
 
     def index(self, column: str | int) -> int:
         """The position, from 0, of a column. A name may differ in case, spaces and unit."""
         count = len(self.names)
         if isinstance(column, Integral):
             if not -count <= int(column) < count:
-                raise InputError(f"{self._name} has only {_count(count, 'column')}.")
+                raise InputError(f"{self.name} has only {_count(count, 'column')}.")
             return int(column) % count
         if not isinstance(column, str):
             raise InputError(f"A column is a name or a position, not {type(column).__name__}.")
-        # An exact match comes first, since t and T may both be there.
+        if column in self.names:
+            return self.names.index(column)
+        # Case counts at first, since t and T may both be there.
         for simplify in (_squeeze, fold):
             for spellings in ([[name] for name in self.names], self._header.aliases):
                 wanted = simplify(column)
@@ -38,10 +51,14 @@ class Contents:
                     return found[0]
                 if found:
                     raise InputError(
-                        f"{self._name} has {len(found)} columns called {column!r}. "
+                        f"{self.name} has {len(found)} columns called {column!r}. "
                         "Choose one by its position."
                     )
-        raise InputError(f"{self._name} has no column {column!r}. {suggest(column, self.names)}")
+        raise InputError(f"{self.name} has no column {column!r}. {suggest(column, self.names)}")
+
+    def column(self, column: str | int) -> str:
+        """The name, which no other column has, of a column given by any spelling or position."""
+        return self.names[self.index(column)]
 
     def __contains__(self, column: str) -> bool:
         spellings = zip(self.names, self._header.aliases, strict=True)
@@ -51,7 +68,7 @@ class Contents:
     def data_columns(self) -> list[int]:
         """The columns of numbers or dates, without the row counter that pandas and R add."""
         file, unnamed = self._files[0], self._header.unnamed
-        columns = [i for i, kind in enumerate(file.kinds) if kind == VALUE]
+        columns = [i for i, kind in enumerate(file.kinds) if kind == VALUE or self._cell_units[i]]
         counts_rows = unnamed[0] and not any(unnamed[1:]) and len(columns) > 2
         if counts_rows and columns[0] == 0 and all(map(str.isdecimal, file.sample(0))):
             del columns[0]
@@ -59,33 +76,51 @@ class Contents:
         return [i for i in columns if i + 1 not in file.dated]
 
     @property
+    def counts(self) -> tuple[int, int] | None:
+        """The rows, and the lines skipped, once a pass has finished here or elsewhere."""
+        if any(file.row_count is None for file in self._files):
+            return self._counted
+        rows = sum(file.row_count or 0 for file in self._files)
+        return rows, sum(file.skipped for file in self._files)
+
+    @counts.setter
+    def counts(self, counts: tuple[int, int]) -> None:
+        self._counted = counts
+
+    @property
     def description(self) -> str:
         """One line that says what was understood."""
         files = self._files
         shown = ", ".join(self.names[:8]) + ", ..." * (len(self.names) > 8)
         parts = [_count(len(self.names), "column") + f" ({shown})" * bool(self._header.line_count)]
-        if all(file.row_count is not None for file in files):
-            parts.insert(0, _count(sum(file.row_count or 0 for file in files), "row"))
+        rows, skipped = self.counts or (None, 0)
+        if rows is not None:
+            parts.insert(0, _count(rows, "row"))
         if len(files) > 1:
             parts.insert(0, _count(len(files), "file"))
         if not self._header.line_count:
             parts.append("no header")
-        if skipped := sum(file.skipped for file in files):
+        if skipped:
             footer = files[0].footer if len(files) == 1 else None
             note = f" (a footer from {files[0].line_word} {footer})" if footer else ""
             parts.append(f"{_count(skipped, 'line')} skipped{note}")
         forms = " or ".join(dict.fromkeys(file.form for file in files))
-        line = f"{self._name}: {', '.join(parts)}; {forms}"
+        line = f"{self.name}: {', '.join(parts)}; {forms}"
         return "".join(letter if letter.isprintable() else "?" for letter in line)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.description}>"
 
-    def _converter(
-        self, file: TableFile, column: int, survey: Callable[[], Iterator[str]]
-    ) -> Converter:
-        name, sample = self.names[column], file.sample(column)
-        return Converter(name, file.where, sample, survey, file.decimal, self._options)
+    def _converter(self, file: TableFile, column: int) -> Converter:
+        name, sample, unit = self.names[column], file.sample(column), self._cell_units[column]
+        survey = partial(self._cells, column)
+        return Converter(name, file.where, sample, survey, file.decimal, self._options, unit)
+
+    def _cells(self, column: int) -> Iterator[str]:
+        """A pass over the text of one column."""
+        for file in self._whole:
+            for piece in file.pieces([column], [column]):
+                yield from cast(list[str], piece.cells[column])
 
 
 def _squeeze(name: str) -> str:

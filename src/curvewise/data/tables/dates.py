@@ -39,7 +39,7 @@ _EPOCH = date(1970, 1, 1).toordinal()
 
 
 def is_date(cell: str) -> bool:
-    return 6 <= len(cell) <= 64 and bool(readings(cell))
+    return bool(readings(cell))
 
 
 def readings(cell: str) -> dict[str, int]:
@@ -47,6 +47,8 @@ def readings(cell: str) -> dict[str, int]:
 
     A time with an offset is moved to UTC.
     """
+    if not 6 <= len(cell) <= 64:
+        return {}
     time = _TIME_IN_DATE.search(cell) if ":" in cell else None
     if time is None:
         return _days(cell)

@@ -1,11 +1,15 @@
 """What the reader asks of one file, whatever its format."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from typing import Self
 
 from curvewise.data.tables.columns import Piece
 from curvewise.data.tables.header import Header
 from curvewise.data.tables.storage import Stored
+
+PACKING = 4
 
 
 class TableFile(ABC):
@@ -24,6 +28,20 @@ class TableFile(ABC):
     row_count: int | None = None
     skipped = 0
     footer: int | None = None
+    # Whether `part` works, and the bytes to which it has confined the file.
+    is_divisible = False
+    span: tuple[int, int] | None = None
+
+    @property
+    def bulk(self) -> int:
+        """Roughly how many bytes the table would take as plain text."""
+        return self.stored.size * (PACKING if self.stored.is_packed else 1)
+
+    def part(self, start: int, stop: int) -> Self:
+        """The rows that start between two bytes of the file."""
+        part = copy.copy(self)
+        part.span = (start, stop) if self.is_divisible else None
+        return part
 
     @abstractmethod
     def pieces(self, columns: Sequence[int], as_text: Sequence[int] = ()) -> Iterator[Piece]:
@@ -34,4 +52,8 @@ class TableFile(ABC):
         return []
 
     def where(self, line: int) -> str:
-        return f"{self.stored.name}, {self.line_word} {line}"
+        return f"{self.stored.name}, {self.line_word} {self.in_file(line)}"
+
+    def in_file(self, line: int) -> int:
+        """The number in the whole file of a line as `pieces` numbers it."""
+        return line

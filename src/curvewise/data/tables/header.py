@@ -134,6 +134,8 @@ def make_header(stack: list[list[str]], width: int) -> Header:
         (name if repeats[name] == 1 else label) or f"column {i}"
         for i, (label, (name, _)) in enumerate(zip(labels, parts, strict=True), 1)
     ]
+    repeats = Counter(names)
+    names = [n if repeats[n] == 1 else f"{n} (column {i})" for i, n in enumerate(names, 1)]
     aliases = [
         [f"{name} ({unit})", f"{name} [{unit}]", f"{name}/{unit}", name] * bool(unit)
         + [line[i] for line in stack if line[i]]

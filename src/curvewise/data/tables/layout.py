@@ -69,6 +69,13 @@ class Grid:
         found = self.value_shape(row) if row else ""
         return VALUE in found and TEXT not in found
 
+    def is_remark(self, line: str) -> bool:
+        """Whether a line is a comment, and not a row whose label starts with the same mark."""
+        if not is_comment(line):
+            return False
+        spaced = line.lstrip('"')[1:2] == " "
+        return spaced or not self.kinds.startswith(TEXT) or not self.is_sound(line)
+
     def resembles_row(self, cells: list[str]) -> bool:
         """Whether a line that is no sound row was still meant as data."""
         cells = cells[self.margin :]
@@ -88,7 +95,6 @@ class Layout:
     decimal: str
     first_line: int
     sample: list[list[str]]
-    usual_width: int
 
 
 def find_layout(
@@ -121,7 +127,7 @@ def find_layout(
     shown = Counter(decimal_shown(row[i] for row in sample) for i in grid.value_columns)
     decimal = options.decimal or ("," if shown[","] > shown["."] else ".")
     first_line = _first_line(filled, plain[start][0], grid)
-    return Layout(grid, header, decimal, first_line, sample, _usual_width(rows))
+    return Layout(grid, header, decimal, first_line, sample)
 
 
 def _declared(head: list[str]) -> str | None:
@@ -206,16 +212,10 @@ def _follows_names(lines: Sequence[str], i: int, grid: Grid) -> bool:
 def _first_line(filled: list[tuple[int, str]], line: int, grid: Grid) -> int:
     """Move up over labelled rows that only look like comments, such as "#1,2.5"."""
     for n, text in reversed([(n, text) for n, text in filled if n < line]):
-        if not is_labelled_row(text, grid):
+        if not is_comment(text) or grid.is_remark(text):
             break
         line = n
     return line
-
-
-def is_labelled_row(comment: str, grid: Grid) -> bool:
-    """Whether what starts like a comment is a row whose label starts with that mark."""
-    spaced = comment.lstrip('"')[1:2] == " "
-    return grid.kinds.startswith(TEXT) and not spaced and grid.is_sound(comment)
 
 
 def _find_among_comments(
@@ -232,7 +232,7 @@ def _name_columns(
 ) -> tuple[Grid, Header]:
     """Read the header, and widen the grid to the columns that it names or that rows fill."""
     width = len(grid.kinds)
-    usual = _usual_width(rows)
+    usual = Counter(map(len, rows[:50])).most_common(1)[0][0]
     width = max(width, *(filled_width(row) for row in rows if len(row) == usual))
     example = [cell or "0" for cell in (typical + [""] * width)[:width]]
     stack = [] if options.header is False else find_labels(above, grid.separator, example)
@@ -248,10 +248,6 @@ def _name_columns(
     )
     header = make_header([labels[margin:] for labels in stack], len(kinds))
     return Grid(grid.separator, kinds, margin), header
-
-
-def _usual_width(rows: list[list[str]]) -> int:
-    return Counter(map(len, rows[:50])).most_common(1)[0][0]
 
 
 def _mostly_values(column: list[str]) -> bool:

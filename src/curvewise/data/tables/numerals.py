@@ -1,6 +1,7 @@
 """The spellings of a number."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable
 
 OTHER_MARK = {".": ",", ",": "."}
@@ -10,6 +11,10 @@ MISSING = frozenset(
 )
 
 _SPACERS = " '’\u00a0\u2009\u202f"
+# Without a space or a decimal mark, 1A is more likely a label.
+_WITH_UNIT = re.compile(
+    r"(?=[^ ]*[\s.,%‰°])([-+−]?[\d.,]{1,40}+(?:[eE][-+]?\d+)?+)\s?((?:[^\W\d]|[%‰°€$£])\S{0,9})"
+)
 _SIGNS = {"−": "-", "–": "-", "d": "e", "D": "e", "∞": "inf"}
 
 
@@ -57,3 +62,11 @@ def decimal_shown(cells: Iterable[str]) -> str | None:
             if len(marks) == 1:
                 return marks[0]
     return None
+
+
+def unit_shown(cells: Iterable[str]) -> str:
+    """What most of the cells have after a number, as "2.5 mV" and "40%" do, if most have any."""
+    filled = [cell for cell in cells if not is_missing(cell)]
+    matches = filter(None, map(_WITH_UNIT.fullmatch, filled))
+    units = Counter(match[2] for match in matches if is_number(match[1]))
+    return units.most_common(1)[0][0] if 2 * units.total() > len(filled) else ""

@@ -30,8 +30,8 @@ class Options:
         if self.separator is not None:
             mark = self.separator = _SEPARATORS.get(self.separator, self.separator)
             valid = isinstance(mark, str) and len(mark) == 1 and mark.isascii()
-            valid = valid and not mark.isalnum() and mark not in '"\r\n\0'
-            self._require("separator", valid, "one punctuation mark, 'tab' or 'space'")
+            valid = valid and not mark.isalnum() and mark not in '"+-.\r\n\0'
+            self._require("separator", valid, "a mark such as ';', or 'tab' or 'space'")
         self._require("decimal", self.decimal in (".", ","), "'.' or ','")
         self._require("dates", self.dates in DATE_ORDERS, "'dmy', 'mdy' or 'ymd'")
         self._require("header", isinstance(self.header, bool), "True or False")

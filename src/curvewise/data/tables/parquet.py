@@ -1,15 +1,16 @@
 """A table in a Parquet file, whose columns have names and types already."""
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 from pyarrow import parquet, types
 
-from curvewise.data.tables.arrow import to_numpy
 from curvewise.data.tables.cells import TEXT, VALUE
-from curvewise.data.tables.columns import Cells, Piece
-from curvewise.data.tables.files import TableFile
+from curvewise.data.tables.columns import Cells, Column, Piece
+from curvewise.data.tables.files import PACKING, TableFile
 from curvewise.data.tables.header import make_header
 from curvewise.data.tables.options import Options
 from curvewise.data.tables.storage import Stored
@@ -33,17 +34,23 @@ class ParquetFile(TableFile):
         if not rows or len(set(self._fields)) < len(self._fields):
             raise InputError(f"{stored.name} has no rows, or has two columns of one name.")
         self.row_count = min(rows, self._limit or rows)
+        self.is_divisible = not self._limit
         self.header = make_header([self._fields], len(self._fields))
         self.kinds = "".join(VALUE if _is_value(kind) else TEXT for kind in schema.types)
 
+    @property
+    def bulk(self) -> int:
+        return max(PACKING * self.stored.size, 16 * (self.row_count or 0))
+
     def pieces(self, columns: Sequence[int], as_text: Sequence[int] = ()) -> Iterator[Piece]:
-        done, total = 0, self.row_count or 0
         with (
             self.stored.reading(pa.ArrowException),
             parquet.ParquetFile(self.stored.path, buffer_size=2**20, pre_buffer=False) as file,
         ):
+            groups, first = self._row_groups(file.metadata)
+            done, total = first, min(file.metadata.num_rows, self._limit or math.inf)
             chosen = [self._fields[i] for i in dict.fromkeys(columns)]
-            for batch in file.iter_batches(_BATCH_ROWS, columns=chosen):
+            for batch in file.iter_batches(_BATCH_ROWS, groups, chosen) if groups else ():
                 batch = batch.slice(0, total - done)
                 lines = range(done + 1, done + 1 + len(batch))
                 done += len(batch)
@@ -51,6 +58,14 @@ class ParquetFile(TableFile):
                 yield Piece(lines, cells, self.stored.size * done // total)
                 if done == total:
                     break
+        self.row_count = done - first
+
+    def _row_groups(self, metadata: Any) -> tuple[list[int], int]:
+        """The groups in the span, were the bytes shared evenly among them; and the rows before."""
+        count, size = metadata.num_row_groups, self.stored.size
+        start, stop = self.span or (0, size)
+        groups = range(start * count // size, stop * count // size)
+        return list(groups), sum(metadata.row_group(i).num_rows for i in range(groups.start))
 
 
 def _is_value(kind: Any) -> bool:
@@ -63,12 +78,27 @@ def _cells(array: Any, as_text: bool) -> Cells:
     if as_text or not _is_value(kind) or types.is_time(kind):
         return ["" if cell is None else str(cell).strip() for cell in array.to_pylist()]
     if types.is_timestamp(kind):
-        return to_numpy(array)
+        return _to_numpy(array)
     if types.is_date(kind):
-        return to_numpy(array.cast(pa.timestamp("ms")))
+        return _to_numpy(array.cast(pa.timestamp("ms")))
     if types.is_duration(kind):
         per_second = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}[kind.unit]
-        return to_numpy(array.cast(pa.int64()).cast(pa.float64(), safe=False)) / per_second
+        return _to_numpy(array.cast(pa.int64()).cast(pa.float64(), safe=False)) / per_second
     if types.is_decimal(kind):  # By way of text, which rounds correctly.
         array = array.cast(pa.string())
-    return to_numpy(array if kind == pa.float64() else array.cast(pa.float64(), safe=False))
+    return _to_numpy(array if kind == pa.float64() else array.cast(pa.float64(), safe=False))
+
+
+def _to_numpy(array: Any) -> Column:
+    """An array of float64 or of timestamps. Arrow's own conversion would import pandas."""
+    is_time = pa.types.is_timestamp(array.type)
+    dtype = f"datetime64[{array.type.unit}]" if is_time else "float64"
+    if len(array) == 0:
+        return np.empty(0, dtype)
+    validity, data = array.buffers()
+    values = np.frombuffer(data, dtype, len(array), 8 * array.offset)
+    if not array.null_count:
+        return values
+    bits = np.unpackbits(np.frombuffer(validity, np.uint8), bitorder="little")
+    valid = bits[array.offset : array.offset + len(array)].view(bool)
+    return np.where(valid, values, np.array("NaT" if is_time else "nan", dtype))

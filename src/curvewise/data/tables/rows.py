@@ -1,11 +1,12 @@
 """Holding each line to the layout: it is a row, or is skipped and counted, or is refused."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import NamedTuple, TypeAlias
 
-from curvewise.data.tables.cells import TEXT, VALUE, is_blank, is_comment, kind, shorten, split
-from curvewise.data.tables.layout import Grid, is_labelled_row
+from curvewise.data.tables.cells import TEXT, VALUE, is_blank, kind, shorten, split
+from curvewise.data.tables.files import TableFile
+from curvewise.data.tables.layout import Grid
 from curvewise.errors import InputError
 
 Row: TypeAlias = tuple[int, list[str]]
@@ -19,7 +20,6 @@ _MAX_DOUBTFUL = 1000
 class _Stray(NamedTuple):
     line: int
     text: str
-    width: int
 
 
 class RowSorter:
@@ -29,9 +29,8 @@ class RowSorter:
     known it waits: among the doubtful if it could be a row with a flaw, else as the stray.
     """
 
-    def __init__(self, grid: Grid, where: Callable[[int], str]) -> None:
-        self._grid = grid
-        self._where = where
+    def __init__(self, grid: Grid, file: TableFile) -> None:
+        self._grid, self._file = grid, file
         self._doubtful: list[Row] = []
         self._stray: _Stray | None = None
         self._after_gap = False
@@ -55,7 +54,7 @@ class RowSorter:
             starts_plainly = row and not leading and _STARTS_AS_NUMBER.match(row[0])
             if row and starts_plainly and self._is_calm and "\n" not in text:
                 rows.append((line, row))
-            elif is_blank(text) or not any(cells) or self._is_remark(text):
+            elif is_blank(text) or not any(cells) or grid.is_remark(text):
                 self._after_gap = True
             else:
                 self._refuse_swallowed_rows(line, text)
@@ -66,9 +65,6 @@ class RowSorter:
     def _is_calm(self) -> bool:
         return not (self._after_gap or self._doubtful or self._stray)
 
-    def _is_remark(self, text: str) -> bool:
-        return is_comment(text) and not is_labelled_row(text, self._grid)
-
     def _sort_odd(self, line: int, text: str, cells: list[str], row: list[str] | None) -> list[Row]:
         resembles = self._grid.resembles_row(cells)
         found = self._grid.value_shape(row) if row else ""
@@ -76,14 +72,14 @@ class RowSorter:
         if row is None and resembles and not summary and not (self._stray and len(cells) == 1):
             if self._stray and self._is_setting(cells):
                 return []
-            raise self._refusal(self._stray or _Stray(line, text, len(cells)))
+            raise self.interruption() if self._stray else self._ragged(line, text, len(cells))
         if row is None or (VALUE not in found and TEXT in found and len(found) > 1 > resembles):
-            self._stray = self._stray or _Stray(line, text, len(cells))
+            self._stray = self._stray or _Stray(line, text)
             return []
         sound = TEXT not in found and VALUE in found
         if self._stray:
             if sound and not summary and not self._is_setting(cells):
-                raise self._refusal(self._stray)
+                raise self.interruption()
             return []
         self._doubtful.append((line, row))
         adjoins = not self._after_gap and len(self._doubtful) == 1
@@ -101,20 +97,23 @@ class RowSorter:
     def _refuse_swallowed_rows(self, line: int, text: str) -> None:
         if any(map(self._grid.is_sound, text.split("\n")[1:])) and self._grid.kinds[0] == VALUE:
             raise InputError(
-                f"{self._where(line)}: a quotation mark is left open, and would swallow the rows "
-                "after it. Close or remove it."
+                f"{self._file.where(line)}: a quotation mark is left open, and would swallow the "
+                "rows after it. Close or remove it."
             )
 
-    def _refusal(self, stray: _Stray) -> InputError:
-        place, text = self._where(stray.line), shorten(stray.text)
-        if self._stray is None:
-            expected = self._grid.margin + len(self._grid.kinds)
-            cells = f"{stray.width} cell{'s' * (stray.width != 1)}"
-            return InputError(
-                f"{place}: {text} has {cells} where the other rows have {expected}. Correct the "
-                "line, or leave it out with a # before it, skip= (--skip) or rows= (--rows)."
-            )
+    def _ragged(self, line: int, text: str, width: int) -> InputError:
+        expected = self._grid.margin + len(self._grid.kinds)
         return InputError(
-            f"{place}: {text} interrupts the rows, or starts a second table. Put a # before a "
-            f"remark; for one table of two, use rows= (--rows) or skip={stray.line - 1} (--skip)."
+            f"{self._file.where(line)}: {shorten(text)} has {width} cell{'s' * (width != 1)} where "
+            f"the other rows have {expected}. Correct the line, or leave it out with a # before "
+            "it, skip= (--skip) or rows= (--rows)."
+        )
+
+    def interruption(self) -> InputError:
+        """For when rows turn out to follow the lines that wait."""
+        line, text = self._stray or (self._doubtful[0][0], " ".join(self._doubtful[0][1]))
+        return InputError(
+            f"{self._file.where(line)}: {shorten(text)} interrupts the rows, or starts a second "
+            "table. Put a # before a remark; for one table of two, use rows= (--rows) or "
+            f"skip={self._file.in_file(line) - 1} (--skip)."
         )

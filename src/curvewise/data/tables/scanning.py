@@ -2,9 +2,8 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from curvewise.data.tables.columns import Column, Lines, as_text
 from curvewise.data.tables.contents import Contents, fold
@@ -17,34 +16,56 @@ from curvewise.data.tables.workbooks import Sheet, is_workbook
 from curvewise.errors import InputError
 
 
-@dataclass(frozen=True)
-class Block:
-    """Consecutive rows of the chosen columns. `bytes_done` counts towards the scan's `size`."""
+class Block(NamedTuple):
+    """Consecutive rows of the chosen columns.
+
+    `where` gives a row's file and line. `bytes_done` counts towards the scan's `size`.
+    """
 
     columns: list[Column]
-    lines: Lines
+    where: Callable[[int], str]
     bytes_done: int
-    _where: Callable[[int], str]
-
-    def __len__(self) -> int:
-        return len(self.lines)
-
-    def where(self, row: int) -> str:
-        """The file and line of a row of this block, for a message."""
-        return self._where(self.lines[row])
 
 
 class Scan(Contents):
     """A table left on disk, to be gone through in blocks as often as needed."""
+
+    _table: Table | None = None
 
     @property
     def size(self) -> int:
         """The bytes on disk, of all the files."""
         return sum(file.stored.size for file in self._files)
 
+    @property
+    def bulk(self) -> int:
+        """Roughly how many bytes the files would take as plain text."""
+        return sum(file.bulk for file in self._files)
+
     def read(self) -> Table:
         """All of it, in memory."""
-        return Table(self._name, self._files, self._options)
+        if self._table is None:
+            self._table = Table(self.name, self._files, self._options)
+        return self._table
+
+    def require_unchanged(self) -> None:
+        for file in self._files:
+            file.stored.require_unchanged()
+
+    def parts(self, size: int) -> list[tuple[int, int, int]]:
+        """Arguments for `part` that cover all rows, in order: `size` bytes each, or up to twice."""
+        parts = []
+        for index, file in enumerate(self._files):
+            total = file.stored.size
+            count = max(1, total // size) if file.is_divisible else 1
+            parts += [(index, total * i // count, total * (i + 1) // count) for i in range(count)]
+        return parts
+
+    def part(self, index: int, start: int, stop: int) -> "Scan":
+        """The rows of one of the files that start between two of its bytes."""
+        part = Scan(self.name, [self._files[index].part(start, stop)], self._options)
+        part._whole = self._whole
+        return part
 
     def blocks(
         self, columns: Sequence[str | int], text: Sequence[str | int] = ()
@@ -53,19 +74,14 @@ class Scan(Contents):
         numeric, labels = [self.index(c) for c in columns], [self.index(c) for c in text]
         before = 0
         for file in self._files:
-            converters = [self._converter(file, i, partial(self._survey, i)) for i in numeric]
+            converters = [self._converter(file, i) for i in numeric]
             for lines, cells, done in file.pieces([*numeric, *labels], labels):
                 arrays = [
                     c.values(cells[i], lines) for c, i in zip(converters, numeric, strict=True)
                 ]
                 arrays += [as_text(cells[i]) for i in labels]
-                yield Block(arrays, lines, before + done, file.where)
+                yield Block(arrays, partial(_where, file, lines), before + done)
             before += file.stored.size
-
-    def _survey(self, column: int) -> Iterator[str]:
-        for file in self._files:
-            for piece in file.pieces([column], [column]):
-                yield from piece.cells[column]
 
 
 def scan(path: str | os.PathLike[str], **overrides: Any) -> Scan:
@@ -117,6 +133,10 @@ def _open(stored: Stored, options: Options) -> TableFile:
 
         return ParquetFile(stored, options)
     return Sheet(stored, options) if is_workbook(stored) else TextFile(stored, options)
+
+
+def _where(file: TableFile, lines: Lines, row: int) -> str:
+    return file.where(lines[row])
 
 
 def _labels(file: TableFile) -> tuple[list[str], list[str]]:

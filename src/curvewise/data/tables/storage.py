@@ -1,7 +1,7 @@
 """From a path to bytes: globs, standard input, compression and text encodings."""
 
+import codecs
 import glob
-import io
 import os
 import re
 import shutil
@@ -41,9 +41,28 @@ class Stored:
                     self._keep(pipe)
             with open(self.path, "rb") as file:
                 self.magic = file.read(8)
-            self.size = os.path.getsize(self.path)
+            self.size, self._modified = self._stamp()
         if not self.size:
             raise InputError(f"{self.name} is empty.")
+
+    @property
+    def is_packed(self) -> bool:
+        return self.magic.startswith((*_COMPRESSION, ZIP))
+
+    def require_unchanged(self) -> None:
+        with self.reading():
+            if self._stamp() != (self.size, self._modified):
+                raise InputError(
+                    f"{self.name} has changed since it was first read. Fit again, or fit a copy."
+                )
+
+    def lines_before(self, start: int) -> int:
+        """The number of lines that `text_chunks` passes over when it starts at a byte."""
+        return sum(chunk.count(b"\n") for chunk, _ in text_chunks(self, "utf_8", (0, start)))
+
+    def _stamp(self) -> tuple[int, int]:
+        status = os.stat(self.path)
+        return status.st_size, status.st_mtime_ns
 
     def _keep(self, pipe: IO[bytes]) -> None:
         from tempfile import mkstemp
@@ -119,16 +138,34 @@ def guess_encoding(stored: Stored) -> str:
     return match.encoding
 
 
-def text_chunks(stored: Stored, encoding: str) -> Iterator[tuple[bytes, int]]:
-    """Whole lines as UTF-8, a chunk at a time, each with the bytes of the file read so far."""
+def text_chunks(
+    stored: Stored, encoding: str, span: tuple[int, int] | None = None
+) -> Iterator[tuple[bytes, int]]:
+    """Whole lines as UTF-8, a chunk at a time, each with the bytes of the file read so far.
+
+    With a `span` of bytes, only the lines that start within it.
+    """
     with stored.unpacked() as (content, position):
-        if encoding == "utf_8":
-            reads = iter(lambda: content.read(CHUNK_BYTES), b"")
-        else:
-            text = io.TextIOWrapper(content, encoding, "backslashreplace")
-            reads = iter(lambda: text.read(CHUNK_BYTES).encode("utf-8", "replace"), b"")
+        reads = (
+            iter(lambda: content.read(CHUNK_BYTES), b"")
+            if span is None
+            else _within(content, *span)
+        )
+        if encoding != "utf_8":
+            reads = (
+                text.encode("utf-8", "replace")
+                for text in codecs.iterdecode(reads, encoding, "backslashreplace")
+            )
         for chunk in whole_lines(reads, stored.name):
             yield chunk, position()
+
+
+def _within(file: IO[bytes], start: int, stop: int) -> Iterator[bytes]:
+    if start:
+        file.seek(start - 1)
+        file.readline(MAX_LINE_BYTES)
+    while file.tell() < stop and (read := file.read(min(CHUNK_BYTES, stop - file.tell()))):
+        yield read if read.endswith(b"\n") else read + file.readline(MAX_LINE_BYTES)
 
 
 def whole_lines(reads: Iterator[bytes], name: str) -> Iterator[bytes]:

@@ -47,11 +47,11 @@ class Table(Contents):
         """A column as numbers or dates. Text, or a cell with two meanings, is refused."""
         i = self.index(column)
         if i not in self._numbers:
-            converters = {f: self._converter(f, i, lambda: self._survey(i)) for f in self._files}
+            converters = {f: self._converter(f, i) for f in self._files}
             parts = [converters[f].values(piece.cells[i], piece.lines) for f, piece in self._pieces]
             if len({part.dtype.kind for part in parts}) > 1:
                 raise InputError(
-                    f"Column {self.names[i]!r} of {self._name} mixes dates and numbers."
+                    f"Column {self.names[i]!r} of {self.name} mixes dates and numbers."
                 )
             self._numbers[i] = np.concatenate(parts)
             self._numbers[i].flags.writeable = False
@@ -60,7 +60,12 @@ class Table(Contents):
     def text(self, column: str | int) -> Column:
         """A column as strings, such as the labels of groups."""
         i = self.index(column)
-        return np.concatenate([as_text(piece.cells[i]) for _, piece in self._pieces])
+        parts = [piece.cells[i] for _, piece in self._pieces]
+        if all(isinstance(part, list) for part in parts):
+            return as_text([cell for part in parts for cell in part])
+        for file in self._files:
+            file.stored.require_unchanged()
+        return as_text(list(self._cells(i)))
 
     def line(self, row: int) -> int:
         """The line of the file, from 1, that holds a row, from 0."""
@@ -78,8 +83,3 @@ class Table(Contents):
                 return file, int(piece.lines[row])
             row -= len(piece.lines)
         raise AssertionError("The pieces hold every row.")
-
-    def _survey(self, column: int) -> Iterator[str]:
-        for _, piece in self._pieces:
-            if isinstance(cells := piece.cells[column], list):
-                yield from cells

@@ -19,8 +19,8 @@ from curvewise.data.tables.storage import Stored, guess_encoding, text_chunks
 from curvewise.errors import InputError
 from curvewise.kernels.threads import map_items
 
-# Below this, importing Arrow takes longer than it saves.
-FAST_PATH_BYTES = 2**17
+# Below this, loading the kernel takes longer than it saves.
+FAST_PATH_BYTES = 2**18
 _HEAD_BYTES = 2**20
 
 
@@ -31,12 +31,23 @@ class TextFile(TableFile):
         self.stored, self.options = stored, options
         self._encoding = options.encoding or guess_encoding(stored)
         self._settle()
+        self.is_divisible = self._divides_at_any_line()
         separator = self.layout.grid.separator
         mark = "comma" if self.decimal == "," else "point"
         self.form = f"{SEPARATOR_NAMES.get(separator, repr(separator))}-separated, decimal {mark}"
 
     def _chunks(self) -> Iterator[tuple[bytes, int]]:
-        return text_chunks(self.stored, self._encoding)
+        return text_chunks(self.stored, self._encoding, self.span)
+
+    def _divides_at_any_line(self) -> bool:
+        if self.stored.is_packed or self.options.rows or self.options.skip:
+            return False
+        if any("\n" in cell for row in self.layout.sample for cell in row):
+            return False
+        return self._encoding in ("utf_8", "cp1252") and b"\n" in next(self._chunks())[0]
+
+    def in_file(self, line: int) -> int:
+        return line + (self.stored.lines_before(self.span[0]) if self.span else 0)
 
     def _settle(self) -> None:
         skip = self.options.skip or 0
@@ -88,9 +99,14 @@ class TextFile(TableFile):
             yield piece
 
     def _pieces(self, columns: list[int], as_text: list[int]) -> Iterator[Piece]:
-        sorter = RowSorter(self.layout.grid, self.where)
-        line, count, limit = self.layout.first_line, 0, self.options.rows or math.inf
-        for chunk, done, parsed in self._parse_ahead(columns, as_text):
+        sorter = RowSorter(self.layout.grid, self)
+        start, stop = self.span or (0, self.stored.size)
+        line, count, limit = (
+            1 if start else self.layout.first_line,
+            0,
+            self.options.rows or math.inf,
+        )
+        for chunk, done, parsed in self._parse_ahead(line - 1, columns, as_text):
             if parsed and sorter.footer is None and count + len(parsed[0]) <= limit:
                 offsets, line_count, cells = parsed
                 is_range = isinstance(offsets, range)
@@ -106,24 +122,26 @@ class TextFile(TableFile):
             if count >= limit:
                 line = int(lines[-1]) + 1
                 break
+        if sorter.footer and stop < self.stored.size:
+            raise sorter.interruption()
         self.row_count, self.footer = count, sorter.footer
-        self.skipped = line - 1 - count - self.header.line_count
+        self.skipped = line - 1 - count - (0 if start else self.header.line_count)
 
     def _parse_ahead(
-        self, columns: list[int], as_text: list[int]
+        self, skip: int, columns: list[int], as_text: list[int]
     ) -> Iterator[tuple[bytes, int, Any]]:
         """Each chunk, the bytes done, and what the fast path made of it on another thread."""
-        chunks = self._chunks_after(self.layout.first_line - 1)
+        chunks = self._chunks_after(skip)
         first = list(islice(chunks, 1))
         if not first or len(first[0][0]) < FAST_PATH_BYTES:
             yield from ((chunk, done, None) for chunk, done in chain(first, chunks))
             return
-        from curvewise.data.tables.arrow import ChunkParser
+        from curvewise.data.tables.chunks import ChunkParser
 
-        parser = ChunkParser(self.layout, columns, as_text)
+        parser = ChunkParser(self.layout, self.options.decimal, columns, as_text)
 
         def parse(item: tuple[bytes, int]) -> tuple[bytes, int, Any]:
-            return *item, parser.parse(item[0]) if len(item[0]) >= FAST_PATH_BYTES else None
+            return *item, parser.parse(item[0]) if len(item[0]) > FAST_PATH_BYTES else None
 
         yield from map_items(parse, chain(first, chunks))
 

@@ -54,6 +54,11 @@ class Sheet(TextFile):
         self._settle()
         self.form = f"sheet {name!r}" + f" of {len(names)}" * (len(names) > 1)
 
+    @property
+    def bulk(self) -> int:
+        """A sheet is in memory already."""
+        return 0
+
     def _candidates(self, names: list[str]) -> list[str]:
         sheet = self.options.sheet
         if sheet is None and names:

@@ -67,6 +67,8 @@ class Summary:
                 "and width, or use the model of an earlier fit."
             )
         model, tally = model.bind(rows), Tally.of(rows)
+        if model.origin != rows.origin:  # A bound Linear keeps the origin of its first rows.
+            model = bound_to(model, rows.x_range, tally)
         # An offset in y would cost digits in every merge.
         level = float(rows.y[-1]) if model.has_constant else 0.0
         y_range = rows.y_range[0] - level, rows.y_range[1] - level
@@ -106,6 +108,10 @@ class Summary:
         totals = Totals(*(weight * value for value in self.tally.totals))
         tally = self.tally._replace(totals=totals._replace(mean=self.tally.totals.mean))
         return replace(self, triangle=triangle, tally=tally)
+
+    def fits(self, model: Basis) -> bool:
+        """Whether a bound model spans the same curves as the summary's."""
+        return _kinds(model) == _kinds(self.model) and model.is_like(self.model)
 
     def source(self) -> Source:
         """A `Source` without rows, for a `Problem`. Its `n` is the weighted count."""

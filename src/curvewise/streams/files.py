@@ -1,0 +1,119 @@
+"""The rows of files that are too large to hold, read again for every pass."""
+
+import functools
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from curvewise.data.source import Labels, Part
+from curvewise.data.tables import Scan
+from curvewise.errors import InputError
+from curvewise.kernels.threads import map_items
+from curvewise.present.progress import progress
+from curvewise.streams.cluster import connected_client, fold_tasks
+from curvewise.streams.scattered import Block, Scattered
+
+# The bytes of a file that one task on a cluster reads.
+PART_BYTES = 2**26
+
+
+class FileSource(Scattered):
+    """`named` gives the column for each argument of `gather` but x, which has `x_names`."""
+
+    def __init__(
+        self, scan: Scan, x_names: list[str], named: dict[str, str], constants: dict[str, Any]
+    ) -> None:
+        self._scan, self._passes = scan, 0
+        self._x = [scan.index(name) for name in x_names]
+        self._named = {argument: scan.index(name) for argument, name in named.items()}
+        self._blocks = partial(_blocks, self._x, self._named, constants)
+
+    def fold_blocks(
+        self, work: Callable[[Block], Part], merge: Callable[[Part, Part], Part]
+    ) -> Part:
+        if self._passes:
+            self._scan.require_unchanged()
+        self._passes += 1
+        found = (
+            self._fold_here(work, merge)
+            if connected_client() is None
+            else self._fold_there(work, merge)
+        )
+        if not found:
+            raise InputError(f"{self._scan.name} has no rows of numbers.")
+        return found[0]
+
+    def likely_origin(self) -> np.datetime64 | None:
+        """A log starts with its earliest date."""
+        for block, _ in self._blocks(self._scan):
+            if not any(column.dtype.kind == "M" for column in block.columns["x"].values()):
+                break
+            if (earliest := block.earliest()) is not None:
+                return earliest
+        return None
+
+    def labelled(self, labels: Labels) -> Labels:
+        names, units, y = self._scan.names, self._scan.units, self._named["y"]
+        return Labels(labels.x, names[y], tuple(units[i] for i in self._x), units[y])
+
+    def _fold_here(
+        self, work: Callable[[Block], Part], merge: Callable[[Part, Part], Part]
+    ) -> list[Part]:
+        label = self._scan.name + f", pass {self._passes}" * (self._passes > 1)
+        merged: list[Part] = []
+        with progress(label, self._scan.size) as report:
+            for part, done in map_items(lambda b: (work(b[0]), b[1]), self._blocks(self._scan)):
+                merged = _merge_found(merge, merged, [part])
+                report(done)
+        return merged
+
+    def _fold_there(
+        self, work: Callable[[Block], Part], merge: Callable[[Part, Part], Part]
+    ) -> list[Part]:
+        from dask import delayed
+
+        scan = delayed(self._scan, traverse=False)
+        task = delayed(partial(_fold_part, self._blocks, work, merge))
+        tasks = [task(scan, *part) for part in self._scan.parts(PART_BYTES)]
+        merged, rows, skipped = fold_tasks(tasks, partial(_merge_parts, merge))
+        self._scan.counts = rows, skipped
+        return merged
+
+
+def _blocks(
+    x: list[int], named: dict[str, int], constants: dict[str, Any], scan: Scan
+) -> Iterator[tuple[Block, int]]:
+    """Each block, and the bytes read so far."""
+    numeric = {argument: i for argument, i in named.items() if argument != "groups"}
+    text = {argument: i for argument, i in named.items() if argument == "groups"}
+    for block in scan.blocks([*x, *numeric.values()], list(text.values())):
+        columns: dict[str, Any] = dict(zip([*numeric, *text], block.columns[len(x) :], strict=True))
+        columns["x"] = {scan.names[i]: block.columns[k] for k, i in enumerate(x)}
+        yield Block(columns, constants, block.where), block.bytes_done
+
+
+def _merge_found(
+    merge: Callable[[Part, Part], Part], first: list[Part], second: list[Part]
+) -> list[Part]:
+    """Each list holds one result, or none if there were no rows."""
+    return [merge(*first, *second)] if first and second else first or second
+
+
+def _fold_part(
+    blocks: Callable[[Scan], Iterator[tuple[Block, int]]],
+    work: Callable[[Block], Part],
+    merge: Callable[[Part, Part], Part],
+    scan: Scan,
+    *part: int,
+) -> tuple[list[Part], int, int]:
+    scan = scan.part(*part)
+    results = ([work(block)] for block, _ in blocks(scan))
+    merged: list[Part] = functools.reduce(partial(_merge_found, merge), results, [])
+    rows, skipped = scan.counts or (0, 0)
+    return merged, rows, skipped
+
+
+def _merge_parts(merge: Callable[[Part, Part], Part], first: Any, second: Any) -> Any:
+    return _merge_found(merge, first[0], second[0]), first[1] + second[1], first[2] + second[2]

@@ -1,0 +1,114 @@
+"""The rows of Dask frames and arrays, reduced where each partition lies."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import dask
+import numpy as np
+
+from curvewise.data.columns import as_array, column_names
+from curvewise.data.naming import match_column, names_in
+from curvewise.data.source import Labels, Part
+from curvewise.errors import InputError
+from curvewise.streams.cluster import fold_tasks
+from curvewise.streams.scattered import Block, Scattered
+
+
+class DaskSource(Scattered):
+    """`columns` holds, for each argument of `gather`, a Dask collection or an array."""
+
+    def __init__(self, columns: dict[str, Any], constants: dict[str, Any]) -> None:
+        x = columns["x"]
+        is_frame = hasattr(x, "index") and getattr(x, "ndim", 1) == 2
+        dtypes = x.dtypes if is_frame else [getattr(x, "dtype", np.dtype(float))]
+        self._dated = any(dtype.kind == "M" for dtype in dtypes)
+        # A Dask array's `name` is that of its task.
+        x_names, y_names = (
+            column_names(c) if hasattr(c, "index") else () for c in (x, columns["y"])
+        )
+        self._labels = Labels(x_names, "".join(y_names))
+        block = dask.delayed(partial(_block, list(columns), constants))
+        parts = zip(*_partitions(columns), strict=True)
+        self._blocks = [block(index, *part) for index, part in enumerate(parts)]
+
+    @classmethod
+    def of_frame(cls, frame: Any, columns: dict[str, Any], constants: dict[str, Any]) -> Any:
+        """Where an argument names columns, they are those of a Dask frame."""
+        chosen = dict(columns)
+        for argument, value in columns.items():
+            if names := [match_column(frame, name, argument) for name in names_in(value)]:
+                chosen[argument] = frame[names if argument == "x" else names[0]]
+        return cls(chosen, constants)
+
+    def fold_blocks(
+        self, work: Callable[[Block], Part], merge: Callable[[Part, Part], Part]
+    ) -> Part:
+        return fold_tasks(list(map(dask.delayed(work), self._blocks)), merge)
+
+    def likely_origin(self) -> np.datetime64 | None:
+        if not self._dated:
+            return None
+        first = dask.delayed(Block.earliest)(self._blocks[0]).compute()
+        return np.datetime64(0, "us") if first is None else first
+
+    def labelled(self, labels: Labels) -> Labels:
+        return self._labels
+
+
+def _partitions(columns: dict[str, Any]) -> list[list[Any]]:
+    """For each column, its delayed partitions, all cut at the same rows."""
+    values = list(columns.values())
+    if all(hasattr(value, "divisions") for value in values):
+        if len({value.divisions for value in values}) > 1:
+            raise InputError(
+                "The Dask columns are partitioned differently, so it is unclear which values "
+                "belong together. Put them in one frame, and pass it as data=."
+            )
+        # Optimised together, the columns of one frame read each partition once.
+        return [value.to_delayed(optimize_graph=False) for value in _optimised(values)]
+    arrays = {argument: _as_dask_array(value, argument) for argument, value in columns.items()}
+    chunks = next(
+        a.chunks[0] for name, a in arrays.items() if dask.is_dask_collection(columns[name])
+    )
+    for argument, array in arrays.items():
+        if len(array) != sum(chunks):
+            raise InputError(
+                f"{argument} has {len(array)} rows, but other columns have {sum(chunks)}. "
+                "Give each row one value of each."
+            )
+    return [list(a.rechunk((chunks, -1)[: a.ndim]).to_delayed().ravel()) for a in arrays.values()]
+
+
+def _optimised(values: list[Any]) -> list[Any]:
+    return [value.optimize(fuse=False) for value in values]
+
+
+def _as_dask_array(value: Any, argument: str) -> Any:
+    import dask.array
+
+    if hasattr(value, "to_dask_array"):
+        value = value.to_dask_array(lengths=True)
+    array = dask.array.asanyarray(
+        value if dask.is_dask_collection(value) else as_array(value, argument)
+    )
+    if not 0 < array.ndim < 3:
+        raise InputError(f"{argument} must have shape (n,) or (n, k), not {array.shape}.")
+    return array.copy().compute_chunk_sizes() if np.isnan(array.shape).any() else array
+
+
+def _block(arguments: list[str], constants: dict[str, Any], index: int, *parts: Any) -> Block:
+    columns = dict(zip(arguments, parts, strict=True))
+    indexes = [part.index for part in parts if hasattr(part, "iloc")]
+    if not all(other.equals(indexes[0]) for other in indexes[1:]):
+        raise InputError(
+            f"The indexes of the columns differ in partition {index}, so it is unclear which "
+            "values belong together. Put them in one frame, and pass it as data=."
+        )
+    if names := column_names(x := columns["x"]):
+        columns["x"] = {name: x[name] for name in names} if hasattr(x, "columns") else {names[0]: x}
+    return Block(columns, constants, partial(_place, index))
+
+
+def _place(index: int, row: int) -> str:
+    return f"row {row} of partition {index}"

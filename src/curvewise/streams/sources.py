@@ -1,0 +1,80 @@
+"""Decides whether the rows of a fit are held in memory or gone through in blocks."""
+
+import os
+import sys
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from curvewise.data.naming import gather_from, names_in
+from curvewise.data.source import Source
+from curvewise.errors import InputError
+
+# Files that hold more text than this are not loaded.
+LARGE_BYTES = 2**26
+
+
+def find_rows(
+    data: Any, arguments: dict[str, Any], origin: np.datetime64 | None, model: Any
+) -> Source:
+    """`arguments` are those of `gather`. `model` is None if the fit needs its rows in memory."""
+    if isinstance(data, str | os.PathLike):
+        from curvewise.data.tables import scan
+
+        data = scan(data)
+    if _is_scan(data):
+        scattered = _in_files(data, arguments)
+    else:
+        scattered = _on_dask(data, arguments) if "dask" in sys.modules else None
+    if scattered is None:
+        return gather_from(data, **arguments, origin=origin)
+    if model in (None, "auto") or arguments["groups"] is not None or arguments["sigma_x"] is not None:
+        return scattered.load(origin)
+    from curvewise.models.naming import as_model
+
+    scattered.survey(as_model(model), origin)
+    return scattered
+
+
+def _is_scan(data: Any) -> bool:
+    tables = sys.modules.get("curvewise.data.tables")
+    return tables is not None and isinstance(data, tables.Scan)
+
+
+def _split(arguments: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The arguments that are columns, and those that are one number for all rows."""
+    given = {name: value for name, value in arguments.items() if value is not None}
+    constants = {
+        name: given.pop(name) for name in ("sigma", "sigma_x") if isinstance(given.get(name), Real)
+    }
+    if not {"x", "y"} <= set(given):
+        raise InputError("x and y must both be given, as columns or as their names.")
+    return given, constants
+
+
+def _in_files(scan: Any, arguments: dict[str, Any]) -> Any:
+    from curvewise.streams.cluster import connected_client
+
+    if scan.bulk <= LARGE_BYTES and connected_client() is None:
+        return None
+    named, constants = _split(arguments)
+    x_names = names_in(named.pop("x"))
+    if not x_names or not all(isinstance(value, str) for value in named.values()):
+        return None
+    from curvewise.streams.files import FileSource
+
+    return FileSource(scan, x_names, named, constants)
+
+
+def _on_dask(data: Any, arguments: dict[str, Any]) -> Any:
+    from dask import is_dask_collection
+
+    is_frame = is_dask_collection(data) and hasattr(data, "columns")
+    if not (is_frame or (data is None and any(map(is_dask_collection, arguments.values())))):
+        return None
+    from curvewise.streams.partitions import DaskSource
+
+    if is_frame:
+        return DaskSource.of_frame(data, *_split(arguments))
+    return DaskSource(*_split(arguments))
