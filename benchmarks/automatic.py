@@ -1,0 +1,74 @@
+"""The accuracy of the automatic curve beside SciPy's smoothing spline, on simulated data.
+
+Run it with `python -m benchmarks.automatic`. The method's constants were chosen on the DESIGN
+curves. The FRESH ones only ever score it.
+"""
+
+import numpy as np
+from numpy import abs, cos, exp, log, pi, sign, sin, sqrt, tanh, where
+
+
+def _peak(x, centre, width):
+    return exp(-0.5 * ((x - centre) / width) ** 2)
+
+
+def _lorentz(x, centre, width):
+    return 1 / (1 + ((x - centre) / width) ** 2)
+
+
+DESIGN = {
+    "line": lambda x: x,
+    "cubic": lambda x: (x - 0.1) * (x - 0.55) * (x - 0.9),
+    "decay": lambda x: exp(-5 * x),
+    "root": lambda x: sqrt(x),
+    "logistic": lambda x: tanh(8 * (x - 0.5)),
+    "saturation": lambda x: x / (0.05 + x),
+    "peak": lambda x: _peak(x, 0.45, 0.07),
+    "two peaks": lambda x: _peak(x, 0.25, 0.1) + 1.5 * _peak(x, 0.7, 0.025),
+    "runge": lambda x: _lorentz(x, 0.5, 0.1),
+    "peak on a wave": lambda x: sin(4 * x - 2) + 2 * _peak(x, 0.5, 0.032),
+    "vee": lambda x: abs(x - 0.4),
+    "hinge": lambda x: np.maximum(x - 0.6, 0),
+    "cusp": lambda x: sqrt(abs(x - 0.5)),
+    "step": lambda x: 1.0 * (x > 0.47),
+    "blocks": lambda x: (x > 0.21) - 1.8 * (x > 0.44) + 1.3 * (x > 0.62) + 0.6 * (x > 0.83),
+    "wave with jumps": lambda x: 4 * sin(4 * pi * x) - sign(x - 0.3) - sign(0.72 - x),
+    "sine": lambda x: sin(2 * pi * x),
+    "fast sine": lambda x: sin(10 * pi * x),
+    "damped sine": lambda x: exp(-3 * x) * cos(7 * pi * x),
+    "doppler": lambda x: sqrt(x * (1 - x)) * sin(2.4 * pi / (x + 0.2)),
+}
+
+FRESH = {
+    "parabola": lambda x: (x - 0.3) ** 2,
+    "growth": lambda x: exp(3 * x),
+    "logarithm": lambda x: log(x + 0.02),
+    "gompertz": lambda x: exp(-6 * exp(-7 * x)),
+    "rise and fall": lambda x: exp(-3 * x) - exp(-20 * x),
+    "arc": lambda x: sqrt(1.01 - (2 * x - 1) ** 2),
+    "three lines": lambda x: sum(_lorentz(x, c, 0.03) * c for c in (0.3, 0.55, 0.8)),
+    "dip on a slope": lambda x: x - _peak(x, 0.62, 0.05),
+    "sinc": lambda x: np.sinc(8 * (x - 0.5)),
+    "spike": lambda x: exp(-abs(x - 0.35) / 0.06),
+    "ramp": lambda x: np.clip(x, 0.3, 0.65),
+    "zigzag": lambda x: abs((2.5 * x) % 1 - 0.5),
+    "bounces": lambda x: abs(sin(2.5 * pi * x)),
+    "pulse": lambda x: 1.0 * (abs(x - 0.52) < 0.19),
+    "stairs": lambda x: np.floor(3.9 * x),
+    "broken decay": lambda x: where(x < 0.38, 0.3 * x, exp(-5 * (x - 0.38))),
+    "chirp": lambda x: sin(8 * pi * x**2),
+    "two tones": lambda x: sin(3 * pi * x) + 0.5 * sin(11 * pi * x + 1),
+    "wave on a trend": lambda x: 3 * x + 0.5 * sin(8 * pi * x),
+    "forrester": lambda x: (6 * x - 2) ** 2 * sin(12 * x - 4),
+}
+
+SIZES = (15, 30, 100, 300, 1000)
+NOISE = 0.2
+
+
+def simulate(curve, n, seed):
+    """Noisy points, evenly spaced for odd seeds and at random for even ones; and a test grid."""
+    rng = np.random.default_rng([seed, n, int(1e6 * abs(curve(np.float64(0.9))))])
+    x = np.linspace(0, 1, n) if seed % 2 else np.sort(rng.random(n))
+    noise = NOISE * curve(np.linspace(0, 1, 1001)).std()
+    return x, curve(x) + noise * rng.standard_normal(n), np.linspace(x[0], x[-1], 400)

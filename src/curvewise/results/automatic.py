@@ -1,0 +1,46 @@
+"""The result of fitting with no model."""
+
+from dataclasses import replace
+
+from curvewise.data.source import Source
+from curvewise.errors import InputError
+from curvewise.priors.ridge import Automatic
+from curvewise.results.average import Average
+from curvewise.results.fit import Fit
+from curvewise.solvers.automatic.averaging import solve_average
+from curvewise.solvers.problem import Problem
+
+
+class AutomaticFit(Average):
+    """The average of the curves that the data support. `request` is the problem as it was posed."""
+
+    request: Problem
+
+    @classmethod
+    def of(cls, request: Problem) -> "AutomaticFit":
+        _check(request)
+        mixture = solve_average(replace(request, prior=None))
+        fit = cls([Fit(*member) for member in mixture.members], mixture.weights)
+        vars(fit).update(request=request, log_evidence=mixture.log_evidence)
+        return fit
+
+    def refit(self, rows: Source) -> Fit:
+        """Choose afresh for other rows."""
+        return self.of(replace(self.request, rows=rows))
+
+
+def _check(request: Problem) -> None:
+    given = {
+        "prior": None if request.prior == Automatic() else request.prior,
+        "start, bounds or fixed": request.constraints,
+        "solver": request.solver,
+        "groups": getattr(request.rows, "groups", None),
+        "sigma_x": getattr(request.rows, "sigma_x", None),
+        "noise": request.noise,
+    }
+    for argument, value in given.items():
+        if value is not None:
+            raise InputError(
+                f"The automatic curve does not take {argument}. "
+                'Name a model too, such as "poly:3" or "splines:20", or leave that out.'
+            )

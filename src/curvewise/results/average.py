@@ -1,0 +1,194 @@
+"""An average of fits, whose band includes the doubt about which of them is right."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+from operator import add
+from typing import Any, NoReturn
+
+import numpy as np
+
+from curvewise.data.rows import Rows
+from curvewise.data.source import Source
+from curvewise.errors import InputError
+from curvewise.kernels.arrays import Array
+from curvewise.models.base import Model, as_count
+from curvewise.present.listing import Listing
+from curvewise.present.synopsis import Synopsis
+from curvewise.results.estimates import Band, quantile
+from curvewise.results.fit import Fit, read_only
+from curvewise.results.prediction import as_points, in_blocks
+
+
+class Average(Fit):
+    """Fits of the same rows, the `members`, mixed by their `weights`, heaviest first.
+
+    It has no parameters of its own. Its `problem` is that of the `best` member, and so is its
+    `solution`, but for the noise and the effective parameters, which are the mixture's.
+    """
+
+    members: tuple[Fit, ...]
+    weights: Array
+
+    def __init__(self, members: Sequence[Fit], weights: Any) -> None:
+        weights = np.asarray(weights, dtype=float)
+        if weights.shape != (len(members),) or weights.min() < 0 or not 0 < weights.sum() < np.inf:
+            raise InputError("An average needs a weight of zero or more for each fit, not all 0.")
+        order = [index for index in np.argsort(-weights, kind="stable") if weights[index] > 0]
+        vars(self)["members"] = tuple(members[index] for index in order)
+        vars(self)["weights"] = read_only(weights[order] / weights.sum())
+        effective = self.mean_of(lambda member: member.solution.effective)
+        scale = math.sqrt(self.mean_of(lambda member: member.solution.scale**2))
+        solution = replace(self.best.solution, scale=scale, effective=effective, triangle=None)
+        super().__init__(self.best.problem, solution)
+
+    @property
+    def best(self) -> Fit:
+        """The member with the most weight."""
+        return self.members[0]
+
+    def mean_of(self, measure: Callable[[Any], Any]) -> Any:
+        """The weighted mean of a number or an array that each member gives."""
+        pairs = zip(self.weights.tolist(), self.members, strict=True)
+        return sum(weight * measure(member) for weight, member in pairs)
+
+    def band_of(self, band: Callable[[Any], Band]) -> Band:
+        """The mixture of a band that each member gives, such as that of its derivative.
+
+        Its `sd` is the mixture's. Each of its half-widths adds, in squares, the members' own
+        and the scatter of their means. Unlike a quantile, that heeds a light member's warning.
+        """
+        bands = list(map(band, self.members))
+        means, sds, lowers, uppers = (
+            np.array([getattr(each, part) for each in bands])
+            for part in ("mean", "sd", "lower", "upper")
+        )
+        average = partial(np.tensordot, self.weights, axes=1)
+        # About the first, so that members that agree give their value exactly.
+        mean = means[0] + average(means - means[0])
+        scatter = average(np.square(means - mean))
+        doubt = scatter * quantile(bands[0].level, math.inf) ** 2
+        below, above = (np.sqrt(average((ends - means) ** 2) + doubt) for ends in (lowers, uppers))
+        sd = np.sqrt(average(np.square(sds)) + scatter)
+        return Band(mean[()], sd[()], (mean - below)[()], (mean + above)[()], bands[0].level)
+
+    def band(self, x: Any, level: float = 0.95, of: str = "curve", sigma: Any = None) -> Band:
+        """Where the true curve lies at each x, or with `of="data"` where a new reading will."""
+        return self.band_of(lambda member: member.band(x, level, of, sigma))
+
+    def curve_at(self, points: Array) -> Array:
+        first = self.best.curve_at(points)
+        return first + self.mean_of(lambda m: 0 if m is self.best else m.curve_at(points) - first)
+
+    def variance_at(self, points: Array) -> Array:
+        mean = self.curve_at(points)
+        return self.mean_of(lambda m: m.variance_at(points) + np.square(m.curve_at(points) - mean))
+
+    def noise_at(self, points: Array, shape: tuple[int, ...], sigma: Any) -> Any:
+        return np.sqrt(self.mean_of(lambda member: member.noise_at(points, shape, sigma) ** 2))
+
+    @property
+    def noise_sd(self) -> float:
+        """The standard deviation of y about the curve; its root mean square if it varies."""
+        return math.sqrt(self.mean_of(lambda member: member.noise_sd**2))
+
+    @cached_property
+    def rss(self) -> float:  # type: ignore[override]
+        """That of the average curve; under other than normal noise, the mean of the members'."""
+        rows = self.rows
+        if not rows.can_revisit or any(m.solution.noise is not None for m in self.members):
+            return self.mean_of(lambda member: member.rss)
+        # Workers get the curves alone, without the rows that a member holds.
+        squares = rows.fold(partial(_squares, self._curves()), add, 1 << 16)
+        return squares / (rows.sigma or 1.0) ** 2
+
+    @cached_property
+    def leverages(self) -> Array:
+        """With the weights held, the average is linear in y if its members are."""
+        return read_only(self.mean_of(lambda member: member.leverages))
+
+    @cached_property
+    def log_evidence(self) -> float:
+        """The log density of y, if all members were equally likely beforehand."""
+        each = [member.log_evidence for member in self.members]
+        return float(np.logaddexp.reduce(each)) - math.log(len(each))
+
+    def sample(self, k: int, seed: int | None = 0, x: Any = None) -> Array:
+        """`k` curves drawn from the mixture, `(k, len(x))`; by default at the fitted rows' x."""
+        k = as_count(k, "k", 0, 2**31)
+        points, shape = (self.rows.held().x, (self.n,)) if x is None else as_points(x, self.rows)
+        rng = np.random.default_rng(seed)
+        chosen, curves = (
+            rng.choice(len(self.members), k, p=self.weights),
+            np.empty((k, len(points))),
+        )
+        for index in np.unique(chosen):
+            own = np.flatnonzero(chosen == index)
+            curves[own] = _draw_curves(self.members[index], len(own), points, rng)
+        return curves.reshape(k, *shape)
+
+    def refit(self, rows: Source) -> Fit:
+        """Each member on other rows, with its weight changed as its evidence changes."""
+        members = [member.refit(rows) for member in self.members]
+        gains = [
+            new.log_evidence - m.log_evidence for new, m in zip(members, self.members, strict=True)
+        ]
+        if not np.isfinite(gains).all():
+            raise InputError("A member has no evidence to reweigh it by. Compare the models again.")
+        scores = np.log(self.weights) + gains
+        return Average(members, np.exp(scores - scores.max()))
+
+    def summary(self, level: float = 0.95) -> Synopsis:
+        """What `print(fit)` and notebooks show."""
+        from curvewise.results.choices import summarise_average
+
+        return summarise_average(self, level)
+
+    def table(self, level: float = 0.95) -> Listing:
+        """The members and their weights, with `to_csv`, `to_markdown` and more."""
+        from curvewise.results.choices import member_table
+
+        return member_table(self)
+
+    def refuse_parameters(self, *arguments: Any, **options: Any) -> NoReturn:
+        raise NoParametersError(
+            "An average of models has no parameters of its own. Use fit.best for the likeliest "
+            "model's, or look at fit.members and fit.weights."
+        )
+
+    names = params = stderr = cov = corr = posterior = property(refuse_parameters)  # type: ignore[assignment]
+    estimate = interval = derive = plot_ellipse = refuse_parameters
+
+    def _curves(self) -> list[tuple[float, Model, Array]]:
+        curves = []
+        for weight, member in zip(self.weights.tolist(), self.members, strict=True):
+            if isinstance(member, Average):
+                curves += [(weight * share, *curve) for share, *curve in member._curves()]
+            else:
+                curves.append((weight, member.model, member.solution.coefficients))
+        return curves
+
+
+class NoParametersError(InputError, AttributeError):
+    """Also an `AttributeError`, so that `hasattr(fit, "params")` is false for an average."""
+
+
+def _curve(model: Model, coefficients: Array, points: Array) -> Array:
+    return in_blocks(lambda x: model.evaluate(x, coefficients), points, model.curve_rows)
+
+
+def _squares(curves: list[tuple[float, Model, Array]], rows: Rows) -> float:
+    gaps = sum(weight * (rows.y - _curve(*curve, rows.x)) for weight, *curve in curves)
+    return float(np.square(gaps / rows.sigmas if rows.sigma_per_row else gaps).sum())
+
+
+def _draw_curves(fit: Fit, count: int, points: Array, rng: np.random.Generator) -> Array:
+    if isinstance(fit, Average):
+        return fit.sample(count, int(rng.integers(2**63)), points)
+    solution = fit.solution
+    if not np.isfinite(fit.stderr).all():
+        raise InputError(f"There is nothing to draw from: {fit.model} has unknown errors.")
+    steps = rng.standard_normal((count, solution.spread.root.shape[1])) @ solution.spread.root.T
+    draws = solution.coefficients + solution.scale * steps
+    return np.array([_curve(fit.model, draw, points) for draw in draws])

@@ -1,0 +1,69 @@
+"""Puts an average of fits into words."""
+
+from typing import TYPE_CHECKING
+
+from curvewise.models.flexible import Flexible
+from curvewise.models.polynomial import Polynomial
+from curvewise.present.listing import Listing, Rounded
+from curvewise.present.synopsis import Synopsis
+from curvewise.results.summary import (
+    describe_model,
+    facts_of_noise,
+    facts_of_rows,
+    notes_on_checks,
+    shown_parameters,
+    title_of,
+)
+
+if TYPE_CHECKING:
+    from curvewise.results.average import Average
+    from curvewise.results.fit import Fit
+
+_POLYNOMIALS = ("a constant", "a straight line", "a parabola", "a cubic", "a quartic")
+# A simple model is named as the choice if it is the heaviest, and has this share of the weight.
+_CLEAR = 0.25
+
+
+def summarise_average(fit: "Average", level: float) -> Synopsis:
+    best, weight, count = fit.best, fit.weights[0], len(fit.members)
+    tables, facts = [], []
+    if isinstance(best.model, Flexible) or weight < _CLEAR or hasattr(best, "members"):
+        facts.append(("model", _in_words(fit)))
+    else:
+        facts.append(("model", _simple_in_words(best) + f", with {weight:.0%} of the weight"))
+        tables.append(shown_parameters(best, level))
+    notes = notes_on_checks(fit)
+    if count > 1:
+        whose = "The parameters are those of fit.best alone. " * len(tables)
+        listing = "which fit.table() lists"
+        notes.insert(0, f"{whose}The curve and its band average {count} models, {listing}.")
+    facts += [*facts_of_rows(fit.rows), *facts_of_noise(fit)]
+    return Synopsis(title_of(fit.rows), facts, tables, fit.findings, notes)
+
+
+def member_table(fit: "Average") -> Listing:
+    rows = []
+    for member, weight in zip(fit.members, fit.weights.tolist(), strict=True):
+        effective = member.solution.effective
+        name = _in_words(member) if hasattr(member, "members") else str(member.model)
+        rows.append(
+            [name, Rounded(weight, f"{weight:.3f}"), Rounded(effective, f"{effective:.1f}")]
+        )
+    return Listing(("model", "weight", "effective parameters"), rows)
+
+
+def _simple_in_words(fit: "Fit") -> str:
+    model = fit.model
+    if isinstance(model, Polynomial) and model.degree < len(_POLYNOMIALS):
+        return f"{_POLYNOMIALS[model.degree]}, {describe_model(fit).partition(': ')[2]}"
+    return describe_model(fit)
+
+
+def _in_words(fit: "Average") -> str:
+    size = round(fit.solution.effective)
+    parameters = f"about {size:,} effective parameter{'s' * (size != 1)}"
+    if not any(isinstance(member.model, Flexible) for member in fit.members):
+        return f"an average of {len(fit.members)} models, with {parameters}"
+    if fit.mean_of(lambda member: getattr(member.model, "shape", "") == "steps") > 0.5:
+        return f"a curve with sharp changes and {parameters}"
+    return f"a smooth curve with {parameters}"

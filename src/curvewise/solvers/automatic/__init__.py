@@ -1,0 +1,1 @@
+"""The automatic curve: many candidate curves, weighted by their evidence."""

@@ -1,0 +1,160 @@
+"""Lists the candidates for the automatic curve, and weighs them."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import cache, partial
+from typing import NamedTuple
+
+import numpy as np
+
+from curvewise.data.band import BandedTriangle
+from curvewise.data.triangle import Triangle
+from curvewise.kernels.arrays import EPSILON, Array
+from curvewise.models.axis import even_axis, positions, spread_axis
+from curvewise.models.flexible import layout
+from curvewise.models.polynomial import Polynomial
+from curvewise.solvers.automatic.condensing import Condensed, condense
+from curvewise.solvers.automatic.families import Family, Learned
+from curvewise.solvers.evidence import log_density, log_evidence
+from curvewise.solvers.problem import Problem
+from curvewise.solvers.reduction import reduce
+from curvewise.solvers.solution import Marginal, Solution
+from curvewise.solvers.solving import solve, solve_reduced
+
+Member = tuple[Problem, Solution]
+
+MOST_PIECES = 2048
+# How many widths of a bump or ramp may span the data.
+WIDTHS = (1, 2, 3, 4, 6, 8, 11, 16, 23, 32, 45, 64, 90)
+# How far the log variance of the prior may wander from one end of the data to the other.
+WANDERS = (3.0, 8.0, 20.0, 50.0)
+# The prior odds of each candidate, for each of its effective parameters.
+DEGREE_ODDS = (40.0, 60.0, 20.0, 10.0, 3.0)
+SHAPE_ODDS = {"bumps": 1.0, "ramps": 1.0, "steps": 4.0, "bends": 4.0}
+WANDERING_ODDS, STRETCHED_ODDS = 2.5, 0.3
+# Candidates with less than this share of the weight are left out.
+LEAST_WEIGHT = 1e-3
+# A stretched axis is tried if it moves some row by more than this share of the range.
+_UNEVEN = 0.25
+
+
+class Mixture(NamedTuple):
+    """Solved problems with their weights, heaviest first, and the log evidence of them all."""
+
+    members: list[Member]
+    weights: Array
+    log_evidence: float
+
+
+class _Candidate(NamedTuple):
+    odds: float
+    marginal: Marginal
+    solve: Callable[[], Member]
+
+
+def solve_average(problem: Problem) -> Mixture:
+    """The automatic curve of the problem's rows, under normal noise. Its model is not used."""
+    rows = problem.rows
+    is_flat = rows.y_range[0] == rows.y_range[1] and problem.estimates_noise and rows.n > 2
+    if is_flat or rows.n <= 2 or rows.x_range[0] == rows.x_range[1]:
+        plain = replace(problem, model=Polynomial(0 if is_flat else 1).bind(rows))
+        solution = solve(plain)
+        return Mixture([(plain, solution)], np.ones(1), log_evidence(plain, solution))
+    data = condense(rows)
+    # Sums of squares below the rounding of y itself say nothing.
+    floor = rows.totals.weight * (8 * EPSILON * max(map(abs, rows.y_range))) ** 2
+    candidates = list(_polynomials(problem, floor))
+    for axis, odds in _axes(problem, data):
+        for family, learned, wander in _flexible(problem, data, axis, floor):
+            prior = odds * SHAPE_ODDS[family.shape] * (WANDERING_ODDS if wander else 1)
+            solved = partial(family.solve, learned)
+            candidates.append(_Candidate(prior * learned.effective, learned.marginal, solved))
+    return _weigh(problem, candidates, floor)
+
+
+def _weigh(problem: Problem, candidates: list[_Candidate], floor: float) -> Mixture:
+    totals = problem.rows.totals
+    candidates = [each for each in candidates if math.isfinite(each.marginal.log_density)]
+    odds = np.array([each.odds for each in candidates])
+    densities, spared = np.array([each.marginal for each in candidates]).T
+    # As for any fit, a curve that no prior holds gets the variance of all of y.
+    variance = totals.squares_about_mean + floor + (not problem.estimates_noise)
+    scores = densities - 0.5 * spared * math.log(2 * math.pi * variance) + np.log(odds / odds.sum())
+    total = float(np.logaddexp.reduce(scores))
+    weights = np.exp(scores - total)
+    kept = [index for index in np.argsort(-weights) if weights[index] > LEAST_WEIGHT]
+    members = [candidates[index].solve() for index in kept]
+    return Mixture(members, weights[kept] / weights[kept].sum(), total - totals.log_sigmas)
+
+
+def _polynomials(problem: Problem, floor: float) -> Iterator[_Candidate]:
+    """Those that leave a residual, that the rows determine, and whose powers fit in float64."""
+    rows = problem.rows
+    decades = abs(math.log10(rows.x_range[1] - rows.x_range[0]))
+    most = min(len(DEGREE_ODDS) - 1, rows.n - 2, int(140 / max(decades, 1)))
+    triangle = reduce(Polynomial(most).bind(rows), rows).dense()
+    diagonal = np.abs(triangle.factor.diagonal())
+    for degree in range(most + 1):
+        if diagonal[degree] < 1e-7 * diagonal[0]:
+            return
+        left = triangle.matrix[degree + 1 :, -1]
+        count = rows.n - degree - 1
+        density = log_density(0.0, left @ left + floor, count, not problem.estimates_noise)
+        solved = partial(_solve_polynomial, problem, triangle, degree)
+        yield _Candidate(DEGREE_ODDS[degree] * (degree + 1), Marginal(density, degree + 1), solved)
+
+
+def _solve_polynomial(problem: Problem, triangle: Triangle, degree: int) -> Member:
+    own = replace(problem, model=Polynomial(degree).bind(problem.rows))
+    return own, solve_reduced(own, triangle.transformed(np.eye(triangle.size, degree + 1)))
+
+
+def _axes(problem: Problem, data: Condensed) -> Iterator[tuple[Array, float]]:
+    even = even_axis(*problem.rows.x_range)
+    yield even, 1.0
+    if len(data.places) > 3:
+        spread = spread_axis(data.places, data.counts)
+        if np.abs(positions(spread[0], spread) - positions(spread[0], even)).max() > _UNEVEN:
+            yield spread, STRETCHED_ODDS
+
+
+def _flexible(
+    problem: Problem, data: Condensed, axis: Array, floor: float
+) -> Iterator[tuple[Family, Learned, float]]:
+    """Each family with steady levels, and the promising ones with levels that wander."""
+    rows = data.rows.replace(x=positions(data.rows.x, axis))
+
+    @cache
+    def band(shape: str, count: int) -> BandedTriangle:
+        return layout(shape, count).spline.reduce_banded(rows)
+
+    @cache
+    def family(shape: str, count: int) -> Family:
+        shared = band("bumps" if shape == "ramps" else shape, count)
+        return Family(problem, data, shape, count, axis, shared, floor)
+
+    distinct = int(data.counts.sum())
+    finest = min(max(3 * distinct, 48), MOST_PIECES)
+    # A first look at how much detail there is sets the resolution of the rest.
+    detail = family("bends", finest).steady.effective
+    pieces = min(max(2 ** math.ceil(math.log2(12 * detail)), 256), finest)
+    yield from _wandering(family("bends", pieces), WANDERS)
+    yield from _wandering(family("steps", min(2 * finest, MOST_PIECES)), WANDERS)
+    counts = [n for n in WIDTHS if detail / 10 <= n <= min(1.5 * distinct, 2.5 * detail + 12)]
+    for shape in ("bumps", "ramps") * bool(counts):
+        families = [family(shape, count) for count in counts]
+        best = int(np.argmax([each.steady.marginal.log_density for each in families]))
+        for index, each in enumerate(families):
+            is_near = best - 2 <= index <= best + 1 and each.count > 2
+            yield from _wandering(each, WANDERS[:-1] if is_near else ())
+
+
+def _wandering(
+    family: Family, wanders: tuple[float, ...]
+) -> Iterator[tuple[Family, Learned, float]]:
+    learned = family.steady
+    yield family, learned, 0.0
+    for wander in wanders:
+        learned = family.learn(learned.levels, wander)
+        yield family, learned, wander

@@ -1,0 +1,102 @@
+"""Replaces any number of rows by a few thousand that say the same about any smooth curve."""
+
+import math
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from curvewise.data.rows import EMPTY, Rows
+from curvewise.data.source import Source
+from curvewise.kernels import binning
+from curvewise.kernels.arrays import Array
+from curvewise.kernels.binning import COUNT, HIGH, LOW, WEIGHT, XX, XY, YY, X, Y
+
+BINS = 8192
+# A bin with more than this share of the rows is split, which takes another pass over them.
+_CROWDED = 1 / 256
+_MOST_PASSES = 12
+# Keeps edges away from evenly spaced x, where rounding would decide the side.
+_PHASE = (math.sqrt(5) - 1) / 2
+
+
+class Condensed(NamedTuple):
+    """`rows` hold (y - level) / unit and sigma / unit, so their weights are near 1.
+
+    `rest` is the residual sum that no curve can reach. `places` are distinct, rising x, and
+    `counts` says about how many distinct x of the data each stands for.
+    """
+
+    rows: Rows
+    level: float
+    unit: float
+    rest: float
+    places: Array
+    counts: Array
+
+
+def condense(source: Source) -> Condensed:
+    level = source.totals.mean
+    unit = math.exp(source.totals.log_sigmas / source.n)
+    if source.n > 2 * BINS:
+        return _from_bins(source, level, unit)
+    rows = source.held()
+    sigmas = rows.sigmas / unit if rows.sigma_per_row else EMPTY
+    places = np.unique(rows.x)
+    scaled = Rows(rows.x, (rows.y - level) / unit).replace(sigmas=sigmas)
+    return Condensed(scaled, level, unit, 0.0, places, np.ones(len(places)))
+
+
+def _from_bins(source: Source, level: float, unit: float) -> Condensed:
+    """Two rows for each bin, which have its weight, its mean and spread of x, and its line."""
+    edges, bins = _binned(source, level)
+    filled = bins[:, COUNT] > 0
+    starts, widths, bins = edges[:-1][filled], np.diff(edges)[filled], bins[filled]
+    weights, varies = bins[:, WEIGHT], bins[:, XX] > 0
+    slopes = np.divide(bins[:, XY], bins[:, XX], out=np.zeros(len(bins)), where=varies)
+    rest = np.maximum(bins[:, YY] - slopes * bins[:, XY], 0).sum() / (source.sigma or 1.0) ** 2
+    offsets = np.outer([-1, 1], np.sqrt(bins[:, XX] / weights))
+    x, y = starts + widths * (bins[:, X] + offsets), bins[:, Y] + slopes * offsets
+    sigmas = np.sqrt(2 / weights) / (unit if source.sigma_per_row else 1.0)
+    rows = Rows(x.ravel(), y.ravel() / unit).replace(sigmas=np.tile(sigmas, 2))
+    places = np.append(bins[:-1, LOW], bins[-1, HIGH])
+    places[0] = bins[0, LOW]
+    return Condensed(rows, level, unit, float(rest), places, np.where(varies, bins[:, COUNT], 1))
+
+
+def _binned(source: Source, level: float) -> tuple[Array, Array]:
+    """Edges that leave no bin crowded, and the bins. Neither depends on the order of the rows."""
+    finer = _edges(*source.x_range, BINS)
+    for _ in range(_MOST_PASSES):
+        edges = np.unique(finer)
+        bins = source.fold(partial(_add_up, edges, level), _merge, 1 << 19)
+        crowded = bins[(bins[:, COUNT] > _CROWDED * source.n) & (bins[:, HIGH] > bins[:, LOW])]
+        if not len(crowded):
+            break
+        parts = (_edges(b[LOW], b[HIGH], int(BINS * b[COUNT] / source.n)) for b in crowded)
+        finer = np.concatenate([edges, *parts])
+    return edges, bins
+
+
+def _edges(low: float, high: float, count: int) -> Array:
+    edges = low + (np.arange(count + 1) - _PHASE) * ((high - low) / (count - 1))
+    edges[-1] = max(edges[-1], np.nextafter(high, math.inf))
+    return edges
+
+
+def _add_up(edges: Array, level: float, rows: Rows) -> Array:
+    bins = np.zeros((len(edges) - 1, YY + 1))
+    binning.add_up(bins, edges, rows.x, rows.y, rows.sigmas, level)
+    bins[bins[:, COUNT] == 0, LOW : HIGH + 1] = math.inf, -math.inf
+    return bins
+
+
+def _merge(first: Array, second: Array) -> Array:
+    bins = first + second
+    share = second[:, WEIGHT] / np.where(bins[:, COUNT] > 0, bins[:, WEIGHT], 1)
+    gaps = second[:, [X, Y]] - first[:, [X, Y]]
+    bins[:, LOW] = np.minimum(first[:, LOW], second[:, LOW])
+    bins[:, HIGH] = np.maximum(first[:, HIGH], second[:, HIGH])
+    bins[:, [X, Y]] = first[:, [X, Y]] + share[:, None] * gaps
+    bins[:, XX:] += (first[:, WEIGHT] * share)[:, None] * gaps[:, [0, 0, 1]] * gaps[:, [0, 1, 1]]
+    return bins

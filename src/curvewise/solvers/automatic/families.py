@@ -1,0 +1,156 @@
+"""One shape of flexible curve on the condensed rows: its evidence, and its solution."""
+
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from curvewise.data.band import BandedTriangle, differences
+from curvewise.data.triangle import Triangle
+from curvewise.kernels import adaptive, banded
+from curvewise.kernels.arrays import Array
+from curvewise.models.flexible import ORDERS, Flexible, layout
+from curvewise.priors.ridge import Automatic
+from curvewise.solvers.automatic.condensing import Condensed
+from curvewise.solvers.automatic.spread import FlexibleSpread
+from curvewise.solvers.evidence import log_density
+from curvewise.solvers.problem import Problem
+from curvewise.solvers.smoothing import BandedSpread
+from curvewise.solvers.solution import Marginal, Solution, conclude
+from curvewise.solvers.spread import Spread
+
+# Prior and data may differ in weight by e to this power before normal equations lose their digits.
+_REACH = 20.0
+P = dict(a=0.5, b=0.0, t=3.0)
+
+
+class Learned(NamedTuple):
+    levels: Array
+    marginal: Marginal
+    misfit: float
+    effective: float
+
+
+class Family:
+    """`band` is the triangle of the data for the shape's spline. `floor` is y's rounding error."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        data: Condensed,
+        shape: str,
+        count: int,
+        axis: Array,
+        band: BandedTriangle,
+        floor: float,
+    ) -> None:
+        self.problem, self.data = problem, data
+        self.shape, self.count, self.axis, self.band = shape, count, axis, band
+        self.order = ORDERS[shape]
+        self.spared = max(self.order, 1)
+        if (mixing := layout(shape, count).mixing) is None:
+            lines, products, weights, self._spared_volume = _banded_form(band, self.order)
+        else:
+            self.triangle = _mixed(band, mixing)
+            lines, products, weights, self._spared_volume = _dense_form(self.triangle)
+        rest = (band if self.order else self.triangle).least_rss + data.rest + floor
+        # Leaving out part of one residual keeps the noise from zero where a curve could meet
+        # every point.
+        residuals = (problem.rows.n - self.spared - P["a"]) * problem.estimates_noise
+        self._arguments = lines, products, self.order, _limits(weights), rest, float(residuals)
+        start = np.empty(len(weights))
+        adaptive.scan(*self._arguments, start)
+        self.steady = self.learn(start, 0.0)
+
+    def learn(self, start: Array, wander: float) -> Learned:
+        """For levels that walk by about `wander` from one end of the data to the other."""
+        levels, problem = start.copy(), self.problem
+        occam, misfit, determined = adaptive.learn(*self._arguments, levels, wander**2 / self.count)
+        density = log_density(
+            occam - self._spared_volume,
+            misfit,
+            problem.rows.n - self.spared,
+            not problem.estimates_noise,
+        )
+        marginal = Marginal(float(density), self.spared)
+        return Learned(levels, marginal, misfit, determined + self.spared)
+
+    def solve(self, learned: Learned) -> tuple[Problem, Solution]:
+        """The learned curve as a solution for the original rows."""
+        data, rows = self.data, self.problem.rows
+        drifts = self._drift_levels(learned.levels)
+        model = Flexible(self.shape, self.count, self.axis, np.append(learned.levels, drifts))
+        problem = replace(self.problem, model=model.bind(rows), prior=Automatic())
+        solve = self._solve_banded if self.order else self._solve_dense
+        coefficients, inner, rss = solve(np.exp(-0.5 * learned.levels))
+        coefficients = np.append(coefficients * data.unit, [0, 0])
+        coefficients[0] += data.level
+        spread = FlexibleSpread(model, inner, np.exp(0.5 * drifts) * data.unit)
+        solution = conclude(problem, coefficients, spread, rss + data.rest, learned.effective)
+        if problem.estimates_noise:
+            # The residuals alone say little of the noise when the curve passes near them all.
+            count = rows.n - self.spared
+            solution.scale = math.sqrt(learned.misfit / (count - P["b"]))
+            solution.t_dof = max(solution.t_dof, min(count, P["t"]))
+            solution.stderr = spread.report(model, coefficients, np.empty(0))[1] * solution.scale
+        solution.prior, solution.marginal = Automatic((data.unit**-2,)), learned.marginal
+        return problem, solution
+
+    def _solve_banded(self, weights: Array) -> tuple[Array, Spread, float]:
+        penalty = differences(self.band.size, self.order)
+        penalty.band[: len(weights)] *= weights[:, None]
+        merged = self.band.merge(penalty)
+        covariance, heights = np.zeros((merged.size, 4)), np.zeros(merged.size)
+        banded.invert(merged.band, covariance, heights)
+        rss, unit = self.band.rss(heights), self.data.unit
+        heights[1:] -= heights[0]
+        return heights, BandedSpread(merged.scaled(1 / unit), covariance * unit**2), rss
+
+    def _solve_dense(self, weights: Array) -> tuple[Array, Spread, float]:
+        penalty = np.eye(len(weights), len(weights) + 2, 1) * weights[:, None]
+        root, coefficients, _ = self.triangle.with_rows(penalty).inverse()
+        return coefficients, Spread(root * self.data.unit), self.triangle.rss(coefficients)
+
+    def _drift_levels(self, levels: Array) -> Array:
+        """Beyond each end the curve is as lively as at that end, or as it is overall if more."""
+        ends = np.maximum(levels[[0, -1]], self.steady.levels[[0, -1]])
+        return ends + math.log(self.count**3 / 3 if self.order == 2 else self.count)
+
+
+def _banded_form(band: BandedTriangle, order: int) -> tuple[Array, Array, Array, float]:
+    """The lines, their products, the data's weight near each difference, and the log volume
+    of the curves that the prior spares."""
+    products = np.zeros((band.size + 3, 5))
+    adaptive.band_products(products, band.band)
+    count = band.size - order
+    weights = np.max([products[lag : lag + count, 0] for lag in range(order + 2)], axis=0)
+    places = np.arange(band.size)[:, None] + np.arange(4)
+    spared = [(band.band[:, :4] * places**power).sum(axis=1) for power in range(order)]
+    lengths = Triangle.of_block(np.array(spared)).matrix.diagonal()
+    volume = float(np.log(np.abs(lengths)).sum()) if lengths.all() else -math.inf
+    return band.band, products, weights, volume
+
+
+def _dense_form(triangle: Triangle) -> tuple[Array, Array, Array, float]:
+    """As `_banded_form`. Leaving out the first line fits the constant."""
+    block = triangle.matrix[1:, 1:]
+    products = block.T @ block
+    weights = np.full(len(block) - 1, products.diagonal()[:-1].max())
+    return np.ascontiguousarray(block[:-1]), products, weights, 0.0
+
+
+def _mixed(band: BandedTriangle, mixing: Array) -> Triangle:
+    used = np.flatnonzero(band.band[:, 0])
+    reached = np.minimum(used[:, None] + np.arange(4), band.size - 1)
+    block = np.zeros((mixing.shape[1] + 1, len(used) + 1))
+    block[:-1, :-1] = (band.band[used, None, :4] @ mixing[reached])[:, 0].T
+    block[-1] = np.append(band.band[used, 4], math.sqrt(band.least_rss))
+    return Triangle.of_block(block)
+
+
+def _limits(weights: Array) -> Array:
+    """The least and greatest level of each quantity, given the data's weight there."""
+    seen = np.sort(weights[weights > 0])
+    centres = -np.log(np.maximum(weights, seen[len(seen) // 10]))
+    return np.array([centres - _REACH, centres + _REACH])

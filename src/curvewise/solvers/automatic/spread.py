@@ -1,0 +1,47 @@
+"""The uncertainty of a flexible curve."""
+
+from functools import cached_property
+
+import numpy as np
+
+from curvewise.kernels import banded
+from curvewise.kernels.arrays import Array
+from curvewise.models.base import Model
+from curvewise.models.flexible import Flexible
+from curvewise.solvers.smoothing import BandedSpread
+from curvewise.solvers.spread import Spread
+
+
+class FlexibleSpread(Spread):
+    """The spread of all but the last two coefficients, `inner`, and the errors of the `drifts`."""
+
+    def __init__(self, model: Flexible, inner: Spread, drifts: Array) -> None:
+        self.inner, self.drifts, self.determined = inner, drifts, None
+        if isinstance(inner, BandedSpread):
+            self._covariance = inner.covariance
+        else:
+            root = model.layout.mixing @ inner.root
+            self._covariance = np.zeros((len(root), 4))
+            for lag in range(4):
+                stop = len(root) - lag
+                self._covariance[:stop, lag] = np.einsum("ij,ij->i", root[:stop], root[lag:])
+
+    @cached_property
+    def root(self) -> Array:  # type: ignore[override]
+        root = np.pad(self.inner.root, (0, 2))
+        root[-2:, -2:] = np.diag(self.drifts)
+        return root
+
+    def curve_variance(self, model: Model, x: Array, coefficients: Array) -> Array:
+        assert isinstance(model, Flexible)
+        places, drifts = model.locate(x)
+        variance = np.empty(len(x))
+        banded.variance(variance, places, *model.layout.spline.placement, self._covariance)
+        return variance if drifts is None else variance + self.drifts**2 @ drifts**2
+
+    def block_rows(self, model: Model) -> int:
+        return model.curve_rows
+
+    def report(self, model: Model, high: Array, low: Array) -> tuple[Array, Array, bool]:
+        _, errors, finite = self.inner.report(model, high[:-2], low)
+        return high, np.append(errors, self.drifts), finite
