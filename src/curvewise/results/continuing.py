@@ -3,15 +3,14 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from curvewise.data.band import BandedTriangle
 from curvewise.data.rows import Rows
 from curvewise.errors import InputError
 from curvewise.models.basis import Basis
 from curvewise.priors.posterior import Posterior
 from curvewise.solvers.merging.conversion import convert
+from curvewise.solvers.merging.summary import Summary
 from curvewise.solvers.merging.tally import Tally
 from curvewise.solvers.problem import Problem
-from curvewise.solvers.reduction import reduce
 from curvewise.solvers.solution import Solution
 from curvewise.solvers.solving import solve_reduced
 
@@ -28,30 +27,44 @@ def can_continue(fit: "Fit") -> bool:
         and fit.solution.triangle is not None
         and all(extra is None for extra in extras)
         and not _has_extra_columns(problem.rows)
+        and not needs_rows(problem.prior)
     )
 
 
-def continued(fit: "Fit", added: Rows) -> tuple[Problem, Solution]:
+def needs_rows(prior: Any) -> bool:
+    """Whether the prior chooses its strength by leaving rows out."""
+    return getattr(prior, "lam", None) in ("loo", "cv")
+
+
+def updated(fit: "Fit", added: Rows) -> tuple[Problem, Solution]:
     """The problem of the earlier rows and those `added`, whose x is in the fitted form."""
     if not can_continue(fit) or _has_extra_columns(added):
         raise InputError(
             "Updating this fit needs its rows, which it does not hold. Without them only a basis "
             "with normal noise can be updated. Fit all the rows again with curvewise.fit."
         )
+    if not added.n:
+        rows = Tally.of(fit.rows)._replace(dropped=fit.dropped + added.dropped).source()
+        return replace(fit.problem, rows=rows), fit.solution
+    assert isinstance(fit.model, Basis)
+    return continued(fit, Summary.of(fit.model, added.replace(origin=fit.rows.origin)))
+
+
+def continued(fit: "Fit", added: Summary) -> tuple[Problem, Solution]:
+    """`updated`, for a fit that `can_continue` and rows that are already summarised."""
     before, triangle = Tally.of(fit.rows), fit.solution.triangle
+    rows = before.merge(added.tally).source()
     model = earlier = fit.model
     assert isinstance(model, Basis) and isinstance(earlier, Basis)
-    tally = before._replace(dropped=before.dropped + added.dropped)
-    if added.n:
-        tally = before.merge(Tally.of(added)._replace(origin=before.origin))
-        # A posterior is in terms of its own model, which must therefore stay as it is.
-        if not isinstance(fit.problem.prior, Posterior):
-            model = earlier.bind(tally.source())
-            triangle = convert(triangle, earlier, model, before.x_range[0] == before.x_range[1])
-        new: Any = reduce(model, added)
-        triangle = triangle.merge(new if isinstance(triangle, BandedTriangle) else new.dense())
-    problem = replace(fit.problem, rows=tally.source(), model=model)
-    return problem, solve_reduced(problem, triangle)
+    # A posterior is in terms of its own model, which must therefore stay as it is.
+    if not isinstance(fit.problem.prior, Posterior):
+        model = earlier.bind(rows)
+        triangle = convert(triangle, earlier, model, before.x_range[0] == before.x_range[1])
+    new = added.triangle_for(model)
+    if type(new) is not type(triangle):
+        triangle, new = triangle.dense(), new.dense()
+    problem = replace(fit.problem, rows=rows, model=model)
+    return problem, solve_reduced(problem, triangle.merge(new))
 
 
 def _has_extra_columns(rows: Any) -> bool:

@@ -16,9 +16,8 @@ from curvewise.models.naming import as_model
 from curvewise.priors.naming import as_prior
 from curvewise.priors.posterior import Posterior
 from curvewise.probability.normal import Normal
+from curvewise.results.continuing import needs_rows
 from curvewise.solvers.merging.summary import needs_range
-
-_RULES_THAT_NEED_ROWS = ("loo", "cv")
 
 
 @dataclass(frozen=True)
@@ -104,7 +103,7 @@ def _as_basis(model: Any, prior: Any) -> Basis:
 
 def _as_prior(prior: Any) -> Any:
     prior = None if prior is None else as_prior(prior)
-    if getattr(prior, "lam", None) in _RULES_THAT_NEED_ROWS:
+    if needs_rows(prior):
         raise InputError(
             f"{type(prior).__name__}({prior.lam!r}) needs the rows again, and a stream does not "
             'keep them. Give it a number, or use Ridge("evidence"), "auto" or "ard".'

@@ -113,14 +113,15 @@ class Stream:
         return f"<Stream of {self._settings.model!r}: {self.n:,} row{'s' * (self.n != 1)}>"
 
     def _gather(self, x: Any, y: Any, sigma: Any) -> Rows:
-        tally = None if self._summary is None else self._summary.tally
         if np.isscalar(y) or getattr(y, "ndim", None) == 0 or y is None:
             x, y = _as_block(x), [y]
         origin = self._settings.model.origin
-        if tally is not None:
-            x = _in_order(x, tally.labels.x)
-            if not can_change_origin(self._settings.model, tally.columns):
-                origin = tally.origin
+        if (earlier := self._summary) is not None:
+            x = _in_order(x, earlier.tally.labels.x)
+            if not can_change_origin(earlier.model, earlier.tally.columns):
+                origin = earlier.tally.origin
+        if origin is None and _is_missing_date(x):
+            origin = np.datetime64(0, "us")
         return gather(x, y, sigma, origin=origin, allow_empty=True)
 
     def _add_block(self, rows: Rows) -> None:
@@ -148,7 +149,9 @@ class Stream:
             summary = (summary if forget == 1 else summary.faded(forget**later.tally.n)).merge(
                 later
             )
-        if not np.isfinite(summary.triangle.rss(np.zeros(summary.model.size))):
+        with np.errstate(all="ignore"):
+            squares = summary.triangle.rss(np.ones(summary.model.size))
+        if not np.isfinite(squares):
             raise InputError("These rows overflow float64. Use units that bring them nearer to 1.")
         summary = replace(summary, tally=summary.tally._replace(dropped=0))
         self._summary, self._waiting = summary, WaitingRows(summary)
@@ -161,6 +164,12 @@ def _as_block(row: Any) -> Any:
     if isinstance(row, dict):
         return {name: as_array(value, f"x column {name!r}").ravel() for name, value in row.items()}
     return row if hasattr(row, "columns") else np.atleast_2d(as_array(row, "x"))
+
+
+def _is_missing_date(x: Any) -> bool:
+    """Such rows are left out, but offer no origin to count their dates from."""
+    values = np.asarray(x) if getattr(getattr(x, "dtype", None), "kind", "") == "M" else None
+    return values is not None and values.dtype.kind == "M" and bool(np.isnat(values).all())
 
 
 def _in_order(x: Any, names: tuple[str, ...]) -> Any:

@@ -82,9 +82,9 @@ class Fields:
             raise self.wrong(key, f"between {least} and {most}")
         return value
 
-    def count(self, key: str) -> Any:
+    def count(self, key: str, finite: bool = True) -> Any:
         """A number of rows or parameters, which has a fraction where they count only in part."""
-        return self.whole(key) if type(self._get(key)) is int else self.number(key, least=0)
+        return self.whole(key) if type(self._get(key)) is int else self.number(key, 0, finite)
 
     def number(self, key: str, least: float = -math.inf, finite: bool = True) -> float:
         if (value := float(self.array(key, finite=finite))) < least:

@@ -31,9 +31,9 @@ def read_fit(fields: Fields) -> Fit:
     known["findings"] = tuple(
         Finding(each.text("code"), each.text("message")) for each in fields.parts("findings")
     )
-    for key in ("log_evidence", "loo"):
-        if fields.has(key):
-            known[key] = fields.number(key, finite=False)
+    known["log_evidence"] = fields.number("log_evidence", finite=False)
+    if fields.has("loo"):
+        known["loo"] = fields.number("loo", finite=False)
     return fit
 
 
@@ -101,7 +101,7 @@ def _read_curve(fields: Fields, rows: Source) -> Fit:
         scale=solved.number("scale", least=0, finite=False),
         rss=fields.number("rss"),
         effective=solved.count("effective"),
-        t_dof=solved.number("t_dof", least=0, finite=False),
+        t_dof=solved.count("t_dof", finite=False),
         triangle=TRIANGLES.read_optional(solved, "triangle", model),
         prior=PRIORS.read_optional(fields, "prior", model),
     )

@@ -3,7 +3,9 @@
 from typing import Any
 
 from curvewise.models.base import Model
+from curvewise.priors.lasso import Lasso
 from curvewise.priors.posterior import Posterior
+from curvewise.priors.relevance import Relevance
 from curvewise.priors.ridge import Automatic, Ridge
 from curvewise.probability.normal import Normal
 from curvewise.results.saving.fields import Fields, Kinds, Record
@@ -33,6 +35,14 @@ def _read_ridge(fields: Fields, model: Model) -> Ridge:
     return Ridge(**_penalty_arguments(fields))
 
 
+def _write_lasso(prior: Lasso) -> Record:
+    return _write_penalty(prior) | {"folds": prior.folds}
+
+
+def _read_lasso(fields: Fields, model: Model) -> Lasso:
+    return Lasso(**_penalty_arguments(fields), folds=fields.whole("folds"))
+
+
 def _write_strengths(prior: Any) -> Record:
     return {"strengths": prior.strengths}
 
@@ -47,6 +57,10 @@ def _strengths(fields: Fields) -> tuple[float, ...] | None:
 
 def _read_automatic(fields: Fields, model: Model) -> Automatic:
     return Automatic(_strengths(fields))
+
+
+def _read_relevance(fields: Fields, model: Model) -> Relevance:
+    return Relevance(_strengths(fields))
 
 
 def _write_normal(prior: Normal) -> Record:
@@ -72,6 +86,8 @@ def _read_posterior(fields: Fields, model: Model) -> Posterior:
 
 
 PRIORS.add("ridge", Ridge, _write_penalty, _read_ridge)
+PRIORS.add("lasso", Lasso, _write_lasso, _read_lasso)
+PRIORS.add("ard", Relevance, _write_strengths, _read_relevance)
 PRIORS.add("automatic", Automatic, _write_strengths, _read_automatic)
 PRIORS.add("normal", Normal, _write_normal, _read_normal)
 PRIORS.add("posterior", Posterior, _write_posterior, _read_posterior)

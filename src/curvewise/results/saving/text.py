@@ -84,7 +84,7 @@ def _parse(path: Location) -> Record:
     try:
         return json.loads(content, parse_constant=_refuse_constant)
     except (ValueError, RecursionError) as error:
-        raise _damaged(path, f"It is not whole, valid JSON ({str(error):.100}).") from None
+        raise _damaged(path, f"It is not whole, valid JSON ({error!s:.100}).") from None
 
 
 def _refuse_constant(token: str) -> None:

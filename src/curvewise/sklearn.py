@@ -1,0 +1,177 @@
+"""A scikit-learn estimator, for pipelines, grid searches and cross-validation."""
+
+import copy
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+
+from curvewise.data.columns import as_numbers
+from curvewise.data.gathering import gather
+from curvewise.data.rows import Rows
+from curvewise.data.source import Labels
+from curvewise.errors import InputError, import_extra
+from curvewise.fitting import fit_rows, pose
+from curvewise.kernels.arrays import Array
+from curvewise.models.basis import Basis
+from curvewise.models.naming import as_model
+from curvewise.priors.naming import as_prior
+from curvewise.results.continuing import continued, needs_rows
+from curvewise.results.fit import Fit
+from curvewise.solvers.merging.summary import Summary
+from curvewise.solvers.solving import solve_reduced
+
+import_extra("sklearn", "sklearn")
+
+from sklearn.base import BaseEstimator, RegressorMixin  # noqa: E402
+from sklearn.utils.validation import check_is_fitted, validate_data  # noqa: E402
+
+# Rows that are repeated for their weights may take 800 MB.
+_MOST_REPEATED = 10**8
+
+
+class CurveRegressor(RegressorMixin, BaseEstimator):
+    """`curvewise.fit` as a regressor. The arguments are those of `fit`.
+
+    Weights that are all whole numbers count repeats of each row. Others are relative precisions.
+
+    Attributes:
+        fit_: The `Fit`, with its parameters, errors, bands and findings.
+        coef_, intercept_: The parameters of a basis, split as scikit-learn splits them.
+    """
+
+    def __init__(
+        self,
+        model: Any = "linear",
+        prior: Any = None,
+        *,
+        noise: Any = "normal",
+        start: Any = None,
+        bounds: Any = None,
+        fixed: Any = None,
+        seed: int = 0,
+    ) -> None:
+        self.model = model
+        self.prior = prior
+        self.noise = noise
+        self.start = start
+        self.bounds = bounds
+        self.fixed = fixed
+        self.seed = seed
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        rows, counts = self._gather(X, y, sample_weight, reset=True)
+        options = self.get_params(deep=False) | {"rescale": rows.has_sigma}
+        if counts is None or not self._needs_only_a_triangle():
+            self.fit_ = fit_rows(_repeated(rows, counts), **options)
+            return self
+        problem = pose(rows, **options)
+        summary = _summarised(problem.model, rows, counts)
+        problem = replace(problem, rows=summary.source())
+        self.fit_ = Fit(problem, solve_reduced(problem, summary.triangle_for(problem.model)))
+        return self
+
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Add rows to those of earlier calls. A basis does so in constant memory."""
+        if not hasattr(self, "fit_"):
+            return self.fit(X, y, sample_weight)
+        rows, counts = self._gather(X, y, sample_weight, reset=False)
+        fit = self.fit_
+        if rows.has_sigma != fit.rows.has_sigma:
+            fit, rows = _weighted(fit), rows if rows.has_sigma else rows.replace(sigma=1.0)
+        if self._needs_only_a_triangle():
+            self.fit_ = Fit(*continued(fit, _summarised(fit.model, rows, counts)))
+        else:
+            rows = _repeated(rows, counts)
+            self.fit_ = fit.update(rows.x, rows.y, rows.errors if rows.has_sigma else None)
+        return self
+
+    def predict(self, X: Any, return_std: bool = False) -> Any:
+        """The curve; with `return_std` also the standard deviation of a new y of weight 1."""
+        check_is_fitted(self)
+        X = validate_data(self, X, dtype=np.float64, reset=False)
+        if not return_std:
+            return self.fit_(X)
+        band = self.fit_.band(X, of="data", sigma=1.0 if self.fit_.rows.has_sigma else None)
+        return band.mean, band.sd
+
+    @property
+    def coef_(self) -> Array:
+        return self.fit_.params[int(self._basis().has_constant) :]
+
+    @property
+    def intercept_(self) -> float:
+        return float(self.fit_.params[0]) if self._basis().has_constant else 0.0
+
+    def _basis(self) -> Basis:
+        if not isinstance(self.fit_.model, Basis):
+            raise AttributeError("Only a basis has coef_ and intercept_. Use fit_.params.")
+        return self.fit_.model
+
+    def _needs_only_a_triangle(self) -> bool:
+        return (
+            self.noise == "normal"
+            and all(option is None for option in (self.start, self.bounds, self.fixed))
+            and (self.prior is None or not needs_rows(as_prior(self.prior)))
+            and self.model != "auto"
+            and isinstance(as_model(self.model), Basis)
+        )
+
+    def _gather(self, X: Any, y: Any, weights: Any, reset: bool) -> tuple[Rows, Array | None]:
+        """The rows that have any weight, and their counts if the weights are whole numbers."""
+        # `gather` looks at every value anyway, and refuses infinity.
+        X, y = validate_data(
+            self, X, y, dtype=np.float64, y_numeric=True, ensure_all_finite=False, reset=reset
+        )
+        counts = sigma = None
+        if weights is not None:
+            weights = _as_weights(weights, len(y))
+            if not weights.all():
+                X, y, weights = X[weights > 0], y[weights > 0], weights[weights > 0]
+            if (weights % 1).any():
+                sigma = 1 / np.sqrt(weights)
+            elif weights.max() > 1:
+                counts = weights
+        rows = gather(X, y, sigma, allow_empty=True)
+        if rows.dropped:
+            raise InputError("Input X contains NaN. Impute it, or leave those rows out.")
+        rows.labels = Labels(tuple(getattr(self, "feature_names_in_", ())))
+        return rows, counts
+
+
+def _as_weights(sample_weight: Any, n: int) -> Array:
+    weights = as_numbers(sample_weight, "sample_weight")
+    if weights.shape not in ((), (n,)):
+        raise InputError(f"sample_weight must have shape ({n},), not {weights.shape}.")
+    if not ((weights >= 0) & (weights < np.inf)).all() or not weights.any():
+        raise InputError("sample_weight must be finite, not negative, and not all zero.")
+    return np.broadcast_to(weights, n)
+
+
+def _summarised(model: Any, rows: Rows, counts: Array | None) -> Summary:
+    summary = Summary.of(model, rows, counts)
+    if counts is None:
+        return summary
+    # The triangle is new, and its count is a whole number that a sum of floats produced.
+    summary.triangle.n = int(summary.triangle.n)
+    return replace(summary, tally=summary.tally._replace(n=summary.triangle.n))
+
+
+def _repeated(rows: Rows, counts: Array | None) -> Rows:
+    if counts is None:
+        return rows
+    if counts.sum() * (rows.columns + 1) > _MOST_REPEATED:
+        raise InputError(
+            f"sample_weight asks for {counts.sum():.3g} repeated rows, too many for this model. "
+            "If the weights are only relative, divide them by their mean."
+        )
+    return rows.take(np.repeat(np.arange(rows.n), counts.astype(np.intp)))
+
+
+def _weighted(fit: Fit) -> Fit:
+    """The same fit, in a form that rows with relative precisions can join."""
+    if fit.rows.has_sigma:
+        return fit
+    rows = copy.copy(fit.rows)
+    rows.sigma = 1.0
+    return Fit(replace(fit.problem, rows=rows, rescale=True), fit.solution)
