@@ -34,6 +34,21 @@ def positive(value: float, name: str) -> float:
     return number
 
 
+def not_negative(value: ArrayLike, name: str, max_ndim: int = 0) -> Array:
+    array = finite(value, name, max_ndim)
+    if (array < 0).any():
+        raise InputError(f"{name} cannot be negative, but holds {array.min():g}.")
+    return array
+
+
+def shares(value: ArrayLike, name: str) -> Array:
+    """Probabilities, or counts, scaled to add up to 1."""
+    weights = np.atleast_1d(not_negative(value, name, 1))
+    if not weights.any():
+        raise InputError(f"{name} needs at least one number above 0.")
+    return weights / weights.sum()
+
+
 def fraction(value: float, name: str) -> float:
     number = float(finite(value, name, 0))
     if not 0 < number < 1:

@@ -1,0 +1,77 @@
+"""Upper bounds on the chance of a large deviation, and the sample sizes that they imply."""
+
+import math
+from collections.abc import Callable
+from typing import Literal
+
+import numpy as np
+
+from curvewise.errors import InputError, suggest
+from curvewise.kernels.arrays import EPSILON
+from curvewise.probability.arguments import fraction, not_negative, positive, whole
+from curvewise.probability.steps import guarded
+
+
+def markov_bound(moment: float, threshold: float, power: float = 1) -> float:
+    """P(x ≥ threshold) for x ≥ 0, where `moment` is the mean of x to that power."""
+    power, threshold = positive(power, "power"), positive(threshold, "threshold")
+    if not not_negative(moment, "moment"):
+        return 0.0
+    return math.exp(min(0.0, math.log(moment) - power * math.log(threshold)))
+
+
+def chebyshev_bound(variance: float, deviation: float, n: int = 1) -> float:
+    """P(|mean of n draws - their expectation| ≥ deviation), from one draw's variance."""
+    return markov_bound(_variance_of_mean(variance, n), positive(deviation, "deviation"), power=2)
+
+
+def subgaussian_bound(variance: float, deviation: float, n: int = 1) -> float:
+    """P(mean of n draws - their expectation ≥ deviation), for tails no heavier than a Gaussian's.
+
+    One tail: double it for both. For draws within [a, b], `variance` is (b - a)² / 4.
+    """
+    spread, deviation = _variance_of_mean(variance, n), positive(deviation, "deviation")
+    return math.exp(-deviation / spread * deviation / 2) if spread else 0.0
+
+
+def chernoff_bound(log_mgf: Callable[[float], float], deviation: float, n: int = 1) -> float:
+    """P(mean of n draws - their expectation ≥ deviation), at the best λ ≥ 0.
+
+    `log_mgf(λ)` is log E exp(λ (x - E x)), and infinite or NaN where that does not exist.
+    """
+    deviation, n = positive(deviation, "deviation"), whole(n, "n", 1)
+    evaluate = guarded(log_mgf, "log_mgf")
+
+    def exponent(product: float) -> float:
+        """In terms of λ times the deviation, which has no units."""
+        value = evaluate(product / deviation) - product
+        return value if math.isfinite(value) else math.inf
+
+    # The exponent is convex, so its least value lies before the first rise.
+    low, high = 0.0, 2.0**-30
+    while high < 2.0**30 and exponent(high) < exponent(high / 2):
+        high *= 2
+    for _ in range(20):
+        grid = np.linspace(low, high, 9)
+        best = int(np.argmin([exponent(product) for product in grid]))
+        low, high = grid[max(best - 1, 0)], grid[min(best + 1, 8)]
+    return math.exp(n * min(0.0, exponent(grid[best])))
+
+
+def sample_size(
+    variance: float,
+    deviation: float,
+    risk: float = 0.05,
+    bound: Literal["chebyshev", "subgaussian"] = "chebyshev",
+) -> int:
+    """The fewest draws whose mean is off by `deviation`, either way, with chance at most `risk`."""
+    risk = fraction(risk, "risk")
+    factors = {"chebyshev": 1 / risk, "subgaussian": 2 * math.log(2 / risk)}
+    if bound not in factors:
+        raise InputError(f"There is no bound {bound!r}. {suggest(str(bound), factors)}")
+    draws = factors[bound] * _variance_of_mean(variance, 1) / positive(deviation, "deviation") ** 2
+    return max(1, math.ceil(draws * (1 - 8 * EPSILON)))
+
+
+def _variance_of_mean(variance: float, n: int) -> float:
+    return float(not_negative(variance, "variance")) / whole(n, "n", 1)

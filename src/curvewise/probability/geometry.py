@@ -1,0 +1,106 @@
+"""Balls, spheres and cylinders in any number of dimensions.
+
+Sizes are computed as logarithms. In thousands of dimensions only `log=True` fits in float64.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from curvewise.errors import InputError
+from curvewise.kernels.arrays import Array
+from curvewise.probability.arguments import finite, generator, not_negative, positive, whole
+
+Seed = int | np.random.Generator | None
+
+
+class Orthogonality(NamedTuple):
+    least_norm: float
+    greatest_dot: float
+
+
+def ball_volume(d: int, radius: float = 1, *, log: bool = False) -> float:
+    size = whole(d, "d") * math.log(math.sqrt(math.pi) * positive(radius, "radius"))
+    return _reported(size - math.lgamma(d / 2 + 1), log)
+
+
+def sphere_area(d: int, radius: float = 1, *, log: bool = False) -> float:
+    """The area of the surface of a ball in d dimensions."""
+    volume = ball_volume(whole(d, "d", 1), radius, log=True)
+    return _reported(volume + math.log(d / radius), log)
+
+
+def cube_share(d: int, *, log: bool = False) -> float:
+    """The share of a cube that its inscribed ball fills."""
+    return ball_volume(d, 0.5, log=log)
+
+
+def cylinder_volume(d: int, radius: float = 1, height: float = 1, *, log: bool = False) -> float:
+    """A cylinder in d dimensions, whose base is a ball in d - 1."""
+    base = ball_volume(whole(d, "d", 2) - 1, radius, log=True)
+    return _reported(base + math.log(positive(height, "height")), log)
+
+
+def cylinder_area(d: int, radius: float = 1, height: float = 1, *, log: bool = False) -> float:
+    """The side and both ends."""
+    volume = cylinder_volume(d, radius, height, log=True)
+    return _reported(volume + math.log((d - 1) / radius + 2 / height), log)
+
+
+def shell_share(d: int, depth: float) -> float:
+    """The share of the unit ball within `depth` of its surface: 1 - (1 - depth)^d."""
+    d = whole(d, "d", 1)
+    return 1.0 if not_negative(depth, "depth") >= 1 else -math.expm1(d * math.log1p(-depth))
+
+
+def equator_share(d: int, distance: float) -> float:
+    """The share of the unit ball within `distance` of a plane through its centre."""
+    from scipy.special import betainc
+
+    reach = min(1.0, float(not_negative(distance, "distance")))
+    return float(betainc(0.5, (whole(d, "d", 1) + 1) / 2, reach**2))
+
+
+def equator_bound(d: int, distance: float) -> float:
+    """An upper bound on 1 - `equator_share`: (2/c) exp(-c²/2), with c = distance √(d - 1)."""
+    c = positive(distance, "distance") * math.sqrt(whole(d, "d", 3) - 1)
+    return min(1.0, 2 / c * math.exp(-c * c / 2))
+
+
+def near_orthogonality(points: int, d: int) -> Orthogonality:
+    """Limits that random points in the unit ball all keep, with probability 1 - O(1/points)."""
+    log_points = math.log(whole(points, "points", 2))
+    norm = 1 - 2 * log_points / whole(d, "d", 2)
+    return Orthogonality(max(0.0, norm), min(1.0, math.sqrt(6 * log_points / (d - 1))))
+
+
+def sample_sphere(n: int, d: int, radius: float = 1, seed: Seed = 0) -> Array:
+    """n rows, uniform on the surface of a ball in d dimensions."""
+    points = generator(seed).standard_normal((whole(n, "n"), whole(d, "d", 1)))
+    points *= (positive(radius, "radius") / np.sqrt(np.einsum("ij,ij->i", points, points)))[:, None]
+    return points
+
+
+def sample_ball(n: int, d: int, radius: float = 1, seed: Seed = 0) -> Array:
+    """n rows, uniform within a ball in d dimensions."""
+    rng = generator(seed)
+    points = sample_sphere(n, d, radius, rng)
+    points *= rng.random((n, 1)) ** (1 / d)
+    return points
+
+
+def box_muller(u1: ArrayLike, u2: ArrayLike) -> tuple[Array, Array]:
+    """Two independent standard normal numbers from two uniform ones."""
+    first, turn = finite(u1, "u1"), 2 * np.pi * finite(u2, "u2")
+    if first.shape != turn.shape or not ((first > 0) & (first <= 1)).all():
+        raise InputError("u1 and u2 need the same shape, with u1 above 0 and at most 1.")
+    radius = np.sqrt(-2 * np.log(first))
+    return radius * np.cos(turn), radius * np.sin(turn)
+
+
+def _reported(logarithm: float, log: bool) -> float:
+    if log:
+        return logarithm
+    return math.exp(logarithm) if logarithm < math.log(np.finfo(float).max) else math.inf

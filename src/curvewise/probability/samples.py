@@ -1,0 +1,92 @@
+"""What a sample says about a coin, a mean or a variance."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from curvewise.errors import InputError
+from curvewise.kernels.arrays import Array
+from curvewise.probability.arguments import finite, not_negative, shares, whole
+
+
+class GaussianEstimate(NamedTuple):
+    """`variance` maximises the likelihood, whose Hessian is taken in (mean, variance)."""
+
+    mean: float
+    variance: float
+    unbiased_variance: float
+    hessian: Array
+
+
+class TotalVariance(NamedTuple):
+    """`variance` = `within` + `between`: the variances' mean plus the means' variance."""
+
+    mean: float
+    variance: float
+    within: float
+    between: float
+
+
+def coin_posterior(heads: int, tosses: int, prior: tuple[float, float] = (1, 1)) -> Any:
+    """The chance of heads, as SciPy's Beta distribution, from the prior Beta(a, b)."""
+    from scipy import stats
+
+    if whole(heads, "heads") > whole(tosses, "tosses"):
+        raise InputError(f"heads is {heads}, more than the {tosses} tosses. Give heads first.")
+    counts = not_negative(prior, "prior", 1)
+    if counts.shape != (2,):
+        raise InputError(f"prior must be the pair (a, b) of a Beta distribution, not {prior!r}.")
+    a, b = counts[0] + heads, counts[1] + (tosses - heads)
+    if not (a and b):
+        raise InputError(f"Beta({a:g}, {b:g}) is no distribution. Give a prior with a, b above 0.")
+    return stats.beta(a, b)
+
+
+def gaussian_ml(values: ArrayLike) -> GaussianEstimate:
+    """The mean and variance under which the values are most likely."""
+    count, mean, variance = _summary(values, least=2)
+    hessian = np.diag([-count / variance, -count / (2 * variance) / variance])
+    return GaussianEstimate(mean, variance, variance * count / (count - 1), hessian)
+
+
+def mean_posterior(values: ArrayLike) -> Any:
+    """The mean of Gaussian values whose noise is unknown, as SciPy's Student t.
+
+    The priors on the mean and on the standard deviation are flat, which leaves n - 2 degrees of
+    freedom: one fewer than the usual confidence interval has.
+    """
+    from scipy import stats
+
+    count, mean, variance = _summary(values, least=3)
+    return stats.t(count - 2, mean, math.sqrt(variance / (count - 2)))
+
+
+def standard_error(repeats: ArrayLike) -> Array:
+    """The standard error of the mean of repeats; for a matrix, of each column's mean."""
+    values = np.atleast_1d(finite(repeats, "repeats", 2))
+    if len(values) < 2:
+        raise InputError(f"A standard error needs at least 2 repeats, not {len(values)}.")
+    return (values - values[0]).std(axis=0, ddof=1) / math.sqrt(len(values))
+
+
+def total_variance(chances: ArrayLike, means: ArrayLike, variances: ArrayLike) -> TotalVariance:
+    """The mean and variance overall, from the chance, mean and variance of each case."""
+    weights = shares(chances, "chances")
+    means, variances = finite(means, "means", 1), not_negative(variances, "variances", 1)
+    if not weights.shape == means.shape == variances.shape:
+        raise InputError("chances, means and variances each need one number for every case.")
+    mean, within = float(weights @ means), float(weights @ variances)
+    between = float(weights @ (means - mean) ** 2)
+    return TotalVariance(mean, within + between, within, between)
+
+
+def _summary(values: ArrayLike, least: int) -> tuple[int, float, float]:
+    sample = finite(values, "values", 1)
+    if sample.size < least:
+        raise InputError(f"This needs at least {least} values, not {sample.size}.")
+    variance = float((sample - sample[0]).var())
+    if variance == 0:
+        raise InputError("The values are all equal, so they say nothing of their own spread.")
+    return sample.size, float(sample.mean()), variance
