@@ -17,6 +17,7 @@ Record = dict[str, Any]
 
 _INFINITIES = {"inf": math.inf, "-inf": -math.inf}
 _DATE = re.compile(r"-?\d{3,6}-\d\d-\d\dT[\d:.]+")
+_LARGEST_ROOT = math.sqrt(np.finfo(float).max)
 _MOST_ROWS = 2**63 - 1
 
 
@@ -91,6 +92,12 @@ class Fields:
             raise self.wrong(key, f"at least {least:g}")
         return value
 
+    def deviation(self, key: str) -> float:
+        """A standard deviation: infinite, or else with a finite square."""
+        if _LARGEST_ROOT < (value := self.number(key, least=0, finite=False)) < math.inf:
+            raise self.wrong(key, "a number whose square is finite")
+        return value
+
     def positive(self, key: str) -> float:
         if not (value := self.number(key)) > 0:
             raise self.wrong(key, "positive")
@@ -130,6 +137,8 @@ class Fields:
             raise self.wrong(key, f"an upper triangle of {size} lines")
         matrix = np.zeros((size, size))
         matrix[np.triu_indices(size)] = self._numbers(key, list(chain.from_iterable(lines)), True)
+        if abs(matrix[-1, -1]) > _LARGEST_ROOT:
+            raise self.wrong(key, "a triangle whose residual sum is finite")
         return matrix
 
     def _dates(self, key: str, texts: Sequence[str]) -> Any:

@@ -98,7 +98,7 @@ def _read_curve(fields: Fields, rows: Source) -> Fit:
         params=fields.array("params", model.size),
         stderr=fields.array("stderr", model.size, finite=False),
         spread=SPREADS.read(solved.part("spread"), model),
-        scale=solved.number("scale", least=0, finite=False),
+        scale=solved.deviation("scale"),
         rss=fields.number("rss"),
         effective=solved.count("effective"),
         t_dof=solved.count("t_dof", finite=False),

@@ -1,6 +1,6 @@
 """What a file keeps of the rows: their description, their sums and their triangle."""
 
-import numpy as np
+from typing import Any
 
 from curvewise.data.band import BandedTriangle
 from curvewise.data.source import Labels, Source, Totals
@@ -36,9 +36,7 @@ def write_source(rows: Source) -> Record:
 
 def read_source(fields: Fields) -> Source:
     rows, data = Source(), fields.part("data")
-    rows.n, rows.dropped = fields.count("n"), fields.whole("dropped")
-    if not rows.n:
-        raise fields.wrong("n", "positive")
+    rows.n, rows.dropped = _row_count(fields), fields.whole("dropped")
     rows.columns = columns = data.whole("columns", 1, MAX_PARAMETERS)
     rows.x_range, rows.y_range = data.span("x_range"), data.span("y_range")
     rows.labels = Labels(
@@ -60,12 +58,18 @@ def read_source(fields: Fields) -> Source:
     return rows
 
 
+def _row_count(fields: Fields) -> Any:
+    if (count := fields.count("n")) < 1:
+        raise fields.wrong("n", "at least 1")
+    return count
+
+
 def _write_dense(triangle: Triangle) -> Record:
     return {"n": triangle.n, "lines": [line[j:] for j, line in enumerate(triangle.matrix)]}
 
 
 def _read_dense(fields: Fields, model: Model) -> Triangle:
-    return Triangle(fields.upper_triangle("lines", model.size + 1), fields.count("n"))
+    return Triangle(fields.upper_triangle("lines", model.size + 1), _row_count(fields))
 
 
 def _write_banded(triangle: BandedTriangle) -> Record:
@@ -75,8 +79,8 @@ def _write_banded(triangle: BandedTriangle) -> Record:
 def read_banded(fields: Fields, model: Model) -> BandedTriangle:
     if not isinstance(model, Splines):
         raise fields.wrong("kind", "dense for a model other than splines")
-    band = np.ascontiguousarray(fields.array("lines", model.size, 5))
-    return BandedTriangle(band, fields.number("rss", least=0), fields.count("n"))
+    band = fields.array("lines", model.size, 5)
+    return BandedTriangle(band, fields.number("rss", least=0), _row_count(fields))
 
 
 TRIANGLES: Kinds[Triangle | BandedTriangle] = Kinds("triangle")
