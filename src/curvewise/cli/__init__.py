@@ -1,5 +1,6 @@
 """The `curvewise` command. Each subcommand is the `command` of the module of its name."""
 
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -15,6 +16,7 @@ SUBCOMMANDS = ("fit", "predict", "compare", "pca", "lesson")
 # The key under which the context keeps what was typed.
 ARGUMENTS = "curvewise.arguments"
 BAD_INPUT, FAILED, INTERRUPTED = 2, 1, 130
+_OBJECTS_BETWEEN_COLLECTIONS = 500_000
 
 _EXAMPLES = """\b
 Examples:
@@ -47,8 +49,19 @@ def curvewise() -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Run the command, and turn whatever goes wrong into one line and an exit status."""
-    arguments = sys.argv[1:] if arguments is None else arguments
+    """Run the command, by default as the whole process, and return its exit status."""
+    if arguments is not None:
+        return _run(arguments)
+    # Imports make many objects and no garbage. Searching them, meanwhile and at exit, would
+    # take as long as all the rest of a small fit.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    status = _run(sys.argv[1:])
+    gc.freeze()
+    return status
+
+
+def _run(arguments: Sequence[str]) -> int:
+    """Whatever goes wrong becomes one line on standard error."""
     try:
         with curvewise.make_context("curvewise", list(arguments) or ["--help"]) as context:
             context.meta[ARGUMENTS] = arguments
@@ -66,9 +79,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except (InputError, ModuleNotFoundError) as error:
         return _fail(str(error), BAD_INPUT)
     except OSError as error:
-        return _fail(
-            ": ".join(map(str, filter(None, [error.filename, error.strerror or error]))), BAD_INPUT
-        )
+        place = f"{error.filename}: " if error.filename else ""
+        return _fail(f"{place}{error.strerror or error}", BAD_INPUT)
     except FitError as error:
         return _fail(str(error), FAILED)
     except Exception as error:

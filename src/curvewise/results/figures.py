@@ -200,8 +200,8 @@ def _series(
 def _components(fit: "Fit", grid: Array) -> dict[str, Array]:
     """The terms that add up to the curve. The constant of a sum of bases goes with the first."""
     model, coefficients = fit.model, fit.solution.coefficients
-    if hasattr(model, "terms"):
-        return model.terms(grid, coefficients)
+    if hasattr(model, "components"):
+        return {term.text: term.evaluate(grid, coefficients) for term in model.components()}
     if not isinstance(model, Sum):
         raise InputError("Only a formula or a sum of bases has components. Leave components out.")
     columns = model.jacobian(grid) * coefficients[:, None]
