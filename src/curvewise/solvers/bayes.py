@@ -55,7 +55,7 @@ def solve_ridge(problem: Problem, triangle: Triangle, ridge: Ridge) -> Solution:
 def solve_normal(problem: Problem, triangle: Triangle, prior: Normal) -> Solution:
     """The prior's variance is absolute, so its strength is the variance of the noise."""
     penalty = normal_penalty(prior, problem.model)
-    variance = _noise_variance(triangle, penalty) if problem.estimates_noise else 1.0
+    variance = best_noise_variance(triangle, penalty) if problem.estimates_noise else 1.0
     solution = penalised(problem, triangle, [penalty], [variance], noise_variance=variance)
     solution.prior = prior
     return solution
@@ -175,7 +175,7 @@ def _best_strengths(problem: Problem, triangle: Triangle, penalties: list[Penalt
     return strengths
 
 
-def _noise_variance(triangle: Triangle, penalty: Penalty) -> float:
+def best_noise_variance(triangle: Triangle, penalty: Penalty) -> float:
     """The one with the most evidence. A prior may be too graded for a `Spectrum` to resolve."""
 
     def score(log_variances: Array) -> Array:

@@ -1,0 +1,279 @@
+"""Fits a tape to many curves, or from many starts, without returning to Python."""
+
+import math
+
+import numpy as np
+
+from curvewise.kernels.arrays import (
+    Cube,
+    IntMatrix,
+    IntVector,
+    Matrix,
+    OutCube,
+    OutMatrix,
+    OutVector,
+    Vector,
+)
+from curvewise.kernels.bounded import bounded_step, column_lengths
+from curvewise.kernels.compiling import BORROW, FUSE, kernel, routine
+from curvewise.kernels.gram import cholesky
+from curvewise.kernels.householder import absorb_range
+from curvewise.kernels.lanes import WIDTH, fused, if_less, load, magnitude, spread, store, total
+from curvewise.kernels.levenberg import (
+    CONTROL_SIZE,
+    CONVERGED,
+    DAMPING,
+    EVALUATE,
+    HIGH,
+    ITERATIONS,
+    KEEP,
+    LENGTHS,
+    LINEAR,
+    LOW,
+    LOWER,
+    MAGNITUDE,
+    OBJECTIVE,
+    POINT,
+    PROJECT,
+    ROWS,
+    STATE_LINES,
+    STEP,
+    TOLERANCE,
+    TRIAL,
+    UNDEFINED,
+    UPPER,
+    advance,
+)
+from curvewise.kernels.tape import BLOCK, put_numbers, run
+
+# Columns of the report on each job. SERIAL is the correlation of neighbouring residuals.
+RSS, OUTCOME, COUNT, SERIAL = range(4)
+REPORT_SIZE = 4
+# In place of a number of iterations.
+ONLY_LINEARISE = -1
+# The length of a line of the block: room for a shifted read, and spread over the cache.
+_LINE = BLOCK + WIDTH
+
+
+@routine(FUSE | BORROW)
+def _gather(data: OutMatrix, x: Matrix, y: Vector, sigmas: Vector) -> tuple[int, float]:
+    """Copy the rows without a NaN into lines: the weights, y, and then each column of x.
+
+    The last row repeats with no weight, up to a whole number of lanes. Returns the number of
+    rows and the weighted length of y.
+    """
+    count, squares = 0, 0.0
+    for i in range(len(y)):
+        weight = 1.0 / sigmas[i] if len(sigmas) else 1.0
+        check = weight * y[i]
+        data[0, np.uint64(count)], data[1, np.uint64(count)] = weight, y[i]
+        for column in range(x.shape[1]):
+            data[np.uint64(2 + column), np.uint64(count)] = x[i, column]
+            check += 0.0 * x[i, column]
+        if check == check:
+            count += 1
+            squares += check * check
+    for i in range(count, count + (-count) % WIDTH):
+        for line in range(len(data)):
+            data[line, i] = data[line, count - 1] if line else 0.0
+    return count, math.sqrt(squares)
+
+
+@routine(BORROW, inline=True)
+def _dot(block: Matrix, first: int, second: int, count: int) -> float:
+    sums = spread(0.0)
+    for i in range(0, count, WIDTH):
+        sums = fused(load(block, first + i), load(block, second + i), sums)
+    return total(sums)
+
+
+@routine(BORROW, inline=True)
+def _fill(
+    block: OutMatrix, outputs: IntMatrix, memory: Vector, data: Matrix, start: int, count: int
+) -> None:
+    """Weigh the derivatives and the residuals into the block."""
+    size = len(block) - 1
+    for j in range(size):
+        factor, place = memory[outputs[j + 1, 2]], outputs[j + 1, 3]
+        for i in range(0, count, WIDTH):
+            store(block, j * _LINE + i, load(memory, place + i) * factor * load(data, start + i))
+    factor, place = -memory[outputs[0, 2]], outputs[0, 3]
+    for i in range(0, count, WIDTH):
+        residual = fused(load(memory, place + i), factor, load(data, data.shape[1] + start + i))
+        store(block, size * _LINE + i, residual * load(data, start + i))
+    store(block, size * _LINE + count, spread(0.0))
+
+
+@routine(BORROW, inline=True)
+def _linearise(
+    tape: tuple[IntMatrix, IntMatrix, IntVector, OutVector],
+    data: Matrix,
+    rows: int,
+    linear: int,
+    block: OutMatrix,
+    triangle: OutMatrix,
+    stable: bool,
+) -> float:
+    """Write the triangle if `stable`, and otherwise the products of the columns.
+
+    Returns the sum of the products of neighbouring residuals.
+    """
+    code, outputs, layout, memory = tape
+    size, serial = len(triangle) - 1, 0.0
+    for j in range(size + 1):
+        for k in range(size + 1):
+            triangle[j, k] = 0.0
+    run(code, 0, outputs[size, 0], memory, 1)
+    for start in range(0, rows, BLOCK):
+        count = min(BLOCK, rows + (-rows) % WIDTH - start)
+        for column in range(len(data) - 2):
+            source = (column + 2) * data.shape[1] + start
+            for i in range(0, count, WIDTH):
+                store(memory, layout[1] + column * BLOCK + i, load(data, source + i))
+        run(code, layout[0], outputs[size, 1], memory, count)
+        _fill(block, outputs, memory, data, start, count)
+        serial += _dot(block, size * _LINE, size * _LINE + 1, count)
+        if stable:
+            # Where the curve is finite and its slope is not, it has saturated or has a cusp.
+            for j in range(linear, size):
+                for i in range(j * _LINE, j * _LINE + count, WIDTH):
+                    slope = load(block, i)
+                    store(block, i, if_less(magnitude(slope), math.inf, slope, 0.0))
+            absorb_range(triangle, block, 0, count)
+        else:
+            for j in range(size + 1):
+                for k in range(j, size + 1):
+                    triangle[j, k] += _dot(block, j * _LINE, k * _LINE, count)
+    return serial
+
+
+@routine(FUSE | BORROW)
+def _factorise(products: OutMatrix, lengths: OutVector, least_pivot: float) -> bool:
+    """Turn the products into a triangle, and say whether it kept enough digits."""
+    size = len(lengths)
+    rss = products[size, size]
+    for j in range(size):
+        lengths[j] = math.sqrt(products[j, j])
+    sound = cholesky(products) and products[size, size] * products[size, size] > 1e-8 * rss
+    for j in range(size):
+        sound &= products[j, j] > least_pivot * lengths[j]
+    return sound
+
+
+@routine(inline=True)
+def _aligned(size: int) -> OutVector:
+    """Zeros that start on a cache line: lanes that straddle two are slow."""
+    room = np.zeros(size + WIDTH)
+    skip = (-np.int64(room.ctypes.data) % 64) // 8
+    return room[skip : skip + size]
+
+
+@kernel(FUSE)
+def descend(
+    code: IntMatrix,
+    outputs: IntMatrix,
+    layout: IntVector,
+    constants: Vector,
+    x: Cube,
+    y: Matrix,
+    sigmas: Matrix,
+    order: IntVector,
+    lower: Vector,
+    upper: Vector,
+    linear: int,
+    iterations: int,
+    tolerance: float,
+    points: OutMatrix,
+    triangles: OutCube,
+    report: OutMatrix,
+) -> None:
+    """Move each line of `points` to its optimum, and write its triangle and its report.
+
+    x, y and `sigmas` (whose lines may be empty) have a line for each job, or one for all. The
+    tape and the triangles take the parameters in `order`. The triangles' size says how many
+    move, and the first `linear` of those enter linearly. `tolerance` is in standard errors.
+    """
+    size, padded = triangles.shape[1] - 1, y.shape[1] + (-y.shape[1]) % WIDTH
+    memory = _aligned(layout[2])
+    data = _aligned((x.shape[2] + 2) * padded).reshape(x.shape[2] + 2, padded)
+    block = _aligned((size + 1) * _LINE).reshape(size + 1, _LINE)
+    control, state = _aligned(CONTROL_SIZE), _aligned(STATE_LINES * size).reshape(STATE_LINES, size)
+    trial = _aligned((size + 1) * (size + 1)).reshape(size + 1, size + 1)
+    reduced = _aligned((size + 1) * (size + 1)).reshape(size + 1, size + 1)
+    scratch = _aligned(3 * size).reshape(3, size)
+    damped = _aligned((size + 1) * 2 * size).reshape(size + 1, 2 * size)
+    put_numbers(memory, points.shape[1], constants)
+    for j in range(size):
+        state[LOWER, j], state[UPPER, j] = lower[order[j]], upper[order[j]]
+        state[LINEAR, j] = j < linear
+    work = (data, block, state, trial, reduced, scratch, damped)
+    _descend_each(
+        (code, outputs, layout, memory),
+        (x, y, sigmas),
+        (order, linear, iterations, tolerance),
+        control,
+        work,
+        (points, triangles, report),
+    )
+
+
+@routine(FUSE | BORROW, inline=True)
+def _descend_each(
+    tape: tuple, curves: tuple, settings: tuple, control: OutVector, work: tuple, results: tuple
+) -> None:
+    (x, y, sigmas), (order, linear, iterations, tolerance) = curves, settings
+    data, block, state, trial, reduced, scratch, damped = work
+    points, triangles, report = results
+    size, rows, length = len(trial) - 1, 0, 0.0
+    # Products square the dependence of the columns, which only a rough descent can afford.
+    least_pivot = 1e-5 if tolerance > 1e-3 else 3e-3
+    for job in range(len(points)):
+        if job == 0 or max(len(x), len(y), len(sigmas)) > 1:
+            own_x, own_y = x[min(job, len(x) - 1)], y[min(job, len(y) - 1)]
+            rows, length = _gather(data, own_x, own_y, sigmas[min(job, len(sigmas) - 1)])
+        for j in range(CONTROL_SIZE):
+            control[j] = 0.0
+        control[TOLERANCE], control[ITERATIONS] = tolerance * tolerance / rows, iterations
+        control[ROWS], control[MAGNITUDE] = rows, length
+        for j in range(len(order)):
+            store(tape[3], j * WIDTH, spread(points[job, order[j]]))
+        for j in range(size):
+            state[TRIAL, j] = points[job, order[j]]
+        kept, stable, serial, rss = triangles[job], False, 0.0, 0.0
+        request = EVALUATE if rows else UNDEFINED
+        while request < CONVERGED:
+            if request == EVALUATE:
+                put_numbers(tape[3], 0, state[TRIAL])
+                serial = _linearise(tape, data, rows, linear, block, trial, stable)
+                rss = trial[size, size]
+                if stable:
+                    rss = column_lengths(trial, state[LENGTHS])
+                elif rss < math.inf and not _factorise(trial, state[LENGTHS], least_pivot):
+                    stable = True
+                    continue
+                request = KEEP if iterations < 0 else advance(control, state, rss, rss)
+                continue
+            if request == KEEP:
+                report[job, SERIAL] = serial / rss
+                for j in range(size + 1):
+                    for k in range(size + 1):
+                        kept[j, k] = trial[j, k]
+                if iterations < 0:
+                    control[OBJECTIVE] = rss
+                    break
+            fall, rest = bounded_step(
+                trial if request == PROJECT else kept,
+                state[DAMPING],
+                state[LOW],
+                state[HIGH],
+                state[STEP],
+                scratch,
+                damped,
+                reduced,
+            )
+            request = advance(control, state, fall, rest)
+        report[job, RSS] = math.inf if request == UNDEFINED else control[OBJECTIVE]
+        report[job, OUTCOME], report[job, COUNT] = request, rows
+        if request >= CONVERGED and request != UNDEFINED:
+            for j in range(size):
+                points[job, order[j]] = state[POINT, j]

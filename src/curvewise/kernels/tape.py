@@ -1,0 +1,187 @@
+"""Runs a formula as a tape: a list of instructions over registers that hold blocks of rows.
+
+A tape is four arrays. Line `(operation, target, a, b, c, d)` of `code` names places in one flat
+memory. The instructions that need no x come first, and run once on single numbers. Line
+`(scalar stop, stop, factor, register)` of `outputs` says how far each part of the code must
+run for this output and those before it, and which product is its value. `layout` holds the
+first instruction that needs x, the place of x, and the size of the memory, which begins with
+the parameters and then the `constants`, each `WIDTH` from the last.
+"""
+
+import math
+
+import numpy as np
+
+from curvewise.kernels.arrays import IntMatrix, IntVector, Matrix, OutCube, OutVector, Vector
+from curvewise.kernels.compiling import BORROW, kernel, routine
+from curvewise.kernels.elementary import exp, faddeeva, log, polygamma, wave
+from curvewise.kernels.lanes import (
+    WIDTH,
+    floor,
+    fused,
+    if_at_most,
+    if_equal,
+    if_less,
+    load,
+    magnitude,
+    root,
+    spread,
+    store,
+    total,
+)
+
+# The rows in a register. A few dozen registers fit in the fastest cache.
+BLOCK = 128
+
+# "affine" is a*c + d and "combine" is a*c + b*d, where c and d are single numbers.
+OPERATIONS = (
+    *("affine", "combine", "spread", "mul", "div", "exp", "log", "sin", "cos", "pow"),
+    *("sqrt", "abs", "floor", "less", "at_most", "where"),
+    *("tan", "arcsin", "arccos", "arctan", "arctan2", "sinh", "cosh", "tanh", "arcsinh"),
+    *("arccosh", "arctanh", "expm1", "log1p", "erf", "erfc", "gamma", "lgamma", "polygamma"),
+    *("faddeeva_real", "faddeeva_imag"),
+)
+_AFFINE, _COMBINE, _SPREAD, _MUL, _DIV, _EXP, _LOG, _SIN, _COS, _POW = range(10)
+_SQRT, _ABS, _FLOOR, _LESS, _AT_MOST, _WHERE = range(10, 16)
+_TAN, _ARCSIN, _ARCCOS, _ARCTAN, _ARCTAN2, _SINH, _COSH, _TANH, _ARCSINH = range(16, 25)
+_ARCCOSH, _ARCTANH, _EXPM1, _LOG1P, _ERF, _ERFC, _GAMMA, _LGAMMA, _POLYGAMMA = range(25, 34)
+_FADDEEVA_REAL, _FADDEEVA_IMAG = range(34, 36)
+
+
+@routine(BORROW)
+def _one_number(operation: int, a: float, b: float) -> float:
+    """The functions that have no version on lanes."""
+    if operation == _TAN:
+        return math.tan(a)
+    if operation == _ARCSIN:
+        return math.asin(a)
+    if operation == _ARCCOS:
+        return math.acos(a)
+    if operation == _ARCTAN:
+        return math.atan(a)
+    if operation == _ARCTAN2:
+        return math.atan2(a, b)
+    if operation == _SINH:
+        return math.sinh(a)
+    if operation == _COSH:
+        return math.cosh(a)
+    if operation == _TANH:
+        return math.tanh(a)
+    if operation == _ARCSINH:
+        return math.asinh(a)
+    if operation == _ARCCOSH:
+        return math.acosh(a)
+    if operation == _ARCTANH:
+        return math.atanh(a)
+    if operation == _EXPM1:
+        return math.expm1(a)
+    if operation == _LOG1P:
+        return math.log1p(a)
+    if operation == _ERF:
+        return math.erf(a)
+    if operation == _ERFC:
+        return math.erfc(a)
+    if operation == _GAMMA:
+        return math.gamma(a)
+    if operation == _LGAMMA:
+        return math.lgamma(a)
+    if operation == _POLYGAMMA:
+        return polygamma(a, b)
+    real, imaginary = faddeeva(a, b)
+    return real if operation == _FADDEEVA_REAL else imaginary
+
+
+@kernel(BORROW)
+def run(code: IntMatrix, first: int, stop: int, memory: OutVector, count: int) -> None:
+    """Run instructions `first:stop` on `count` rows. Zero times anything is zero."""
+    rows = range(0, count, WIDTH)
+    for line in range(first, stop):
+        operation, to, a, b = code[line, 0], code[line, 1], code[line, 2], code[line, 3]
+        c, d = memory[np.uint64(code[line, 4])], memory[np.uint64(code[line, 5])]
+        if operation == _AFFINE:
+            for i in rows:
+                store(memory, to + i, fused(load(memory, a + i), c, d))
+        elif operation == _MUL:
+            for i in rows:
+                u, v = load(memory, a + i), load(memory, b + i)
+                store(memory, to + i, if_equal(u, 0.0, 0.0, if_equal(v, 0.0, 0.0, u * v)))
+        elif operation == _COMBINE:
+            for i in rows:
+                store(memory, to + i, load(memory, a + i) * c + load(memory, b + i) * d)
+        elif operation == _DIV:
+            for i in rows:
+                store(memory, to + i, load(memory, a + i) / load(memory, b + i))
+        elif operation == _SPREAD:
+            for i in rows:
+                store(memory, to + i, spread(c))
+        elif operation == _EXP:
+            for i in rows:
+                store(memory, to + i, exp(load(memory, a + i)))
+        elif operation == _LOG:
+            for i in rows:
+                store(memory, to + i, log(load(memory, a + i)))
+        elif operation <= _COS:
+            for i in rows:
+                store(memory, to + i, wave(load(memory, a + i), 0.5 * (operation - _SIN)))
+        elif operation == _POW:
+            for i in rows:
+                u = load(memory, a + i)
+                store(memory, to + i, exp(load(memory, b + i) * log(u)))
+                if total(if_less(0.0, u, if_less(u, math.inf, 0.0, 1.0), 1.0)):
+                    for k in range(i, min(i + WIDTH, count)):
+                        memory[to + k] = math.pow(memory[a + k], memory[b + k])
+        elif operation <= _WHERE:
+            for i in rows:
+                u, v = load(memory, a + i), load(memory, b + i)
+                if operation == _SQRT:
+                    u = root(u)
+                elif operation == _ABS:
+                    u = magnitude(u)
+                elif operation == _FLOOR:
+                    u = floor(u)
+                elif operation == _LESS:
+                    u = if_less(u, v, 1.0, 0.0)
+                elif operation == _AT_MOST:
+                    u = if_at_most(u, v, 1.0, 0.0)
+                else:
+                    u = if_equal(u, 0.0, load(memory, code[line, 4] + i), v)
+                store(memory, to + i, u)
+        else:
+            for i in range(count):
+                memory[to + i] = _one_number(operation, memory[a + i], memory[b + i])
+
+
+@routine(BORROW, inline=True)
+def put_numbers(memory: OutVector, first: int, numbers: Vector) -> None:
+    for j in range(len(numbers)):
+        store(memory, (first + j) * WIDTH, spread(numbers[j]))
+
+
+@kernel(BORROW)
+def evaluate(
+    code: IntMatrix,
+    outputs: IntMatrix,
+    layout: IntVector,
+    constants: Vector,
+    memory: OutVector,
+    x: Matrix,
+    points: Matrix,
+    out: OutCube,
+) -> None:
+    """Write the first outputs at each point into `out`, which is `(points, outputs, rows)`."""
+    last = out.shape[1] - 1
+    put_numbers(memory, points.shape[1], constants)
+    for job in range(len(points)):
+        put_numbers(memory, 0, points[job])
+        run(code, 0, outputs[last, 0], memory, 1)
+        for start in range(0, len(x), BLOCK):
+            count = min(BLOCK, len(x) - start)
+            for column in range(x.shape[1]):
+                for i in range(count):
+                    memory[layout[1] + column * BLOCK + i] = x[start + i, column]
+            run(code, layout[0], outputs[last, 1], memory, count)
+            for j in range(last + 1):
+                factor, place = memory[outputs[j, 2]], np.uint64(outputs[j, 3])
+                line = out[job, j, start:]
+                for i in range(np.uint64(count)):
+                    line[i] = factor * memory[place + i]

@@ -1,0 +1,91 @@
+"""The roles that parameters play in a formula, as far as its structure shows them."""
+
+from functools import lru_cache
+from itertools import combinations
+from typing import Any, NamedTuple
+
+from curvewise.models.formula.functions import derivative
+from curvewise.models.formula.graph import Node, factors_of, in_order, parameter, terms_of
+from curvewise.models.formula.program import Program
+from curvewise.models.formula.tape import Tape, compile_tape
+
+WAVES = ("sin", "cos", "tan")
+
+
+class Phase(NamedTuple):
+    """A parameter that shifts a wave, by the tape's value in radians for each unit of its own."""
+
+    index: int
+    rate: Tape
+    is_shift_of_x: bool
+
+
+class Anatomy(NamedTuple):
+    """Parameters are given by their positions among the names.
+
+    `positions` are added to something that varies with x. Each of the `waves` lists what must
+    change sign to reverse one wave, and `angles` computes the waves' arguments. Each of the
+    `twins` is two lists that fill the same places in subexpressions of the same shape.
+    """
+
+    positions: frozenset[int] = frozenset()
+    phases: tuple[Phase, ...] = ()
+    waves: tuple[tuple[int, ...], ...] = ()
+    angles: Tape | None = None
+    twins: tuple[tuple[tuple[int, ...], tuple[int, ...]], ...] = ()
+
+
+@lru_cache(maxsize=256)
+def anatomy_of(program: Program) -> Anatomy:
+    index = {name: j for j, name in enumerate(program.names)}
+    nodes = [node for node in in_order([program.root]) if node.varies and node.names]
+    angles = list(dict.fromkeys(node.operands[0] for node in nodes if node.operation in WAVES))
+    phases: dict[int, Phase] = {}
+    for angle in angles:
+        for name in sorted(angle.names):
+            rate = derivative(angle, parameter(name))
+            if not rate.varies and name not in rate.names:
+                tape = compile_tape([rate], program.names, program.columns)
+                phases.setdefault(index[name], Phase(index[name], tape, bool(rate.names)))
+    shifts = {j for j, phase in phases.items() if phase.is_shift_of_x}
+    return Anatomy(
+        frozenset(index[name] for name in positions_in(program.root)),
+        tuple(phases.values()),
+        tuple(tuple(sorted({index[name] for name in angle.names} - shifts)) for angle in angles),
+        compile_tape(angles, program.names, program.columns) if angles else None,
+        _twins(nodes, index),
+    )
+
+
+@lru_cache(maxsize=1024)
+def positions_in(root: Node) -> frozenset[str]:
+    """The parameters that are terms, or multiples of terms, of sums that vary with x."""
+    found = set()
+    for node in in_order([root]):
+        if node.varies and node.operation in ("add", "sub"):
+            for _, term in terms_of(node):
+                parts = [part for part in factors_of(term) if part[1].operation != "number"]
+                if len(parts) == 1 and parts[0][0] == 1 and parts[0][1].operation == "parameter":
+                    found.add(parts[0][1].value)
+    return frozenset(found)
+
+
+def _twins(nodes: list[Node], index: dict[str, int]) -> Any:
+    shapes: dict[Any, int] = {}
+    shape: dict[Node, int] = {}
+    members: dict[Node, tuple[int, ...]] = {}
+    alike: dict[int, list[tuple[int, ...]]] = {}
+    for node in in_order(nodes):
+        is_parameter = node.operation == "parameter"
+        key = node.operation, None if is_parameter else node.value, *map(shape.get, node.operands)
+        shape[node] = shapes.setdefault(key, len(shapes))
+        inside = dict.fromkeys(j for operand in node.operands for j in members[operand])
+        members[node] = (index[node.value],) if is_parameter else tuple(inside)
+        if node.varies and node.names:
+            alike.setdefault(shape[node], []).append(members[node])
+    twins = {}
+    for first, second in (pair for group in alike.values() for pair in combinations(group, 2)):
+        pairs = [(a, b) for a, b in zip(first, second, strict=False) if a != b]
+        if pairs and len(first) == len(second) and len(set(sum(pairs, ()))) == 2 * len(pairs):
+            twins[tuple(sorted(zip(*pairs, strict=True)))] = None
+    return tuple(twins)

@@ -1,0 +1,35 @@
+"""Quantities that are computed from parameters alone."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from curvewise.errors import InputError
+from curvewise.kernels.arrays import Array
+from curvewise.models.formula.graph import parameter
+from curvewise.models.formula.parsing import parse
+from curvewise.models.formula.program import program_of
+
+_ANY_X = np.zeros(1)
+
+
+class Expression:
+    """A formula of the parameters in `names`, which may look like `ec50[A]`."""
+
+    def __init__(self, text: str, names: Sequence[str]) -> None:
+        if not isinstance(text, str):
+            raise InputError(f'Give a formula of the parameters, such as "2*a", not {text!r:.60}.')
+        root = parse(text, {name: parameter(name) for name in names}, closed=True).root
+        self.text, self.size = text, len(names)
+        self.used = [index for index, name in enumerate(names) if name in root.names]
+        self._tape = program_of(root, tuple(names[index] for index in self.used), 1).tape
+
+    def values(self, points: Array) -> Array:
+        """The value at each line of `points`."""
+        return self._tape.evaluate(_ANY_X, points[:, self.used], 1)[:, 0, 0]
+
+    def value_and_gradient(self, params: Array) -> tuple[float, Array]:
+        results = self._tape.evaluate(_ANY_X, params[None, self.used], len(self.used) + 1).ravel()
+        gradient = np.zeros(self.size)
+        gradient[self.used] = results[1:]
+        return float(results[0]), gradient

@@ -1,0 +1,163 @@
+"""The functions of the formula language, and their derivatives.
+
+A function that others can express is one line of `COMPOSITES`. Any other is a line of
+`PRIMITIVES` and an operation of the same name in `kernels/tape.py`.
+"""
+
+import inspect
+import math
+from collections.abc import Callable
+from functools import partial, reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from curvewise.models.formula.graph import ONE, ZERO, Node, apply, in_order
+
+exp, log, sqrt, where = (partial(apply, name) for name in ("exp", "log", "sqrt", "where"))
+less, _polygamma = partial(apply, "less"), partial(apply, "polygamma")
+_ROOT_PI = math.sqrt(math.pi)
+
+
+class Primitive(NamedTuple):
+    """`compute` works on arrays. `slopes(result, *operands)` gives the partial derivatives."""
+
+    compute: Callable[..., Any]
+    slopes: Callable[..., tuple[Node | float, ...]]
+
+
+def _special(name: str) -> Callable[..., Any]:
+    def compute(*arguments: Any) -> Any:
+        import scipy.special
+
+        return getattr(scipy.special, name)(*arguments)
+
+    return compute
+
+
+def _faddeeva_slope(x: Node, y: Node) -> tuple[Node, Node]:
+    real, imaginary = apply("faddeeva_real", x, y), apply("faddeeva_imag", x, y)
+    return 2 * (y * imaginary - x * real), 2 / _ROOT_PI - 2 * (x * imaginary + y * real)
+
+
+PRIMITIVES = {
+    "add": Primitive(np.add, lambda f, a, b: (1, 1)),
+    "sub": Primitive(np.subtract, lambda f, a, b: (1, -1)),
+    "neg": Primitive(np.negative, lambda f, a: (-1,)),
+    "mul": Primitive(np.multiply, lambda f, a, b: (b, a)),
+    "div": Primitive(np.divide, lambda f, a, b: (1 / b, -(f / b))),
+    "pow": Primitive(np.power, lambda f, a, b: (b * a ** (b - 1), f * log(a))),
+    "less": Primitive(lambda a, b: np.less(a, b) * 1.0, lambda f, a, b: (0, 0)),
+    "at_most": Primitive(lambda a, b: np.less_equal(a, b) * 1.0, lambda f, a, b: (0, 0)),
+    "where": Primitive(np.where, lambda f, test, a, b: (0, where(test, 1, 0), where(test, 0, 1))),
+    "exp": Primitive(np.exp, lambda f, a: (f,)),
+    "expm1": Primitive(np.expm1, lambda f, a: (exp(a),)),
+    "log": Primitive(np.log, lambda f, a: (1 / a,)),
+    "log1p": Primitive(np.log1p, lambda f, a: (1 / (1 + a),)),
+    "sqrt": Primitive(np.sqrt, lambda f, a: (0.5 / f,)),
+    "abs": Primitive(np.abs, lambda f, a: (where(less(a, 0), -1, 1),)),
+    "floor": Primitive(np.floor, lambda f, a: (0,)),
+    "sin": Primitive(np.sin, lambda f, a: (apply("cos", a),)),
+    "cos": Primitive(np.cos, lambda f, a: (-apply("sin", a),)),
+    "tan": Primitive(np.tan, lambda f, a: (1 + f**2,)),
+    "arcsin": Primitive(np.arcsin, lambda f, a: (1 / sqrt((1 - a) * (1 + a)),)),
+    "arccos": Primitive(np.arccos, lambda f, a: (-1 / sqrt((1 - a) * (1 + a)),)),
+    "arctan": Primitive(np.arctan, lambda f, a: (1 / (1 + a**2),)),
+    "arctan2": Primitive(np.arctan2, lambda f, y, x: (x / (x**2 + y**2), -y / (x**2 + y**2))),
+    "sinh": Primitive(np.sinh, lambda f, a: (apply("cosh", a),)),
+    "cosh": Primitive(np.cosh, lambda f, a: (apply("sinh", a),)),
+    "tanh": Primitive(np.tanh, lambda f, a: (4 / (exp(a) + exp(-a)) ** 2,)),
+    "arcsinh": Primitive(np.arcsinh, lambda f, a: (1 / sqrt(1 + a**2),)),
+    "arccosh": Primitive(np.arccosh, lambda f, a: (1 / sqrt((a - 1) * (a + 1)),)),
+    "arctanh": Primitive(np.arctanh, lambda f, a: (1 / ((1 - a) * (1 + a)),)),
+    "erf": Primitive(_special("erf"), lambda f, a: (2 / _ROOT_PI * exp(-(a**2)),)),
+    "erfc": Primitive(_special("erfc"), lambda f, a: (-2 / _ROOT_PI * exp(-(a**2)),)),
+    "gamma": Primitive(_special("gamma"), lambda f, a: (f * _polygamma(0, a),)),
+    "lgamma": Primitive(_special("gammaln"), lambda f, a: (_polygamma(0, a),)),
+    "polygamma": Primitive(_special("polygamma"), lambda f, n, a: (0, _polygamma(n + 1, a))),
+    "faddeeva_real": Primitive(
+        lambda x, y: _special("wofz")(x + 1j * y).real,
+        lambda f, x, y: (_faddeeva_slope(x, y)[0], -_faddeeva_slope(x, y)[1]),
+    ),
+    "faddeeva_imag": Primitive(
+        lambda x, y: _special("wofz")(x + 1j * y).imag,
+        lambda f, x, y: _faddeeva_slope(x, y)[::-1],
+    ),
+}
+
+
+def voigt_shape(offset: Node, sigma: Node, gamma: Node) -> Node:
+    """The Voigt profile of unit area, times sigma * sqrt(2 pi)."""
+    width = math.sqrt(2) * apply("abs", sigma)
+    return apply("faddeeva_real", offset / width, apply("abs", gamma) / width)
+
+
+COMPOSITES: dict[str, Callable[..., Node]] = {
+    "log10": lambda a: log(a) / math.log(10),
+    "log2": lambda a: log(a) / math.log(2),
+    "cbrt": lambda a: where(less(a, 0), -1, 1) * apply("abs", a) ** (1 / 3),
+    "hypot": lambda a, b: sqrt(a**2 + b**2),
+    "sign": lambda a: less(0, a) - less(a, 0),
+    "mod": lambda a, b: a - b * apply("floor", a / b),
+    "min": lambda a, b, *more: reduce(lambda u, v: where(less(v, u), v, u), (a, b, *more)),
+    "max": lambda a, b, *more: reduce(lambda u, v: where(less(u, v), v, u), (a, b, *more)),
+    "sinc": lambda a: where(a, apply("sin", math.pi * a) / (math.pi * a), 1),
+    "erfcx": lambda a: where(
+        less(a, 0), exp(a**2) * apply("erfc", a), apply("faddeeva_real", 0, a)
+    ),
+    "gaussian": lambda x, centre, sigma: exp(-0.5 * ((x - centre) / sigma) ** 2),
+    "lorentzian": lambda x, centre, gamma: 1 / (1 + ((x - centre) / gamma) ** 2),
+    "voigt": lambda x, centre, sigma, gamma: (
+        voigt_shape(x - centre, sigma, gamma) / voigt_shape(ZERO, sigma, gamma)
+    ),
+}
+
+_SPELLINGS = {"ln": "log", "power": "pow", "minimum": "min", "maximum": "max", "gammaln": "lgamma"}
+_SPELLINGS |= {"a" + name[3:]: name for name in PRIMITIVES if name.startswith("arc")}
+_OPERATORS = ("add", "sub", "neg", "mul", "div", "less", "at_most")
+
+
+class Function(NamedTuple):
+    build: Callable[..., Node]
+    least: int
+    most: float
+
+
+def _function(name: str) -> Function:
+    if name in PRIMITIVES:
+        count = PRIMITIVES[name].slopes.__code__.co_argcount - 1
+        return Function(partial(apply, name), count, count)
+    code = COMPOSITES[name].__code__
+    most = math.inf if code.co_flags & inspect.CO_VARARGS else code.co_argcount
+    return Function(COMPOSITES[name], code.co_argcount, most)
+
+
+# Everything that a formula may call.
+FUNCTIONS = {
+    name: _function(_SPELLINGS.get(name, name))
+    for name in (*PRIMITIVES, *COMPOSITES, *_SPELLINGS)
+    if name not in _OPERATORS
+}
+
+
+def equal(a: Node, b: Node) -> Node:
+    return apply("at_most", a, b) * apply("at_most", b, a)
+
+
+def either(a: Node, b: Node) -> Node:
+    return where(a, 1, where(b, 1, 0))
+
+
+def derivative(root: Node, leaf: Node) -> Node:
+    """The exact derivative with respect to a parameter or a column."""
+    slopes = {leaf: ONE}
+    for node in in_order([root]):
+        inner = [slopes.get(operand, ZERO) for operand in node.operands]
+        if all(slope is ZERO for slope in inner):
+            continue
+        if node.operation == "where":
+            slopes[node] = where(node.operands[0], inner[1], inner[2])
+        else:
+            outer = PRIMITIVES[node.operation].slopes(node, *node.operands)
+            slopes[node] = sum((a * b for a, b in zip(inner, outer, strict=True)), ZERO)
+    return slopes.get(root, ZERO)

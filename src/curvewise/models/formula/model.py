@@ -1,0 +1,198 @@
+"""A formula as a model."""
+
+import re
+from collections.abc import Sequence
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+
+from curvewise.data.rows import Rows
+from curvewise.data.source import Source
+from curvewise.data.triangle import Triangle
+from curvewise.errors import InputError, suggest
+from curvewise.kernels import curves
+from curvewise.kernels.arrays import Array
+from curvewise.models.base import Model
+from curvewise.models.formula.functions import derivative
+from curvewise.models.formula.graph import ONE, Node, column, parameter, terms_of
+from curvewise.models.formula.parsing import parse
+from curvewise.models.formula.program import Program, program_of
+from curvewise.models.formula.writing import to_text
+
+MAX_PARAMETERS = 200
+
+SHORT_FORMULAS = {
+    "line": "a + b*x",
+    "decay": "a*exp(-x/tau) + c",
+    "power": "a*x**b",
+    "gaussian": "a*exp(-(x - mu)**2/(2*sigma**2)) + c",
+    "lorentzian": "a/(1 + ((x - mu)/gamma)**2) + c",
+    "voigt": "a*voigt(x, mu, sigma, gamma) + c",
+    "logistic": "a/(1 + exp(-k*(x - x0)))",
+    "hill": "bottom + (top - bottom)/(1 + (ec50/x)**n)",
+    "michaelis_menten": "vmax*x/(km + x)",
+    "sine": "a*sin(2*pi*f*x + phi) + c",
+}
+_MODELS = (*SHORT_FORMULAS, "auto", "linear", "poly:3", "splines:20")
+_CONSTANT = r".{1,3}|.*\d|const.*|mean|level|offset|base.*|back.*|intercept|value|lambda|alpha|beta"
+
+
+class Formula(Model):
+    """A curve written as text. Its coefficients are its parameters.
+
+    `variables` names the columns of x, which the formula may also call x, or x1, x2, ...; given
+    those, it is bound. `parameters` sets their order, which is otherwise that of appearance.
+    """
+
+    program: Program
+
+    def __init__(
+        self,
+        text: str,
+        variables: Sequence[str] | None = None,
+        parameters: Sequence[str] | None = None,
+    ) -> None:
+        self.is_short = text.strip().lower() in SHORT_FORMULAS
+        self.text = SHORT_FORMULAS[text.strip().lower()] if self.is_short else text.strip()
+        self.variables = None if variables is None else tuple(variables)
+        self.parameters = None if parameters is None else tuple(parameters)
+        if self.variables is not None:
+            self._adopt(_read(self.text, self.variables, self.parameters))
+
+    @classmethod
+    def of_graph(cls, root: Node, variables: tuple[str, ...], names: tuple[str, ...]) -> "Formula":
+        formula = cls.__new__(cls)
+        formula.variables, formula.is_short = variables, False
+        formula._adopt(program_of(root, names, len(variables)))
+        return formula
+
+    def _adopt(self, program: Program) -> None:
+        self.program, self.is_bound = program, True
+        self.names = self.parameters = program.names
+
+    @cached_property
+    def text(self) -> str:
+        """The formula. One made from a graph is written out when that is first asked for."""
+        names = self.variables or ()
+        plain = plain_variables(len(names))
+        shown = [a if a.isidentifier() else b for a, b in zip(names, plain, strict=True)]
+        return to_text(self.program.root, shown)
+
+    def bind(self, rows: Source) -> "Formula":
+        if self.variables is None:
+            labels = () if self.is_short else rows.labels.x
+            bound = _bound(self.text, labels or plain_variables(rows.columns), self.parameters)
+        elif len(self.variables) == rows.columns:
+            bound = self
+        else:
+            raise InputError(
+                f"{self} takes {len(self.variables)} column(s) of x, not {rows.columns}."
+            )
+        return bound if rows.origin is bound.origin else bound._with(origin=rows.origin)
+
+    def evaluate(self, x: Array, coefficients: Array) -> Array:
+        return self.program.tape.evaluate(x, coefficients[None], 1)[0, 0]
+
+    def jacobian(self, x: Array, coefficients: Array) -> Array:
+        block = self.program.tape.evaluate(x, coefficients[None], self.size + 1)[0]
+        # Where the curve is finite and its slope is not, it has saturated or has a cusp.
+        block[np.isfinite(block[0]) & ~np.isfinite(block)] = 0
+        return block[1:]
+
+    def reduce_part(self, coefficients: Array, rows: Rows) -> Triangle:
+        size, point = self.size, np.array(coefficients, float, ndmin=2)
+        triangles, report = np.empty((1, size + 1, size + 1)), np.empty((1, curves.REPORT_SIZE))
+        no_steps = (np.arange(size), point[0], point[0], 0, curves.ONLY_LINEARISE, 0.0)
+        curves.descend(*self.program.tape, *as_curve(rows), *no_steps, point, triangles, report)
+        return Triangle(triangles[0], rows.n)
+
+    @property
+    def block_rows(self) -> int:
+        return max((1 << 18) // (self.size + 1), 1 << 12)
+
+    @cached_property
+    def is_linear(self) -> bool:
+        return self.program.plan(np.ones(self.size, bool)).linear == self.size
+
+    @property
+    def has_constant(self) -> bool:  # type: ignore[override]
+        return self.is_linear and self.program.slopes[0] is ONE
+
+    def slope(self, index: int = 0) -> "Formula":
+        """The derivative with respect to a column of x, as a curve with the same parameters."""
+        return self._sibling(derivative(self.program.root, column(index)))
+
+    def components(self) -> list["Formula"]:
+        """The terms of the top-level sum, as curves with the same parameters."""
+        terms = terms_of(self.program.root)
+        return [self._sibling(term if sign > 0 else -term) for sign, term in terms]
+
+    def terms(self, x: Array, coefficients: Array) -> dict[str, Array]:
+        """The value of each component, by its text."""
+        return {part.text: part.evaluate(x, coefficients) for part in self.components()}
+
+    def _sibling(self, root: Node) -> "Formula":
+        return Formula.of_graph(root, self.variables or (), self.names)._with(origin=self.origin)
+
+    def is_like(self, bound: Model) -> bool:
+        if not isinstance(bound, Formula):
+            return False
+        if not self.is_bound:
+            return self.text.split() == bound.text.split()
+        return self.program.root is bound.program.root and self.names == bound.names
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        state = {"origin": self.origin, "is_short": self.is_short}
+        return Formula, (self.text, self.variables, self.parameters), state
+
+    def __str__(self) -> str:
+        return self.text
+
+    def __repr__(self) -> str:
+        return f"Formula({self.text!r})"
+
+
+def as_curve(rows: Rows) -> tuple[Array, Array, Array]:
+    """x, y and the sigmas of each row, as the kernels take one curve among many."""
+    x = np.ascontiguousarray(rows.x).reshape(1, rows.n, -1)
+    return x, np.ascontiguousarray(rows.y)[None], np.ascontiguousarray(rows.sigmas)[None]
+
+
+def plain_variables(columns: int) -> tuple[str, ...]:
+    return ("x",) if columns == 1 else tuple(f"x{i + 1}" for i in range(columns))
+
+
+@lru_cache(maxsize=256)
+def _bound(text: str, variables: tuple[str, ...], parameters: tuple[str, ...] | None) -> Formula:
+    formula = Formula(text, variables, parameters)
+    root, names = formula.program.root, formula.names
+    usable = dict.fromkeys((*plain_variables(len(variables)), *variables))
+    listed = ", ".join(name for name in usable if name)
+    if not names:
+        raise InputError(f"The formula {text!r:.80} has no parameter to fit.")
+    if len(variables) > 1 and "x" in names:
+        raise InputError(f"x has {len(variables)} columns. In the formula, call them {listed}.")
+    # A lone constant has a short name, or says what it is. Any other word is a mistyped model.
+    if root.operation == "parameter" and not re.fullmatch(_CONSTANT, names[0], re.IGNORECASE):
+        raise InputError(
+            f"There is no model called {text!r:.80}. {suggest(text.lower(), _MODELS)} "
+            'For a constant, write "c".'
+        )
+    if not root.varies and root.operation != "parameter":
+        raise InputError(
+            f"The formula {text!r:.80} has no variable: all of {', '.join(names):.80} are "
+            f"parameters. Write the variable as {listed}."
+        )
+    return formula
+
+
+def _read(text: str, variables: tuple[str, ...], parameters: tuple[str, ...] | None) -> Program:
+    known = {name: column(i) for i, name in enumerate(plain_variables(len(variables)))}
+    known |= {name: column(i) for i, name in enumerate(variables)}
+    known |= {name: parameter(name) for name in parameters or ()}
+    root, names = parse(text, known, closed=parameters is not None)
+    names = names if parameters is None else parameters
+    if len(names) > MAX_PARAMETERS:
+        raise InputError(f"The formula has {len(names)} parameters; the limit is {MAX_PARAMETERS}.")
+    return program_of(root, names, len(variables))

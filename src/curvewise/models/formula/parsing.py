@@ -1,0 +1,175 @@
+"""Reads a formula into a graph. Python's parser finds the structure; nothing is executed."""
+
+import ast
+import math
+import operator
+import re
+from collections.abc import Callable, Iterable, Mapping
+from functools import reduce
+from typing import Any, NamedTuple, NoReturn
+
+from curvewise.errors import InputError, suggest
+from curvewise.models.formula.functions import FUNCTIONS, either, equal, less, where
+from curvewise.models.formula.graph import Node, apply, number, parameter
+
+MAX_LENGTH = 10_000
+MAX_NESTING = 40
+MAX_OPERATORS = 1500
+
+_NUMBER = r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
+# A module's name before a function is dropped, so that pasted NumPy code works.
+_NAME = r"(?:(?:np|numpy|math)\.)?[^\W\d]\w*"
+_TYPESET = {"^": "**", "−": "-", "×": "*", "·": "*"}
+_ARITHMETIC: dict[type, Callable[[Node, Node], Node]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.Pow: operator.pow,
+    ast.Mod: FUNCTIONS["mod"].build,
+    ast.BitAnd: lambda a, b: where(a, where(b, 1, 0), 0),
+    ast.BitOr: either,
+}
+_COMPARISONS: dict[type, Callable[[Node, Node], Node]] = {
+    ast.Lt: less,
+    ast.LtE: lambda a, b: apply("at_most", a, b),
+    ast.Gt: lambda a, b: less(b, a),
+    ast.GtE: lambda a, b: apply("at_most", b, a),
+    ast.Eq: equal,
+    ast.NotEq: lambda a, b: 1 - equal(a, b),
+}
+
+
+class Parsed(NamedTuple):
+    """The graph, and the names that were not `known`, in the order of their first appearance."""
+
+    root: Node
+    names: tuple[str, ...]
+
+
+def parse(text: str, known: Mapping[str, Node], *, closed: bool = False) -> Parsed:
+    """Any name that is not `known` is a new parameter, or if `closed` an error."""
+    if len(text) > MAX_LENGTH:
+        raise InputError(f"The formula has {len(text)} characters; the limit is {MAX_LENGTH}.")
+    if not text.strip():
+        raise InputError('The formula is empty. Write one such as "a*exp(-x/tau)".')
+    reader = _Reader(text, known, closed)
+    root = reader.build(reader.tree(), 0)
+    return Parsed(root, tuple(reader.names))
+
+
+class _Reader:
+    def __init__(self, text: str, known: Mapping[str, Node], closed: bool) -> None:
+        self.text, self.known, self.closed = text, known, closed
+        self.names: dict[str, None] = {}
+        # Python sees every name and number as "q", so its keywords and literals play no part.
+        # For each character that it sees, this has the place and the text of the user's token.
+        self.tokens: list[tuple[int, str]] = []
+
+    def fail(self, place: int, problem: str) -> NoReturn:
+        shown = "".join(letter if letter.isprintable() else " " for letter in self.text)
+        before, after = shown[max(place - 30, 0) : place], shown[place : place + 30]
+        raise InputError(
+            f"Cannot read the formula at character {place + 1}: {problem}\n"
+            f"  {before}{after}\n  {' ' * len(before)}^"
+        )
+
+    def fail_at(self, offset: int, problem: str) -> NoReturn:
+        self.fail(self.tokens[offset][0] if offset < len(self.tokens) else len(self.text), problem)
+
+    def tree(self) -> ast.expr:
+        masked = self._masked(name for name in self.known if not name.isidentifier())
+        try:
+            return ast.parse(masked, mode="eval").body
+        except SyntaxError as error:
+            offset = error.offset or len(masked) + 1
+            self.fail_at(offset - 1, "an operator or a value is missing here.")
+        except (RecursionError, MemoryError):
+            self.fail(0, f"it is nested more than {MAX_NESTING} deep.")
+
+    def _masked(self, odd_names: Iterable[str]) -> str:
+        odd = "".join(f"{re.escape(name)}|" for name in sorted(odd_names, key=len)[::-1] if name)
+        pattern = rf"(?P<value>{odd}{_NUMBER}|{_NAME})|(?P<sign>\*\*|[<>=!]=|[-+*/%&|<>(),])|\S"
+        masked, opened, last = "", [], ""
+        for match in re.finditer(pattern, self.text):
+            place, token = match.start(), match.group()
+            seen = "q" if match.lastgroup == "value" else _TYPESET.get(token, token)
+            if match.lastgroup is None and token not in _TYPESET:
+                hint = " Write only what follows the = sign." if token == "=" else ""
+                self.fail(place, f"{token!r} has no meaning in a formula.{hint}")
+            if seen == "q" and last in ("q", ")"):
+                self.fail(place, "an operator is missing here. Write a product with *.")
+            if seen == "(":
+                opened.append(place)
+            elif seen == ")" and not opened:
+                self.fail(place, "this bracket was never opened.")
+            elif seen == ")":
+                opened.pop()
+            if len(opened) > MAX_NESTING:
+                self.fail(place, f"it is nested more than {MAX_NESTING} deep.")
+            masked, last = f"{masked}{seen} ", seen
+            self.tokens += [(place, token)] * (len(seen) + 1)
+        if opened:
+            self.fail(opened[-1], "this bracket is never closed.")
+        if masked.count("q") > MAX_OPERATORS:
+            self.fail(0, f"it has more than {MAX_OPERATORS} names and numbers.")
+        return masked
+
+    def build(self, tree: ast.expr, depth: int) -> Node:
+        if depth > 4 * MAX_NESTING:
+            self.fail_at(tree.col_offset, f"it is nested more than {MAX_NESTING} deep.")
+        # A long sum leans to the left, and is not nested in any sense that a reader would see.
+        chain = []
+        while isinstance(tree, ast.BinOp) and type(tree.op) in _ARITHMETIC:
+            chain.append(tree)
+            tree = tree.left
+        node = self._operand(tree, depth + 1)
+        for link in reversed(chain):
+            node = _ARITHMETIC[type(link.op)](node, self.build(link.right, depth + 1))
+        return node
+
+    def _operand(self, tree: ast.expr, depth: int) -> Node:
+        if isinstance(tree, ast.Name):
+            return self._leaf(*self.tokens[tree.col_offset])
+        if isinstance(tree, ast.UnaryOp):
+            operand = self.build(tree.operand, depth)
+            return -operand if isinstance(tree.op, ast.USub) else operand
+        if isinstance(tree, ast.Compare):
+            sides = [self.build(side, depth) for side in (tree.left, *tree.comparators)]
+            tests = (_COMPARISONS[type(op)](*sides[i : i + 2]) for i, op in enumerate(tree.ops))
+            return reduce(operator.mul, tests)
+        if isinstance(tree, ast.Call):
+            return self._call(tree, depth)
+        self.fail_at(tree.col_offset, "this is not one value. Decimals take a point, not a comma.")
+
+    def _leaf(self, place: int, token: str) -> Node:
+        if token in self.known:
+            return self.known[token]
+        if re.fullmatch(_NUMBER, token):
+            if not math.isfinite(float(token)):
+                self.fail(place, "this number is too large for float64.")
+            return number(float(token))
+        module, _, name = token.rpartition(".")
+        if name in ("pi", "π") or (module and name == "e"):
+            return number(math.e if name == "e" else math.pi)
+        if self.closed:
+            self.fail(place, f"there is no parameter {token!r}. {suggest(token, self.known)}")
+        if module or not name.isidentifier():
+            self.fail(place, f"{token!r} cannot name a parameter. Write a power with ** or ^.")
+        self.names[name] = None
+        return parameter(name)
+
+    def _call(self, tree: ast.Call, depth: int) -> Node:
+        place, token = self.tokens[tree.func.col_offset]
+        name = token.rpartition(".")[2]
+        if not isinstance(tree.func, ast.Name) or not name.isidentifier():
+            bracket: Any = tree.func.end_col_offset
+            self.fail_at(bracket + 1, "an operator is missing here. Write a product with *.")
+        if name not in FUNCTIONS:
+            advice = suggest(name.lower(), FUNCTIONS)
+            self.fail(place, f"there is no function {name!r}. {advice} A product needs its *.")
+        build, least, most = FUNCTIONS[name]
+        if tree.keywords or not least <= len(tree.args) <= most:
+            wanted = f"{least} argument{'s' * (least > 1)}{' or more' * (most > least)}"
+            self.fail(place, f"{name} takes {wanted}, not {len(tree.args)}.")
+        return build(*(self.build(argument, depth) for argument in tree.args))

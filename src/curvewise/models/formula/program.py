@@ -1,0 +1,91 @@
+"""A formula's graph, with all that is worked out from it once and kept."""
+
+from functools import cached_property, lru_cache
+from itertools import product
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from curvewise.models.formula.functions import derivative
+from curvewise.models.formula.graph import Node, in_order, parameter
+from curvewise.models.formula.tape import Tape, compile_tape
+
+_SUMS = ("add", "sub", "neg")
+_MOST_PLANS = 256
+
+
+class Plan(NamedTuple):
+    """A tape for fitting: the curve, and then its derivatives in the `size` free parameters.
+
+    The tape takes the parameters in `order`: the `linear` ones, the other free ones, the fixed.
+    """
+
+    tape: Tape
+    order: Any
+    size: int
+    linear: int
+
+
+class Program:
+    """Get one from `program_of`, so that equal formulas share their tapes."""
+
+    def __init__(self, root: Node, names: tuple[str, ...], columns: int) -> None:
+        self.root, self.names, self.columns = root, names, columns
+        self._plans: dict[bytes, Plan] = {}
+
+    @cached_property
+    def slopes(self) -> list[Node]:
+        return [derivative(self.root, parameter(name)) for name in self.names]
+
+    @cached_property
+    def tape(self) -> Tape:
+        """The curve and all its derivatives, in the order of `names`."""
+        return compile_tape([self.root, *self.slopes], self.names, self.columns)
+
+    @cached_property
+    def parts(self) -> set[frozenset[str]]:
+        """The parameters of each subexpression that varies with x."""
+        return {node.names for node in in_order([self.root]) if node.varies}
+
+    def plan(self, free: Any) -> Plan:
+        """The plan for fitting the parameters that the mask `free` marks."""
+        key = free.tobytes()
+        if (plan := self._plans.get(key)) is None:
+            linear = self.linear_among(free)
+            order = np.argsort(2 - 1 * free - linear, kind="stable")
+            size, names = int(free.sum()), [self.names[j] for j in order]
+            roots = [self.root, *(self.slopes[j] for j in order[:size])]
+            plan = Plan(compile_tape(roots, names, self.columns), order, size, int(linear.sum()))
+            if len(self._plans) < _MOST_PLANS:
+                self._plans[key] = plan
+        return plan
+
+    def linear_among(self, free: Any) -> Any:
+        """A mask of free parameters in which the curve is linear, all at once."""
+        rivals = {name: set() for name, is_free in zip(self.names, free, strict=True) if is_free}
+        for first, second in self._entangled:
+            if first in rivals and second in rivals:
+                rivals[first].add(second)
+        candidates = {name for name in rivals if name not in rivals[name]}
+        chosen: set[str] = set()
+        for name in sorted(rivals, key=lambda name: len(rivals[name] & candidates)):
+            if name in candidates and rivals[name].isdisjoint(chosen):
+                chosen.add(name)
+        return np.array([name in chosen for name in self.names], bool)
+
+    @cached_property
+    def _entangled(self) -> set[tuple[str, str]]:
+        """Pairs that cannot both be linear. A parameter that never can is paired with itself."""
+        pairs: set[tuple[str, str]] = set()
+        for node in in_order([self.root]):
+            inside = [operand.names for operand in node.operands]
+            if node.operation == "mul":
+                pairs.update(product(*inside), product(*inside[::-1]))
+            elif node.operation in ("div", "where"):
+                pairs.update((name, name) for name in inside[node.operation == "div"])
+            elif node.operands and node.operation not in _SUMS:
+                pairs.update((name, name) for name in node.names)
+        return pairs
+
+
+program_of = lru_cache(maxsize=256)(Program)

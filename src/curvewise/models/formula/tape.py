@@ -1,0 +1,130 @@
+"""Turns graphs into a tape for the kernels, whose format `kernels/tape.py` describes."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from curvewise.kernels import tape as machine
+from curvewise.kernels.arrays import Array
+from curvewise.kernels.lanes import WIDTH
+from curvewise.models.formula.graph import ONE, ZERO, Node, apply, column, in_order
+
+_CODES = {name: code for code, name in enumerate(machine.OPERATIONS)}
+_MOST_MULTIPLIED = 16
+
+
+class Tape(NamedTuple):
+    code: Any
+    outputs: Any
+    layout: Any
+    constants: Array
+
+    def evaluate(self, x: Array, points: Array, count: int) -> Array:
+        """The first `count` outputs at each line of `points`: `(points, count, rows)`."""
+        out = np.empty((len(points), count, len(x)))
+        x = np.ascontiguousarray(x[:, None] if x.ndim == 1 else x)
+        machine.evaluate(*self, np.zeros(self.layout[2]), x, np.ascontiguousarray(points), out)
+        return out
+
+
+def compile_tape(roots: Sequence[Node], names: Sequence[str], columns: int) -> Tape:
+    """The tape whose outputs are `roots`, for points in the order of `names`."""
+    products: dict[Node, tuple[Node, Node]] = {}
+    for node in in_order(roots):
+        products[node] = _as_product(node, [products[operand] for operand in node.operands])
+    outputs = [(products[root][0], _filled(ONE, products[root][1])) for root in roots]
+    nodes = in_order(part for output in outputs for part in output)
+    numbers = [node for node in nodes if node.operation == "number"]
+    scalars = [node for node in nodes if node.operands and not node.varies]
+    vectors = [node for node in nodes if node.operands and node.varies]
+    places = {n: WIDTH * names.index(n.value) for n in nodes if n.operation == "parameter"}
+    places |= {node: WIDTH * i for i, node in enumerate(numbers + scalars, len(names))}
+    x_place = WIDTH * (len(names) + len(numbers) + len(scalars))
+    places |= {n: x_place + machine.BLOCK * n.value for n in nodes if n.operation == "column"}
+    kept = {register for _, register in outputs}
+    size = _assign_registers(vectors, kept, places, x_place + machine.BLOCK * columns)
+    lines = {node: line for line, node in enumerate(scalars + vectors, 1)}
+    table, scalar_stop, stop = [], 0, len(scalars)
+    for factor, register in outputs:
+        for node in in_order([factor, register]):
+            if node.varies:
+                stop = max(stop, lines.get(node, 0))
+            else:
+                scalar_stop = max(scalar_stop, lines.get(node, 0))
+        table.append((scalar_stop, stop, places[factor], places[register]))
+    code = np.array([_instruction(node, places) for node in lines], np.int64).reshape(-1, 6)
+    layout = np.array([len(scalars), x_place, size], np.int64)
+    return Tape(code, np.array(table, np.int64), layout, np.array([n.value for n in numbers]))
+
+
+def _as_product(node: Node, parts: list[tuple[Node, Node]]) -> tuple[Node, Node]:
+    """The node as a single number times what varies with x (or `ONE`), in the tape's operations.
+
+    Factors that need no x are thus multiplied once, and not once for each row.
+    """
+    operation = node.operation
+    if not parts:
+        return (ONE, node) if node.varies else (node, ONE)
+    (s, u), (t, v) = parts[0], parts[-1]
+    if operation == "neg":
+        return s * -1, u
+    if operation == "mul":
+        return s * t, u * v
+    if operation == "div":
+        return s / t, _filled(ONE, u) / v if v is not ONE else u
+    if operation in ("add", "sub"):
+        return _sum(s, u, t if operation == "add" else t * -1, v)
+    if operation == "pow" and t.operation == "number" and v is ONE:
+        if t.value % 1 == 0 and abs(t.value) <= _MOST_MULTIPLIED:
+            s, u = _multiplied(s, int(abs(t.value))), _multiplied(u, int(abs(t.value)))
+            return (s, u) if t.value > 0 else (1 / s, u if u is ONE else _filled(ONE, ONE) / u)
+        if t.value % 1 == 0.5 and -3 < t.value < 3:
+            root = _as_product(apply("sqrt", node.operands[0]), parts[:1])
+            return _as_product(apply("pow", node, 2 * t.value), [root, (t * 2, ONE)])
+    if all(varying is ONE for _, varying in parts):
+        return apply(operation, *(factor for factor, _ in parts)), ONE
+    return ONE, apply(operation, *(_filled(*part) for part in parts))
+
+
+def _sum(s: Node, u: Node, t: Node, v: Node) -> tuple[Node, Node]:
+    if u is v:
+        return apply("combine", s, t, ONE, ONE), u
+    if u is ONE or v is ONE:
+        return ONE, apply("affine", *((v, v, t, s) if u is ONE else (u, u, s, t)))
+    return ONE, apply("combine", u, v, s, t)
+
+
+def _multiplied(node: Node, power: int) -> Node:
+    if power == 1:
+        return node
+    half = _multiplied(node, power // 2)
+    return half * half * node if power % 2 else half * half
+
+
+def _filled(factor: Node, varying: Node) -> Node:
+    """The product as a register."""
+    if varying is ONE:
+        return apply("spread", column(0), column(0), factor)
+    return varying if factor is ONE else apply("affine", varying, varying, factor, ZERO)
+
+
+def _assign_registers(
+    vectors: list[Node], kept: set[Node], places: dict[Node, int], end: int
+) -> int:
+    """Place each result in a register that is no longer needed, and return the memory's size."""
+    last_use = {operand: node for node in vectors for operand in node.operands}
+    spare: list[int] = []
+    for node in vectors:
+        places[node] = spare.pop() if spare else end
+        end = max(end, places[node] + machine.BLOCK)
+        for operand in dict.fromkeys(node.operands):
+            is_done = last_use[operand] is node and operand not in kept
+            if is_done and operand.operands and operand.varies:
+                spare.append(places[operand])
+    return end
+
+
+def _instruction(node: Node, places: dict[Node, int]) -> list[int]:
+    operands = [places[operand] for operand in node.operands]
+    return [_CODES[node.operation], places[node], *operands, *operands[:1] * (4 - len(operands))]

@@ -1,0 +1,104 @@
+"""Gaussian priors, bounds and fixed values, where no one solve of a triangle will do."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from curvewise.data.triangle import Triangle
+from curvewise.errors import InputError
+from curvewise.kernels.arrays import Array
+from curvewise.models.basis import Basis
+from curvewise.models.formula.graph import ONE
+from curvewise.models.formula.model import Formula
+from curvewise.priors.ridge import Automatic, Ridge
+from curvewise.probability.normal import Normal
+from curvewise.solvers.bayes import best_noise_variance
+from curvewise.solvers.constraints import Box
+from curvewise.solvers.laplace import bounds_reached, embedded, own_spread
+from curvewise.solvers.levenberg import Dense
+from curvewise.solvers.penalty import normal_penalty, own_penalties, ridge_penalty
+from curvewise.solvers.problem import Problem
+from curvewise.solvers.solution import Solution, conclude
+from curvewise.solvers.solving import solve_reduced
+
+
+def is_plain_ridge(prior: Any) -> bool:
+    return isinstance(prior, Ridge) and not prior.is_standardized and not isinstance(prior.lam, str)
+
+
+def prior_rows(problem: Problem, triangle: Triangle) -> tuple[Array, Any]:
+    """The weighted rows `[L | target]` that the prior adds to a triangle, and the prior as chosen.
+
+    The triangle's solution must be the coefficients, not a step.
+    """
+    model, prior = problem.model, problem.prior
+    if prior is None:
+        return np.zeros((0, model.size + 1)), None
+    if isinstance(prior, Normal):
+        penalty = normal_penalty(prior, model)
+        variance = best_noise_variance(triangle, penalty) if problem.estimates_noise else 1.0
+        return penalty.rows * math.sqrt(variance), prior
+    if not isinstance(model, Basis) and is_plain_ridge(prior):
+        held = np.ones(model.size, bool)
+        if isinstance(model, Formula) and not prior.penalize_constant:
+            held[:] = [slope is not ONE for slope in model.program.slopes]
+        return math.sqrt(prior.lam) * np.eye(model.size, model.size + 1)[held], prior
+    if not isinstance(model, Basis) or not isinstance(prior, Ridge | Automatic):
+        raise InputError(
+            f"The prior {prior!r} cannot be combined with formulas, functions, bounds or fixed. "
+            "Use cw.Normal(mean, cov), or cw.Ridge with a number."
+        )
+    chosen = solve_reduced(replace(problem, constraints=None), triangle).prior
+    if isinstance(chosen, Ridge):
+        return ridge_penalty(chosen, triangle, model).rows * math.sqrt(chosen.lam), chosen
+    pairs = zip(own_penalties(model, triangle), chosen.strengths, strict=True)
+    return np.concatenate([penalty.rows * math.sqrt(s) for penalty, s in pairs]), chosen
+
+
+def solve_within(problem: Problem, box: Box, triangle: Triangle) -> Solution:
+    """Solve the triangle of a model that is linear in its coefficients, inside the box."""
+    model = problem.model
+    rows, prior = prior_rows(problem, triangle)
+    merged = triangle.with_rows(rows)
+    start = box.starting(np.zeros(model.size)).start
+    start[~box.free] = box.start[~box.free]
+    low, high = box.lower - start, box.upper - start
+    in_params = merged.transformed(model.to_coefficients(np.eye(model.size))).shifted(-start)
+    step = Dense(in_params).step(np.zeros(model.size), low, high)[0]
+    held = (step == low) | (step == high)
+    values = np.where(step == low, box.lower, box.upper)
+    # Reported parameters can be ill-conditioned, so they only say which bounds are reached.
+    origin, directions = _subspace(model.to_params(np.eye(model.size)), held, values, merged)
+    inner = merged.shifted(-origin).transformed(directions)
+    spread = own_spread(inner, model)[0]
+    coefficients = origin + directions @ (
+        spread.root @ (inner.factor @ spread.root).T @ inner.response
+    )
+    _, directions = _subspace(model.to_params(np.eye(model.size)), ~box.free, values, merged)
+    spread = own_spread(merged.transformed(directions), model)[0]
+    spread = embedded(spread, directions, directions @ spread.root)
+    effective = float(np.square(triangle.factor @ spread.root).sum())
+    effective = effective if len(rows) else spread.root.shape[1]
+    solution = conclude(problem, coefficients, spread, triangle.rss(coefficients), effective)
+    solution.params[held], solution.stderr[~box.free] = values[held], 0
+    solution.prior, solution.triangle = prior, triangle
+    solution.findings = bounds_reached(model.names, box, solution.params)
+    return solution
+
+
+def _subspace(
+    conversion: Array, held: Any, values: Array, triangle: Triangle
+) -> tuple[Array, Array]:
+    """All coefficients that give the `held` parameters their values: origin + directions @ v."""
+    size, count = len(held), int(held.sum())
+    lengths = np.linalg.norm(triangle.factor, axis=0)
+    lengths[lengths == 0] = 1
+    # Coefficients that no held parameter involves stay as they are, and so stay exact.
+    involved = conversion[held].any(axis=0)
+    basis, factor = np.linalg.qr((conversion[held] / lengths)[:, involved].T, mode="complete")
+    rotation = np.zeros((size, len(basis)))
+    rotation[involved] = basis / lengths[involved, None]
+    origin = rotation[:, :count] @ np.linalg.solve(factor[:count].T, values[held])
+    return origin, np.hstack([rotation[:, count:], np.eye(size)[:, ~involved]])

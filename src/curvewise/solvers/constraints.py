@@ -1,0 +1,124 @@
+"""Where parameters start, and where they may go."""
+
+import math
+import numbers
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from curvewise.errors import InputError, suggest
+from curvewise.kernels.arrays import Array
+
+
+class Constraints:
+    """The `start`, `bounds` and `fixed` of a fit, as checked dicts by parameter name."""
+
+    def __init__(self, start: Any = None, bounds: Any = None, fixed: Any = None) -> None:
+        self.start = _values(start, "start")
+        self.fixed = _values(fixed, "fixed")
+        pairs = _items(bounds, "bounds", "(0, None)")
+        self.bounds = {name: _limits(pair, name) for name, pair in pairs}
+
+
+class Box(NamedTuple):
+    """Arrays in the order of the parameters. A start that is not known is NaN.
+
+    A fixed parameter has `lower == upper`, and its value in `start`.
+    """
+
+    start: Array
+    lower: Array
+    upper: Array
+
+    @property
+    def free(self) -> Any:
+        return self.lower < self.upper
+
+    @property
+    def is_started(self) -> bool:
+        return not np.isnan(self.start).any()
+
+    def starting(self, point: Array) -> "Box":
+        """With this start, as far as the bounds allow."""
+        return Box(np.minimum(np.maximum(point, self.lower), self.upper), self.lower, self.upper)
+
+    def holding(self, index: Any, value: Any) -> "Box":
+        """With one more parameter fixed, or several."""
+        arrays = np.array(self)
+        arrays[:, index] = value
+        return Box(*arrays)
+
+
+def box_of(constraints: Constraints | None, names: Sequence[str]) -> Box:
+    size = len(names)
+    start, lower, upper = [math.nan] * size, [-math.inf] * size, [math.inf] * size
+    if constraints is not None:
+        for name, (low, high) in constraints.bounds.items():
+            j = _position(name, names, "bounds")
+            start[j], lower[j], upper[j] = low if low == high else math.nan, low, high
+        for argument, values in (("start", constraints.start), ("fixed", constraints.fixed)):
+            for name, value in values.items():
+                j = _position(name, names, argument)
+                if not lower[j] <= value <= upper[j]:
+                    raise InputError(
+                        f"{argument} puts {name} at {value:g}, outside its bounds "
+                        f"({lower[j]:g}, {upper[j]:g})."
+                    )
+                start[j] = value
+                if argument == "fixed":
+                    lower[j] = upper[j] = value
+    return Box(np.array(start), np.array(lower), np.array(upper))
+
+
+def _position(name: str, names: Sequence[str], argument: str) -> int:
+    if name not in names:
+        raise InputError(
+            f"{argument} names {name!r}, which is not a parameter. {suggest(str(name), names)}"
+        )
+    return names.index(name)
+
+
+def _items(given: Any, argument: str, example: str) -> Any:
+    if given is None:
+        return ()
+    if type(given) is not dict and not isinstance(given, Mapping):
+        raise InputError(
+            f'{argument} must be a dict by parameter name, such as {{"tau": {example}}}, '
+            f"not {given!r:.60}."
+        )
+    return given.items()
+
+
+def _values(given: Any, argument: str) -> dict[str, float]:
+    values = {name: _as_float(value) for name, value in _items(given, argument, "2.5")}
+    for name, value in values.items():
+        if not math.isfinite(value):
+            raise InputError(
+                f"{argument}[{name!r}] must be a finite number, not {given[name]!r:.60}."
+            )
+    return values
+
+
+def _limits(pair: Any, name: str) -> tuple[float, float]:
+    low = high = math.nan
+    if isinstance(pair, tuple | list | np.ndarray) and np.shape(pair) == (2,):
+        low = -math.inf if pair[0] is None else _as_float(pair[0])
+        high = math.inf if pair[1] is None else _as_float(pair[1])
+    if not low <= high or low == math.inf or high == -math.inf:
+        raise InputError(
+            f"bounds[{name!r}] must be (lower, upper), with lower <= upper and None for no "
+            f"limit, not {pair!r:.60}."
+        )
+    return low, high
+
+
+def _as_float(value: Any) -> float:
+    """NaN for all that is not a real number."""
+    if type(value) is float:
+        return value
+    is_number = isinstance(value, numbers.Real) or hasattr(value, "__float__")
+    try:
+        return float(value) if is_number and not np.iscomplexobj(value) else math.nan
+    except (TypeError, ValueError, OverflowError):
+        return math.nan

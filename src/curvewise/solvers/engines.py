@@ -1,0 +1,191 @@
+"""Many small descents at once: of one curve from many starts, or of many curves."""
+
+import math
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from curvewise.data.rows import Rows
+from curvewise.data.triangle import Triangle
+from curvewise.kernels import curves as kernel
+from curvewise.kernels.arrays import Array
+from curvewise.kernels.levenberg import CONVERGED
+from curvewise.models.base import Model
+from curvewise.models.formula.model import Formula
+from curvewise.solvers.constraints import Box
+from curvewise.solvers.levenberg import Dense, Optimum, minimise
+
+# x is `(m, n, k)`, and y and the sigmas are `(m, n)`, or `(1, 0)` for none. m may be 1 for all.
+Data = tuple[Array, Array, Array]
+
+_ONE_STEP = 1e100
+
+
+class Descents(NamedTuple):
+    """For each job: its last point, its triangle over the engine's `columns`, and its report."""
+
+    points: Array
+    triangles: Array
+    report: Array
+
+    @property
+    def rss(self) -> Array:
+        """Infinite where the curve was undefined at the start."""
+        return self.report[:, kernel.RSS]
+
+    @property
+    def converged(self) -> Any:
+        return self.report[:, kernel.OUTCOME] == CONVERGED
+
+    @property
+    def n(self) -> Array:
+        return self.report[:, kernel.COUNT]
+
+    @property
+    def serial(self) -> Array:
+        """The correlation of neighbouring residuals."""
+        return self.report[:, kernel.SERIAL]
+
+
+class Engine:
+    """Moves the free parameters, `columns`, of which the first `linear` enter linearly."""
+
+    model: Any
+    box: Box
+    columns: Any
+    linear: int
+
+    def descend(self, data: Data, points: Array, iterations: int, tolerance: float) -> Descents:
+        return self._run(data, points, len(self.columns), iterations, tolerance)
+
+    def project(self, data: Data, points: Array, *, exactly: bool = False) -> Descents:
+        """Solve for the linear parameters alone."""
+        return self._run(data, points, self.linear, *((3, 1e-4) if exactly else (0, _ONE_STEP)))
+
+    def values(self, x: Array, points: Array, count: int = 1) -> Array:
+        """The curve and its derivatives in the first `count - 1` columns: `(points, count, n)`."""
+        raise NotImplementedError
+
+    def _run(
+        self, data: Data, points: Array, size: int, iterations: int, tolerance: float
+    ) -> Descents:
+        raise NotImplementedError
+
+
+class TapeEngine(Engine):
+    def __init__(self, model: Formula, box: Box) -> None:
+        self.model, self.box, self.plan = model, box, model.program.plan(box.lower < box.upper)
+        self.columns, self.linear = self.plan.order[: self.plan.size], self.plan.linear
+
+    def values(self, x: Array, points: Array, count: int = 1) -> Array:
+        return self.plan.tape.evaluate(x, points.take(self.plan.order, 1), count)
+
+    def _run(
+        self, data: Data, points: Array, size: int, iterations: int, tolerance: float
+    ) -> Descents:
+        plan, points = self.plan, np.array(points, order="C")
+        triangles = np.zeros((len(points), size + 1, size + 1))
+        found = Descents(points, triangles, np.zeros((len(points), kernel.REPORT_SIZE)))
+        bounds = plan.order, self.box.lower, self.box.upper
+        kernel.descend(*plan.tape, *data, *bounds, plan.linear, iterations, tolerance, *found)
+        return found
+
+
+class CallingEngine(Engine):
+    """For a model that only Python can compute. Its linear parameters are found by trial."""
+
+    def __init__(self, model: Model, box: Box, x: Array, points: Array) -> None:
+        self.model, self.box = model, box
+        linear = _linear_by_trial(model, x, points, np.flatnonzero(box.free))
+        others = [j for j in np.flatnonzero(box.free) if j not in linear]
+        self.columns, self.linear = np.array(linear + others, int), len(linear)
+
+    def values(self, x: Array, points: Array, count: int = 1) -> Array:
+        x = x[:, 0] if x.shape[1:] == (1,) else x
+        return np.array([self._block(x, point, count - 1) for point in points])
+
+    def _block(self, x: Array, point: Array, size: int) -> Array:
+        here = self.model.evaluate(x, point)
+        return np.array([here, *self.model.slopes(x, point, here, self.columns[:size])])
+
+    def _run(
+        self, data: Data, points: Array, size: int, iterations: int, tolerance: float
+    ) -> Descents:
+        triangles = np.zeros((len(points), size + 1, size + 1))
+        found = Descents(points.copy(), triangles, np.zeros((len(points), kernel.REPORT_SIZE)))
+        columns = self.columns[:size]
+        for job, point in enumerate(found.points):
+            rows = rows_of(data, job)
+            linearise = partial(self._linearise, rows, point, columns)
+            if not rows.n:
+                found.report[job, kernel.RSS] = math.inf
+                continue
+            with np.errstate(all="ignore"):
+                if iterations == kernel.ONLY_LINEARISE:
+                    local = Dense(linearise(point[columns]))
+                    optimum = Optimum(point[columns], local.rss, local)
+                else:
+                    optimum = minimise(
+                        linearise,
+                        Box(point[columns], self.box.lower[columns], self.box.upper[columns]),
+                        linear=np.arange(size) < self.linear,
+                        tolerance=max(tolerance, 1e-8),
+                        iterations=iterations,
+                        magnitude=float(np.linalg.norm(rows.y / rows.errors)),
+                    )
+                point[columns], triangles[job] = optimum.point, optimum.local.triangle.matrix
+                serial = 0.0
+                if iterations > 0:
+                    gaps = (rows.y - self.model.evaluate(rows.x, point)) / rows.errors
+                    serial = gaps[1:] @ gaps[:-1] / (gaps @ gaps)
+            found.report[job] = optimum.objective, CONVERGED * optimum.converged, rows.n, serial
+        return found
+
+    def _linearise(self, rows: Rows, point: Array, columns: Any, values: Array) -> Triangle:
+        point = point.copy()
+        point[columns] = values
+        block = self._block(rows.x, point, len(columns))
+        return Triangle.of_block(np.vstack([block[1:], rows.y - block[0]]) / rows.errors)
+
+
+def engine_for(model: Model, box: Box, x: Array, points: Array) -> Engine:
+    """`points` are some at which a model that is not a formula may be tried on x."""
+    if isinstance(model, Formula):
+        return TapeEngine(model, box)
+    return CallingEngine(model, box, x, points)
+
+
+def rows_of(data: Data, job: int) -> Rows:
+    """The rows of one job that have no NaN."""
+    x, y, sigmas = (array[min(job, len(array) - 1)] for array in data)
+    kept = ~(np.isnan(y + sigmas if len(sigmas) else y) | np.isnan(x).any(axis=1))
+    rows = Rows(x[kept, 0] if x.shape[1] == 1 else x[kept], y[kept])
+    return rows.replace(columns=x.shape[1], sigmas=sigmas[kept] if len(sigmas) else sigmas)
+
+
+def some_of(data: Data, jobs: Any) -> Data:
+    x, y, sigmas = (array if len(array) == 1 else array[jobs] for array in data)
+    return x, y, sigmas
+
+
+def _linear_by_trial(model: Model, x: Array, points: Array, free: Any) -> list[int]:
+    """Parameters that move the curve along a straight line, at the first few usable points."""
+
+    def bend(point: Array, moved: list[int]) -> float:
+        step = np.zeros(len(point))
+        step[moved] = np.where(point[moved], point[moved], 1.0) * (0.6 + 0.3 * np.cos(moved))
+        first, second, third = (model.evaluate(x, point + k * step) for k in range(3))
+        change = np.abs(third - first).max()
+        if not 1e-5 * np.abs(first).max() < change < math.inf:
+            return math.nan
+        return float(np.abs(first - 2 * second + third).max() / change)
+
+    linear: list[int] = []
+    with np.errstate(all="ignore"):
+        for j in free:
+            bends = (max(bend(point, [j]), bend(point, [*linear, j])) for point in points)
+            telling = [b for _, b in zip(range(5), filter(math.isfinite, bends), strict=False)]
+            if telling and max(telling) < 1e-9:
+                linear.append(int(j))
+    return linear

@@ -1,0 +1,104 @@
+"""What the rows, and the residuals of the best curve so far, suggest to the search."""
+
+import math
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from curvewise.data.rows import Rows
+from curvewise.kernels.arrays import Array
+
+_MOST_CELLS = 1 << 18
+
+
+class Hints:
+    """Random places, frequencies and sizes that suit rows in order of x.
+
+    `gaps` are their weighted residuals. `wider` has the x and gaps of more rows, if there are.
+    """
+
+    def __init__(
+        self, rows: Rows, gaps: Array, rng: np.random.Generator, wider: Any = None
+    ) -> None:
+        self.rows, self.gaps, self.rng, self._wider = rows, gaps, rng, wider
+        self.x = rows.x.reshape(rows.n, -1)
+
+    def factors(self, count: int, low: float, high: float, negative: float = 0.0) -> Array:
+        """Numbers between 10**low and 10**high, of which the share `negative` are negated."""
+        size, sign = self.rng.random((2, count))
+        return np.copysign(10 ** (low + (high - low) * size), sign - negative)
+
+    def pairs(self, count: int) -> Any:
+        """Rows `(2, count)`: an anchor, drawn where residuals are large, and one near or far."""
+        n = self.rows.n
+        pick, reach, side = self.rng.random((3, count))
+        anchors = np.minimum(np.searchsorted(self._interest, pick), n - 1)
+        steps = np.where(side % 0.5 < 0.25, n**reach, 1 + (n - 1) * reach).astype(int)
+        others = anchors + np.where(side < 0.5, steps, -steps)
+        others = np.where((others < 0) | (others >= n), 2 * anchors - others, others)
+        return np.array([anchors, np.minimum(np.maximum(others, 0), n - 1)])
+
+    def blind(self, count: int) -> Array:
+        """Values for a parameter of which nothing is known: any simple power of the scales."""
+        rng, columns = self.rng, self.rng.integers(self.x.shape[1], size=count)
+        places = self.x[self.pairs(count)[0], columns]
+        spans = np.ptp(self.x, axis=0)[columns]
+        lengths = np.where((rng.random(count) < 0.8) & (spans > 0), spans, np.abs(places))
+        lengths = lengths * self.factors(count, -1.7, 0.3)
+        x_powers = rng.choice([0, 0, 0, 1, 1, 1, -1, -1, -1, 2, -2, -3], count)
+        y_powers = rng.choice([0] * 8 + [1, 1, -1], count)
+        with np.errstate(all="ignore"):
+            sizes = lengths**x_powers * float(np.abs(self.rows.y).max() or 1) ** y_powers
+            values = sizes * self.factors(count, -0.6, 0.6, 0.2)
+        values = np.where(rng.random(count) < 0.2, places, values)
+        return np.where(np.isfinite(values), values, 1.0)
+
+    def frequencies(self, count: int) -> Array:
+        """Radians for each unit of x: mostly the periodogram's peaks, or simple ratios of them."""
+        peaks, lowest, highest = self._spectrum
+        rank, kind, place = self.rng.random((3, count))
+        chosen = peaks[(len(peaks) ** rank).astype(int) - 1]
+        chosen = chosen * self.rng.choice([1] * 9 + [0.5, 0.5, 1 / 3, 2], count)
+        chosen = np.minimum(chosen + lowest * self.rng.normal(0, 0.3, count), highest)
+        return np.where(kind < 0.75, chosen, lowest * (highest / lowest) ** place)
+
+    @cached_property
+    def _interest(self) -> Array:
+        """The cumulative probability of each row as an anchor."""
+        half = min(1 + self.rows.n // 60, (self.rows.n - 1) // 2)
+        smooth = np.convolve(self.gaps, np.hanning(2 * half + 3)[1:-1], "same")
+        power = np.square(smooth / (np.abs(smooth).max() or 1.0))
+        cumulative = np.cumsum(power + (0.7 * power.mean() or 1.0))
+        return cumulative / cumulative[-1]
+
+    @cached_property
+    def _spectrum(self) -> tuple[Array, float, float]:
+        """The strongest frequencies, from the residuals binned on a fine grid, and their limits."""
+        x, gaps = (self.rows.x, self.gaps) if self._wider is None else self._wider()
+        x = x.reshape(len(x), -1)[:, 0]
+        spacings = np.diff(np.unique(x))
+        if not len(spacings):
+            return np.ones(1), 1.0, 1.0
+        span = float(spacings.sum())
+        # Uneven rows resolve frequencies beyond the limit of their median spacing.
+        cycles = min(0.5 * span / np.quantile(spacings, 0.3), _MOST_CELLS / 4)
+        cells = 1 << min(math.ceil(math.log2(8 * cycles)), _MOST_CELLS.bit_length() - 1)
+        binned = np.bincount(
+            np.rint((x - x.min()) * (cells / span)).astype(int), gaps - gaps.mean()
+        )
+        power = np.abs(np.fft.rfft(binned, 4 * cells))[: int(4 * cycles) + 2]
+        tops = 1 + np.flatnonzero((power[1:-1] >= power[:-2]) & (power[1:-1] >= power[2:]))
+        tops = tops[np.argsort(-power[tops])[:16]] if len(tops) else np.array([2])
+        unit = 0.5 * math.pi / span
+        return unit * np.append(tops, tops[0]), unit, 4 * unit * cycles
+
+
+def is_structured(gaps: Array) -> bool:
+    """Whether residuals in order of x look unlike noise, between neighbours or over long runs."""
+    gaps = gaps / (np.abs(gaps).max() or 1.0)
+    total, n = gaps @ gaps, len(gaps)
+    if gaps[1:] @ gaps[:-1] * math.sqrt(n) > 1.5 * total:
+        return True
+    runs = gaps[: n - n % 32].reshape(32, -1).sum(axis=1)
+    return bool(n > 300 and runs @ runs > 1.6 * total)

@@ -1,0 +1,147 @@
+"""Chooses the conventional one among parameters that give the same curve.
+
+The formula's structure only proposes moves. A move is kept if, with the linear parameters solved
+again, the residual sum is as it was. All work on a stack of points, for one curve or for many.
+"""
+
+import math
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from curvewise.data.source import Source
+from curvewise.kernels.arrays import Array
+from curvewise.models.base import Model
+from curvewise.models.formula.anatomy import Anatomy, anatomy_of
+from curvewise.models.formula.model import Formula
+from curvewise.solvers.constraints import Box
+from curvewise.solvers.engines import Data, Engine, some_of
+from curvewise.solvers.levenberg import Optimum
+from curvewise.solvers.local import descend
+
+_UNKNOWN = Anatomy()
+
+
+def anatomy(model: Model) -> Anatomy:
+    return anatomy_of(model.program) if isinstance(model, Formula) else _UNKNOWN
+
+
+def positive_widths(model: Model, rows: Source, box: Box, optimum: Optimum) -> Optimum:
+    """After a start: make positive whatever the curve is even in, and relabel nothing else."""
+    point, (_, columns, linear) = optimum.point, optimum.local
+    values = point.tolist()
+    negative = [j for j in columns[linear:].tolist() if values[j] < 0]
+    if not negative or not optimum.converged:
+        return optimum
+    x = rows.sample(64).x if isinstance(model, Formula) else rows.held().x
+    for j in set(negative) - anatomy(model).positions:
+        flipped = point.copy()
+        flipped[j] *= -1
+        if flipped[j] <= box.upper[j] and are_alike(
+            model.evaluate(x, flipped), model.evaluate(x, point)
+        ):
+            point = flipped
+    return optimum if point is optimum.point else descend(model, rows, box.starting(point))
+
+
+def are_alike(first: Array, second: Array) -> Any:
+    """Whether curves are equal but for rounding, along the last axis."""
+    with np.errstate(invalid="ignore"):
+        return np.abs(first - second).max(axis=-1) <= 1e-13 * np.abs(second).max(axis=-1)
+
+
+class Mirrors:
+    """Moves `points`, in place. Parameters that have a start keep their meaning."""
+
+    def __init__(self, engine: Engine, data: Data, points: Array, rss: Array) -> None:
+        self.engine, self.data, self.points, self.rss = engine, data, points, rss
+        self.anatomy = anatomy(engine.model)
+        started = ~np.isnan(np.atleast_2d(engine.box.start)[0])
+        self.linear = engine.columns[: engine.linear]
+        self.nonlinear = engine.columns[engine.linear :].tolist()
+        self.movable = [j for j in self.nonlinear if not started[j]]
+        self.moved = np.zeros(len(points), bool)
+
+    def make_conventional(self) -> Any:
+        """Positive widths, rates and amplitudes of waves; small phases; twins in rising order.
+
+        Returns a mask of the points that moved.
+        """
+        self._flip_signs()
+        for phase in self.anatomy.phases:
+            if phase.index in self.movable:
+                self._turn(*phase)
+        self._sort_twins()
+        return self.moved
+
+    def _flip_signs(self) -> None:
+        widths = [j for j in self.movable if j not in self.anatomy.positions]
+        for j in widths:
+            for group in ((j,), *(wave for wave in self.anatomy.waves if j in wave and wave[1:])):
+                if j == next(k for k in group if k not in self.anatomy.positions):
+                    self._flip(np.flatnonzero(self.points[:, j] < 0), group)
+        if (self.points[:, widths] < 0).any():
+            for pair in combinations(widths[:12], 2):
+                self._flip(np.flatnonzero((self.points[:, pair] < 0).all(axis=1)), pair)
+
+    def _flip(self, jobs: Any, group: tuple[int, ...]) -> None:
+        if len(jobs):
+            trials = self.points[jobs]
+            trials[:, [j for j in group if j in self.movable]] *= -1
+            self._attempt(jobs, trials)
+
+    def _turn(self, j: int, rate: Any, is_shift_of_x: bool) -> None:
+        x, everyone = self.data[0], np.arange(len(self.points))
+        with np.errstate(all="ignore"):
+            half = math.pi / np.abs(rate.evaluate(x[0, :1], self.points, 1)[:, 0, 0])
+            centre = np.clip(0, np.nanmin(x[..., 0]), np.nanmax(x[..., 0])) if is_shift_of_x else 0
+            jobs = everyone[(self.points[:, self.linear] < 0).any(axis=1)]
+            trials = self.points[jobs]
+            trials[:, j] -= np.copysign(half[jobs], trials[:, j] - centre)
+            self._attempt(jobs, trials, for_amplitudes=True)
+            # The square of a wave, or a tangent, repeats after half a turn.
+            for period in (2 * half, half):
+                turns = np.rint((self.points[:, j] - centre) / period)
+                jobs = everyone[np.abs(turns) > 0]
+                trials = self.points[jobs]
+                trials[:, j] -= (turns * period)[jobs]
+                self._attempt(jobs, trials, keeping_signs=True)
+
+    def _sort_twins(self) -> None:
+        swaps: dict[Any, None] = {}
+        for first, second in self.anatomy.twins:
+            pairs = [(a, b) for a, b in zip(first, second, strict=True) if a in self.nonlinear]
+            if pairs and all(j in self.movable for pair in pairs for j in pair):
+                swaps[tuple(sorted(pairs, key=self._precedence))] = None
+        # A part of a swap, such as of two centres without their widths, would only fail.
+        whole = [pairs for pairs in swaps if not any(set(pairs) < set(other) for other in swaps)]
+        for pairs in sorted(whole):
+            first, second = map(list, zip(*pairs, strict=True))
+            jobs = np.flatnonzero(self.points[:, first[0]] > self.points[:, second[0]])
+            trials = self.points[jobs]
+            trials[:, first + second] = trials[:, second + first]
+            self._attempt(jobs, trials)
+
+    def _precedence(self, pair: tuple[int, int]) -> tuple[int, int]:
+        """Twins are ordered by frequency, else by position, else by their first parameter."""
+        j, known = pair[0], self.anatomy
+        if any(j == phase.index for phase in known.phases):
+            return 3, j
+        return 0 if any(j in wave for wave in known.waves) else 1 + (j not in known.positions), j
+
+    def _attempt(
+        self, jobs: Any, trials: Array, for_amplitudes: bool = False, keeping_signs: bool = False
+    ) -> None:
+        if not len(jobs):
+            return
+        box, data = self.engine.box, some_of(self.data, jobs)
+        found = self.engine.project(data, trials, exactly=True)
+        weighted = data[1] / data[2] if data[2].size else data[1]
+        rounding = 1e-20 * np.nansum(np.square(weighted), axis=1)
+        kept = found.rss <= self.rss[jobs] * (1 + 1e-3 / np.maximum(found.n, 1)) + rounding
+        kept &= ((box.lower <= trials) & (trials <= box.upper)).all(axis=1)
+        before, after = ((p[:, self.linear] < 0).sum(axis=1) for p in (trials, found.points))
+        if for_amplitudes or keeping_signs:
+            kept &= after < before if for_amplitudes else after <= before
+        self.points[jobs[kept]], self.moved[jobs[kept]] = found.points[kept], True
