@@ -9,6 +9,7 @@ import numpy as np
 from curvewise.data.triangle import Triangle
 from curvewise.errors import InputError
 from curvewise.kernels.arrays import Array
+from curvewise.models.base import Model
 from curvewise.models.basis import Basis
 from curvewise.models.formula.graph import ONE
 from curvewise.models.formula.model import Formula
@@ -70,29 +71,50 @@ def solve_within(problem: Problem, box: Box, triangle: Triangle) -> Solution:
     held = (step == low) | (step == high)
     values = np.where(step == low, box.lower, box.upper)
     # Reported parameters can be ill-conditioned, so they only say which bounds are reached.
-    origin, directions = _subspace(model.to_params(np.eye(model.size)), held, values, merged)
+    origin, directions = _subspace(model, held, values, merged)
     inner = merged.shifted(-origin).transformed(directions)
-    spread = own_spread(inner, model)[0]
-    coefficients = origin + directions @ (
-        spread.root @ (inner.factor @ spread.root).T @ inner.response
-    )
-    _, directions = _subspace(model.to_params(np.eye(model.size)), ~box.free, values, merged)
-    spread = own_spread(merged.transformed(directions), model)[0]
-    spread = embedded(spread, directions, directions @ spread.root)
-    effective = float(np.square(triangle.factor @ spread.root).sum())
-    effective = effective if len(rows) else spread.root.shape[1]
-    solution = conclude(problem, coefficients, spread, triangle.rss(coefficients), effective)
-    solution.params[held], solution.stderr[~box.free] = values[held], 0
+    root = own_spread(inner, model)[0].root
+    coefficients = origin + directions @ (root @ ((inner.factor @ root).T @ inner.response))
+    params = np.where(held, values, model.to_params(coefficients))
+    rss = triangle.rss(coefficients)
+    solution = conclude_at(problem, box, coefficients, triangle, rss, rows, params)
     solution.prior, solution.triangle = prior, triangle
+    return solution
+
+
+def conclude_at(
+    problem: Problem,
+    box: Box,
+    coefficients: Array,
+    triangle: Triangle,
+    rss: float,
+    penalty: Array | None = None,
+    params: Array | None = None,
+) -> Solution:
+    """The solution at these coefficients, with errors from the triangle of the Jacobian there.
+
+    `penalty` has the rows of a prior. `params` says exactly which parameters are on a bound,
+    where converting the coefficients would round them.
+    """
+    model = problem.model
+    is_penalised = penalty is not None and len(penalty)
+    merged = triangle.with_rows(penalty) if penalty is not None else triangle
+    directions = _subspace(model, ~box.free, box.lower, merged)[1]
+    spread, rank = own_spread(merged.transformed(directions), model)
+    spread = embedded(spread, directions, directions @ spread.root)
+    effective = float(np.square(triangle.factor @ spread.root).sum()) if is_penalised else rank
+    solution = conclude(problem, coefficients, spread, rss, effective)
+    if params is not None:
+        on_bound = (params == box.lower) | (params == box.upper)
+        solution.params[on_bound] = params[on_bound]
+    solution.stderr[~box.free] = 0
     solution.findings = bounds_reached(model.names, box, solution.params)
     return solution
 
 
-def _subspace(
-    conversion: Array, held: Any, values: Array, triangle: Triangle
-) -> tuple[Array, Array]:
+def _subspace(model: Model, held: Any, values: Array, triangle: Triangle) -> tuple[Array, Array]:
     """All coefficients that give the `held` parameters their values: origin + directions @ v."""
-    size, count = len(held), int(held.sum())
+    size, count, conversion = model.size, int(held.sum()), model.to_params(np.eye(model.size))
     lengths = np.linalg.norm(triangle.factor, axis=0)
     lengths[lengths == 0] = 1
     # Coefficients that no held parameter involves stay as they are, and so stay exact.

@@ -12,9 +12,8 @@ from curvewise.kernels.arrays import Array
 from curvewise.models.base import Model
 from curvewise.models.formula.function import PythonFunction
 from curvewise.solvers.constraints import Box
-from curvewise.solvers.problem import Problem
 from curvewise.solvers.rank import solve_triangle
-from curvewise.solvers.solution import Finding, Solution, conclude
+from curvewise.solvers.solution import Finding
 from curvewise.solvers.spread import Determined, Spread
 
 # A parameter whose error is this many times its size may have run away.
@@ -24,19 +23,6 @@ EXTREME = 1e140
 # Columns from finite differences are good to about this share of their length.
 _DIFFERENCE_ERROR = 1e-8
 _PLAIN = Model()
-
-
-def conclude_at(
-    problem: Problem, box: Box, point: Array, triangle: Triangle, rss: float
-) -> Solution:
-    """The solution at `point`, where `triangle` is that of the Jacobian in all the parameters."""
-    columns = np.flatnonzero(box.free)
-    if len(columns) < len(point):
-        triangle = triangle.transformed(np.eye(len(point))[:, columns])
-    spread, rank = spread_over(triangle, columns, problem.model)
-    solution = conclude(problem, point, spread, rss, rank)
-    solution.findings = bounds_reached(problem.model.names, box, point)
-    return solution
 
 
 def spread_over(triangle: Triangle, columns: Any, model: Model) -> tuple[Spread, int]:

@@ -14,27 +14,27 @@ from curvewise.models.formula.function import PythonFunction
 from curvewise.models.formula.model import Formula
 from curvewise.priors.ridge import Automatic, Ridge
 from curvewise.probability.normal import Normal
-from curvewise.solvers.confined import is_plain_ridge, prior_rows, solve_within
+from curvewise.solvers.confined import conclude_at, is_plain_ridge, solve_within
 from curvewise.solvers.constraints import Box, box_of
 from curvewise.solvers.laplace import (
     EXTREME,
     SUSPECT,
     bounds_reached,
-    conclude_at,
     least_noise,
     out_of_range,
     runaways,
     spread_over,
 )
-from curvewise.solvers.levenberg import Optimum, minimise
+from curvewise.solvers.levenberg import Optimum
 from curvewise.solvers.local import descend, magnitude_of
+from curvewise.solvers.modes import solve_from
 from curvewise.solvers.problem import Problem
 from curvewise.solvers.reduction import reduce
 from curvewise.solvers.search import positive_widths, search
 from curvewise.solvers.solution import Finding, Solution, conclude
 from curvewise.solvers.solving import solve_reduced
 
-__all__ = ["conclude_at", "descend", "solve_nonlinear"]
+__all__ = ["conclude_at", "descend", "solve_from", "solve_nonlinear"]
 
 # An optimum within this many noise variances of the best is inside its 95% region.
 _NEARLY_AS_GOOD = 4.0
@@ -152,7 +152,6 @@ def _other_optima(problem: Problem, best: Solution, others: list[Optimum]) -> tu
 
 
 def _solve_with_prior(problem: Problem, box: Box) -> Solution:
-    """The mode of the posterior. The prior's weight depends on the noise, so the two alternate."""
     model, rows = problem.model, problem.rows
     starts = [box.start]
     if not box.is_started:
@@ -160,34 +159,9 @@ def _solve_with_prior(problem: Problem, box: Box) -> Solution:
         if isinstance(problem.prior, Normal):
             mean = problem.prior.broadcast(model.size).mean
             starts.append(box.starting(np.where(np.isnan(box.start), mean, box.start)).start)
-    point, penalty = starts[0], None
-    for _ in range(50):
-        triangle = model.linearise(rows, point)
-        if not np.isfinite(triangle.matrix).all():
-            raise _undefined(problem, point, "at the start")
-        before, (penalty, prior) = penalty, prior_rows(problem, triangle.shifted(point))
-        if before is not None and np.allclose(before, penalty, rtol=1e-6, atol=0):
-            break
-        linearise = partial(_with_prior, problem, penalty)
-        optima = [minimise(linearise, box.starting(start)) for start in starts]
-        best = min(optima, key=lambda optimum: optimum.objective)
-        if not best.converged:
-            raise FitError("The fit did not converge. Give a start, or a narrower prior.")
-        point, starts = best.point, [best.point]
-    solution = conclude_at(problem, box, point, best.local.triangle, triangle.rss(0 * point))
-    effective = float(np.square(triangle.factor @ solution.spread.root).sum())
-    findings = solution.findings
-    solution = conclude(problem, point, solution.spread, solution.rss, effective)
-    solution.prior, solution.findings = prior, findings
-    if isinstance(prior, Normal) and box.free.all():
-        solution.marginal = solve_reduced(problem, triangle.shifted(point)).marginal
-    return solution
-
-
-def _with_prior(problem: Problem, penalty: Array, point: Array) -> Triangle:
-    gaps = penalty[:, -1] - penalty[:, :-1] @ point
-    triangle = problem.model.linearise(problem.rows, point)
-    return triangle.with_rows(np.column_stack([penalty[:, :-1], gaps]))
+    if not np.isfinite(model.linearise(rows, starts[0]).matrix).all():
+        raise _undefined(problem, starts[0], "at the start")
+    return solve_from(problem, starts, partial(model.linearise, rows))
 
 
 def _undefined(problem: Problem, point: Array, when: str) -> FitError:

@@ -128,10 +128,6 @@ class Formula(Model):
         terms = terms_of(self.program.root)
         return [self._sibling(term if sign > 0 else -term) for sign, term in terms]
 
-    def terms(self, x: Array, coefficients: Array) -> dict[str, Array]:
-        """The value of each component, by its text."""
-        return {part.text: part.evaluate(x, coefficients) for part in self.components()}
-
     def _sibling(self, root: Node) -> "Formula":
         return Formula.of_graph(root, self.variables or (), self.names)._with(origin=self.origin)
 
