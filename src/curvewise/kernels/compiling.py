@@ -17,6 +17,7 @@ from typing import Any, TypeVar, cast, get_type_hints
 
 import numba
 from numba.core import caching
+from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -122,12 +123,16 @@ class _Cache(caching.FunctionCache):
     _announced = threading.Event()
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        cached = super().load_overload(signature, context)
-        if cached is None and not self._announced.is_set():
+        # Numba's own method would first import all that compiling needs, which takes far longer.
+        rtsys.initialize(context)
+        with suppress(OSError):
+            if cached := self._load_overload(signature, context):
+                return cached
+        if not self._announced.is_set():
             self._announced.set()
             if sys.stderr and sys.stderr.isatty():
                 print("curvewise: compiling for this computer, once only...", file=sys.stderr)
-        return cached
+        return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         with suppress(OSError):  # A full disk costs the cache, not the fit.
