@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 from scipy.linalg import solve_triangular
+from scipy.linalg.blas import dger
 
 from curvewise.data.rows import Rows
 from curvewise.data.triangle import Triangle
@@ -35,21 +36,22 @@ NO_ERRORS = Finding(
 
 
 class ActiveSet:
-    """The lasso for weighted lines `[columns | y]`, solved at each penalty from the one before.
+    """The lasso for a block, which it destroys, solved at each penalty from the one before.
 
-    If `spared` is 1, the first column is fitted without a penalty.
+    The block's lines are the weighted columns and y. If `spared` is 1, the first has no penalty.
     """
 
-    def __init__(self, lines: Array, spared: int) -> None:
-        first = lines[:, :spared]
-        self._levels = first.T @ lines[:, spared:] / np.vdot(first, first)
-        centred = np.ascontiguousarray((lines[:, spared:] - first @ self._levels).T)
+    def __init__(self, block: Array, spared: int) -> None:
+        first, centred, height = block[:spared], block[spared:], block.shape[1]
+        self._levels = first @ centred.T / np.vdot(first, first)
+        if spared:
+            dger(-1.0, first[0], self._levels[0], a=centred.T, overwrite_a=True)
         self._columns, self._target = centred[:-1], centred[-1]
         self._lengths = np.sqrt(np.einsum("ji,ji->j", self._columns, self._columns))
         room = min(self._columns.shape) + 1
-        self._basis, self._factor = np.empty((room, len(lines))), np.empty((room, room))
+        self._basis, self._factor = np.empty((room, height)), np.empty((room, room))
         self._state, self._active = np.empty((4, room)), np.empty(room, np.int64)
-        self._count, self._budget = 0, 1 + _WORK // (8 * room * len(lines) + centred.size)
+        self._count, self._budget = 0, 1 + _WORK // (8 * room * height + centred.size)
         # The least penalty that leaves no coefficient.
         self.top = self._lam = float(np.abs(self._columns @ self._target).max(initial=0))
 
@@ -86,20 +88,20 @@ class Coordinates:
         penalty = ridge_penalty(lasso.as_ridge(), triangle, model)
         self.model, self.spared = model, model.size - len(penalty.rows)
         self._matrix = np.vstack([np.eye(self.spared, model.size), penalty.rows[:, :-1]])
+        self._is_diagonal = np.count_nonzero(self._matrix) == model.size
         self._is_reported = not lasso.is_standardized
         # What a constant column shows of variation is rounding error, and must not be fitted.
-        varies = column_spreads(triangle, model) > 0
-        varies[0] |= model.has_constant
-        self._varies = np.append(varies, True)
+        self._is_idle = column_spreads(triangle, model) == 0
+        self._is_idle[0] &= not model.has_constant
 
-    def lines(self, weighted: Array) -> Array:
-        """Weighted rows or a triangle, `[columns | y]`, with columns for the weights."""
-        weighted = weighted * self._varies
+    def block(self, weighted: Array) -> Array:
+        """From weighted rows or a triangle, `[columns | y]`: a line for each weight, then y."""
         sizes = np.abs(weighted)
         # Fewer rows than columns leave most lines of a triangle empty.
-        weighted = weighted[(sizes > EPSILON * sizes.max(axis=0)).any(axis=1)]
-        weighted[:, :-1] = self._divided(weighted[:, :-1].T, "T").T
-        return weighted
+        block = weighted[(sizes > EPSILON * sizes.max(axis=0)).any(axis=1)].T.copy()
+        block[:-1][self._is_idle] = 0
+        block[:-1] = self._divided(block[:-1], "T")
+        return block
 
     def coefficients(self, weights: Array) -> Array:
         return self._divided(weights, "N")
@@ -112,6 +114,8 @@ class Coordinates:
         return params
 
     def _divided(self, values: Array, transpose: str) -> Array:
+        if self._is_diagonal:
+            return (values.T / self._matrix.diagonal()).T
         return solve_triangular(self._matrix, values, transpose, check_finite=False)
 
 
@@ -119,7 +123,7 @@ def solve_lasso(problem: Problem, triangle: Triangle, lasso: Lasso) -> Solution:
     model = problem.model
     assert isinstance(model, Basis)
     coordinates = Coordinates(model, triangle, lasso)
-    whole = ActiveSet(coordinates.lines(triangle.matrix), coordinates.spared)
+    whole = ActiveSet(coordinates.block(triangle.matrix), coordinates.spared)
     tried = None
     if isinstance(lasso.lam, str):
         lams, errors = tried = _cross_validate(problem, coordinates, lasso.folds, whole.top)
@@ -152,9 +156,9 @@ def _cross_validate(
     """Falling penalties, and the mean squared error on held-out rows at each."""
     rows = rows_for('Lasso("cv")', problem.rows, 'Give the lasso a number, or use prior="ard".')
     parts = [rows.take(fold) for fold in deal(rows, min(folds, max(rows.n, 2)), problem.seed)]
-    tests = [coordinates.lines(_reduced(coordinates.model, part)) for part in parts]
+    tests = [coordinates.block(_reduced(coordinates.model, part)) for part in parts]
     trained = [
-        ActiveSet(_stacked(tests[:index] + tests[index + 1 :]), coordinates.spared)
+        ActiveSet(_joined(tests[:index] + tests[index + 1 :]), coordinates.spared)
         for index in range(len(tests))
     ]
     lams = top * 10 ** -(np.arange(15 * PER_DECADE) / PER_DECADE)
@@ -162,7 +166,7 @@ def _cross_validate(
     for lam in lams:
         rss = 0.0
         for part, test, solver in zip(parts, tests, trained, strict=True):
-            gaps = test[:, :-1] @ solver.solve(lam * (1 - part.n / rows.n)) - test[:, -1]
+            gaps = solver.solve(lam * (1 - part.n / rows.n)) @ test[:-1] - test[-1]
             rss += gaps @ gaps
         errors.append(rss / rows.n)
         if _is_past_the_best(errors, is_wide=rows.n < coordinates.model.size):
@@ -184,6 +188,6 @@ def _reduced(model: Basis, rows: Rows) -> Array:
     return (np.vstack([model.jacobian(rows.x), rows.y]) / rows.errors).T
 
 
-def _stacked(parts: list[Array]) -> Array:
-    lines = np.concatenate(parts)
-    return Triangle.of_block(lines.T.copy()).matrix if len(lines) > lines.shape[1] else lines
+def _joined(blocks: list[Array]) -> Array:
+    block = np.hstack(blocks)
+    return Triangle.of_block(block).matrix.T.copy() if block.shape[1] > len(block) else block

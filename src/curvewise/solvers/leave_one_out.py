@@ -22,6 +22,8 @@ from curvewise.solvers.solution import Solution
 
 # Singular values below this share of the largest are rounding error.
 _RESOLVED = 1e-12
+# An odd multiple of 8 spreads the lines of a block over the cache.
+_BLOCK_ROWS = 1032
 
 
 class RidgeFamily:
@@ -51,7 +53,7 @@ class RidgeFamily:
         """The mean squared leave-one-out residual, over sigma, at each strength."""
         ratios = self._ratios(log_strengths)
         work = partial(self._errors_of_part, ratios / (1 + ratios))
-        return rows.fold(work, add, min(self.model.block_rows, 2048)) / rows.n
+        return rows.fold(work, add, _BLOCK_ROWS) / rows.n
 
     def _ratios(self, log_strengths: Array) -> Array:
         return np.exp(log_strengths)[:, None] / self.squares

@@ -22,6 +22,7 @@ from curvewise.solvers.spread import Spread
 _CHANCE = 1 / 8
 # Sums of products do not resolve a residual sum below this share of the total.
 _FLOOR = 1e-13
+_FREE_STEPS = 6
 _WORK = 1 << 28
 
 
@@ -63,45 +64,71 @@ def solve_relevance(problem: Problem, triangle: Triangle, prior: Relevance) -> S
 
 
 def search(problem: Problem, triangle: Triangle, growth: float) -> Iterator[Stage]:
-    """Start with no column and take the best step each time, in runs that grow by `growth`."""
-    spared = int(problem.model.has_constant)
-    spreads = column_spreads(triangle, problem.model)[spared:]
-    block = triangle.matrix[spared:, spared:]
-    lengths = np.where(spreads > 0, np.linalg.norm(block[:, :-1], axis=0), np.inf)
-    block = block / np.append(lengths, 1)
-    table, precisions = block.T @ block, np.full(len(lengths), np.inf)
-    count, floor = float(triangle.n - spared), _FLOOR * table[-1, -1]
-    settings = count * problem.estimates_noise, floor, _price(count, len(lengths))
-    scales = np.square(lengths / np.where(spreads > 0, spreads, 1))
-    steps, gain = 0, 0.0
-    last = math.inf if floor and count > problem.estimates_noise else 0.0
-    while True:
-        weights = np.where(precisions < np.inf, table[:-1, -1] / lengths, 0)
-        first = triangle.matrix[:spared]
-        level = (first[:, -1] - first[:, spared:-1] @ weights) / first[:, 0]
-        yield Stage(steps, gain, precisions * scales, np.append(level, weights))
-        # Nearly equal columns trade their shares slowly, to no effect on the curve.
-        if last <= (SETTLED if steps < 200 * len(table) else 1e-7):
-            return
-        if steps > 5000 * len(table):
-            raise FitError('prior="ard" did not settle. Use fewer columns, or prior="auto".')
-        run = 1 + min(int(growth * steps), _WORK // table.size)
-        taken, gained, last = improve(table, precisions, *settings, run)
-        steps, gain = steps + taken, gain + gained
+    """Start with no column and take the best step each time, in runs that grow by `growth`.
+
+    Columns enter free at first, since some pay their price only together: all that are wanted
+    if that leaves rows to show the noise, and otherwise a few.
+    """
+    state = _Search(problem, triangle)
+    yield state.stage()
+    size, count = triangle.size, triangle.n - problem.model.has_constant
+    if count <= problem.estimates_noise or not state.floor:
+        return
+    free = 20 * size if size + 1 < count else min(_FREE_STEPS, int(count // 3))
+    yield from state.climb(0.0, free, growth)
+    # The evidence removes two in three of the useless columns, which shows how many there are.
+    price = _price(count, min(1.5 * np.isinf(state.precisions).sum(), size))
+    yield from state.climb(price, 5000 * size, growth)
+    if state.steps >= 5000 * size:
+        raise FitError('prior="ard" did not settle. Use fewer columns, or prior="auto".')
 
 
-def _price(count: float, columns: int) -> float:
-    """The log evidence that a column must add. It is zero unless columns are many.
+class _Search:
+    """The table and the precisions of the kernel, for columns of unit length."""
+
+    def __init__(self, problem: Problem, triangle: Triangle) -> None:
+        spared = int(problem.model.has_constant)
+        spreads = column_spreads(triangle, problem.model)[spared:]
+        block, self._first = triangle.matrix[spared:, spared:], triangle.matrix[:spared]
+        self._lengths = np.where(spreads > 0, np.linalg.norm(block[:, :-1], axis=0), np.inf)
+        self._scales = np.square(self._lengths / np.where(spreads > 0, spreads, 1))
+        block = block / np.append(self._lengths, 1)
+        self._table, self.precisions = block.T @ block, np.full(len(spreads), np.inf)
+        self._freedom = float(triangle.n - spared) * problem.estimates_noise
+        self.floor, self.steps, self._gain = _FLOOR * self._table[-1, -1], 0, 0.0
+
+    def climb(self, price: float, until: int, growth: float) -> Iterator[Stage]:
+        table = self._table
+        while self.steps < until:
+            run = min(1 + min(int(growth * self.steps), _WORK // table.size), until - self.steps)
+            taken, gain, last = improve(
+                table, self.precisions, self._freedom, self.floor, price, run
+            )
+            self.steps, self._gain = self.steps + taken, self._gain + gain
+            if taken:
+                yield self.stage()
+            # Nearly equal columns trade their shares slowly, to no effect on the curve.
+            if last <= (SETTLED if self.steps < 200 * len(table) else 1e-7):
+                return
+
+    def stage(self) -> Stage:
+        weights = np.where(self.precisions < np.inf, self._table[:-1, -1] / self._lengths, 0)
+        first = self._first
+        level = (first[:, -1] - first[:, len(first) : -1] @ weights) / first[:, 0]
+        return Stage(self.steps, self._gain, self.precisions * self._scales, np.r_[level, weights])
+
+
+def _price(count: float, useless: float) -> float:
+    """The log evidence that a column must add. It is zero unless useless ones are many.
 
     The evidence admits any column with z² > 1, and enough of those would fit all the noise.
     Above a threshold t, a useless column fits P(χ² with 3 degrees of freedom > t) rows of it.
     """
-    share = _CHANCE * count / max(columns, 1)
-    if not 0 < share < 0.8:
+    if _CHANCE * count >= 0.8 * useless:
         return 0.0
     from scipy.special import chdtri
 
-    threshold = float(chdtri(3, share))
+    threshold = float(chdtri(3, _CHANCE * count / useless))
     return 0.5 * (threshold - 1 - math.log(threshold))
 
 

@@ -1,0 +1,153 @@
+"""The models to choose among, and fits of them all that reduce the rows as seldom as possible."""
+
+import inspect
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from curvewise.data.band import BandedTriangle
+from curvewise.data.rows import Rows
+from curvewise.data.triangle import Triangle
+from curvewise.errors import FitError, InputError, suggest
+from curvewise.fitting import fit_rows, pose
+from curvewise.models.basis import Basis
+from curvewise.models.naming import as_model
+from curvewise.models.polynomial import Polynomial
+from curvewise.present.choosing import Sweep
+from curvewise.priors.lasso import Lasso
+from curvewise.priors.ridge import Ridge
+from curvewise.results.fit import Fit
+from curvewise.solvers.reduction import reduce
+from curvewise.solvers.solving import solve_reduced
+
+MOST_CANDIDATES = 10_000
+_OPTIONS = tuple(inspect.signature(pose).parameters)[2:]
+
+
+class Candidate(NamedTuple):
+    """A model with the `options` of its fit. `basis` is set if a triangle is all that it needs."""
+
+    name: str
+    model: Any
+    options: dict[str, Any]
+    basis: Basis | None
+
+
+def as_candidates(models: Any, options: dict[str, Any]) -> list[Candidate]:
+    """From a list of entries, or a dict of them by name. Their own options override `options`."""
+    if isinstance(models, str) or not isinstance(models, Iterable):
+        raise InputError(f"models must be a list or a dict of models, not {models!r:.60}.")
+    entries = list(models.values() if isinstance(models, Mapping) else models)
+    if not 0 < len(entries) <= MOST_CANDIDATES:
+        raise InputError(f"Give between 1 and {MOST_CANDIDATES:,} models, not {len(entries):,}.")
+    candidates = [_candidate(as_arguments(entry), options) for entry in entries]
+    names = map(str, models) if isinstance(models, Mapping) else (c.name for c in candidates)
+    seen: Counter[str] = Counter()
+    for index, name in enumerate(list(names)):
+        seen[name] += 1
+        unique = name if seen[name] == 1 else f"{name} ({seen[name]})"
+        candidates[index] = candidates[index]._replace(name=unique)
+    return candidates
+
+
+def as_arguments(entry: Any) -> dict[str, Any]:
+    """A model, a pair of model and prior, or a dict, as a dict of the arguments of `fit`."""
+    if isinstance(entry, tuple) and len(entry) == 2:
+        model, rest = entry
+        return {"model": model, **(rest if isinstance(rest, Mapping) else {"prior": rest})}
+    return dict(entry) if isinstance(entry, Mapping) else {"model": entry}
+
+
+def _candidate(own: dict[str, Any], shared: dict[str, Any]) -> Candidate:
+    model = own.pop("model", "auto")
+    options = {**shared, **own}
+    for name in options:
+        if name not in _OPTIONS:
+            raise InputError(f"A model cannot have {name!r}. {suggest(str(name), _OPTIONS)}")
+    special = [name for name, value in options.items() if not _is_plain(name, value)]
+    basis = None if special or (isinstance(model, str) and model == "auto") else as_model(model)
+    words = [getattr(model, "__name__", None) or str(model)]
+    words += [_describe(name, own[name]) for name in ("prior", "noise") if own.get(name)]
+    return Candidate(", ".join(words), model, options, basis if isinstance(basis, Basis) else None)
+
+
+def _is_plain(option: str, value: Any) -> bool:
+    if option == "noise":
+        return isinstance(value, str) and value == "normal"
+    return option in ("prior", "rescale", "seed") or value is None
+
+
+def _describe(option: str, value: Any) -> str:
+    if isinstance(value, Ridge | Lasso):
+        lam = value.lam if isinstance(value.lam, str) else f"{value.lam:.3g}"
+        return f"{type(value).__name__.lower()} {lam}"
+    return f"{value if isinstance(value, str) else type(value).__name__} {option}"
+
+
+def sweep_of(candidates: Sequence[Candidate]) -> Sweep:
+    """The penalty or the degree, if that tells the candidates apart, or else their names."""
+    names = [each.name for each in candidates]
+    lams = [getattr(each.options.get("prior"), "lam", "") for each in candidates]
+    degrees = [getattr(each.basis, "degree", "") for each in candidates]
+    is_one_model = all(each.model is candidates[0].model for each in candidates)
+    for label, values in (("penalty", lams * (is_one_model and all(lams))), ("degree", degrees)):
+        if len(set(values)) == len(names) > 1 and not any(isinstance(v, str) for v in values):
+            return Sweep(label, np.array(values, float), names)
+    return Sweep("", np.arange(len(names), dtype=float), names)
+
+
+class Reductions:
+    """The triangles of some rows. Each basis is reduced once, and all polynomials together."""
+
+    def __init__(self, rows: Rows, candidates: Sequence[Candidate]) -> None:
+        self.rows = rows
+        self._degree = max(getattr(each.basis, "degree", 0) for each in candidates)
+        self._triangles: dict[Any, Triangle | BandedTriangle] = {}
+
+    def of(self, candidate: Candidate, bound: Any) -> Any:
+        """For the candidate's basis, as it is `bound` to these or other rows."""
+        if not isinstance(bound, Polynomial):
+            return self._reduced((candidate.basis, _frozen_by(candidate)), bound)
+        if _frozen_by(candidate) is not None:
+            return reduce(bound, self.rows)
+        if Polynomial not in self._triangles:
+            self._reduced(Polynomial, Polynomial(self._degree).bind(self.rows))
+        highest = self._triangles[Polynomial].dense()
+        matrix = highest.matrix[: bound.size + 1, [*range(bound.size), -1]]
+        matrix[-1, -1] = np.linalg.norm(highest.matrix[bound.size :, -1])
+        return Triangle(np.ascontiguousarray(matrix), highest.n)
+
+    def fit(self, candidate: Candidate) -> Fit | FitError:
+        """The candidate's fit to these rows, or the reason why there is none."""
+        rows = self.rows
+        try:
+            if not needs_only_triangle(candidate, rows):
+                return fit_rows(rows, candidate.model, **candidate.options)
+            problem = pose(rows, candidate.basis, **candidate.options)
+            return Fit(problem, solve_reduced(problem, self.of(candidate, problem.model)))
+        except FitError as error:
+            return error
+
+    def _reduced(self, key: Any, bound: Basis) -> Triangle | BandedTriangle:
+        if key not in self._triangles:
+            self._triangles[key] = reduce(bound, self.rows)
+        return self._triangles[key]
+
+
+def needs_only_triangle(candidate: Candidate, rows: Rows) -> bool:
+    return candidate.basis is not None and rows.sigma_x is None and rows.groups is None
+
+
+def origin_of(candidates: Sequence[Candidate]) -> np.datetime64 | None:
+    """The date from which an earlier fit counted, if a candidate comes from one."""
+    origins = {getattr(_frozen_by(each) or each.model, "origin", None) for each in candidates}
+    if len(origins - {None}) > 1:
+        raise InputError("The models count dates from different days. Pass unfitted models.")
+    return next(iter(origins - {None}), None)
+
+
+def _frozen_by(candidate: Candidate) -> Any:
+    """The model that a posterior brings with it when it is the prior."""
+    return getattr(candidate.options.get("prior"), "model", None)

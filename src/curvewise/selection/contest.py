@@ -1,0 +1,131 @@
+"""Fits the candidates to the same rows, and scores them."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from curvewise.data.gathering import gather
+from curvewise.data.rows import Rows
+from curvewise.errors import FitError, InputError
+from curvewise.kernels.arrays import Array
+from curvewise.priors.lasso import Lasso
+from curvewise.probability.arguments import finite, fraction, whole
+from curvewise.results.fit import Fit
+from curvewise.results.prediction import as_points, sigma_of_new_rows
+from curvewise.selection import criteria, validation
+from curvewise.selection.candidates import Candidate, Reductions
+from curvewise.solvers.folds import deal, hold_out
+
+
+class Contest:
+    """Holds the fits, and works out their errors only if the criterion or the reader needs them."""
+
+    def __init__(
+        self,
+        rows: Rows,
+        candidates: Sequence[Candidate],
+        by: str,
+        *,
+        folds: int,
+        test: Any,
+        train_weight: float,
+        truth: Callable[[Array], Any] | None,
+        seed: int,
+    ) -> None:
+        self.rows, self.candidates, self.by = rows, candidates, criteria.as_criterion(by)
+        self.train_weight = float(finite(train_weight, "train_weight", 0))
+        self._check(truth, has_test_rows=isinstance(test, tuple | list))
+        self.folds: list[Any] = []
+        self.test_rows: Rows | None = None
+        if self.by == "cv":
+            self.folds = deal(rows, whole(folds, "folds", 2), seed)
+        elif self.by == "holdout" and isinstance(test, tuple | list):
+            self.test_rows = _as_test_rows(test, rows)
+        elif self.by == "holdout":
+            self.folds = [hold_out(rows, fraction(test, "test"), seed)]
+        reductions = Reductions(rows, candidates)
+        self.outcomes = [reductions.fit(candidate) for candidate in candidates]
+        self.scores = self._scores(truth)
+
+    @property
+    def tested(self) -> int:
+        """How many rows the test error is taken on."""
+        return self.test_rows.n if self.test_rows else sum(map(len, self.folds)) or self.rows.n
+
+    @property
+    def estimates_noise(self) -> bool:
+        return any(self._estimates_noise(each) for each in self.candidates)
+
+    @cached_property
+    def errors(self) -> Array:
+        """The training errors, then the test errors: by leaving one out if no rows are held out."""
+        if self.folds:
+            splits = validation.Splits(self.rows, self.folds, self.candidates)
+            return self.each(splits.errors, (math.nan, math.nan)).T
+        rows = self.rows.held()
+        train = self.each(lambda fit, each: validation.training_error(fit, each, rows))
+        return np.array([train, self.each(self._test_error)])
+
+    def each(self, measure: Callable[[Fit, Candidate], Any], failed: Any = math.nan) -> Array:
+        pairs = zip(self.outcomes, self.candidates, strict=True)
+        return np.array([failed if isinstance(f, FitError) else measure(f, c) for f, c in pairs])
+
+    def _test_error(self, fit: Fit, candidate: Candidate) -> float:
+        if self.test_rows is not None:
+            return validation.error_on(fit, self.test_rows)
+        if self.by == "loo":
+            return validation.leave_one_out(fit, candidate, self.rows)
+        return validation.quick_leave_one_out(fit, self.rows)
+
+    def _scores(self, truth: Any) -> Array:
+        by, rows, weight = self.by, self.rows, self.train_weight
+        if by == "evidence":
+            return self.each(lambda fit, _: fit.log_evidence)
+        if by == "truth":
+            return self.each(lambda fit, _: criteria.distance_from(truth, fit, rows))
+        if by in criteria.PREDICTIVE:
+            train, test = self.errors
+            mixed = weight * train + (1 - weight) * test if weight < 1 else train
+            return np.maximum(mixed, criteria.rounding_error(rows))
+        return self.each(lambda f, c: criteria.information(f, rows, by, self._estimates_noise(c)))
+
+    def _estimates_noise(self, candidate: Candidate) -> bool:
+        return bool(candidate.options.get("rescale")) or not self.rows.has_sigma
+
+    def _check(self, truth: Any, has_test_rows: bool) -> None:
+        by = self.by
+        if not 0 <= self.train_weight <= 1:
+            raise InputError(f"train_weight must lie between 0 and 1, not {self.train_weight:g}.")
+        if self.train_weight and by not in criteria.PREDICTIVE:
+            raise InputError('train_weight needs a test error. Pass by="holdout", "cv" or "loo".')
+        if has_test_rows and (by != "holdout" or self.rows.groups is not None):
+            raise InputError('test=(x, y) goes with by="holdout", and without groups.')
+        if (by == "truth") != callable(truth):
+            raise InputError('by="truth" and a function truth= go together. Pass both or neither.')
+        for each in self.candidates:
+            noise = each.options.get("noise", "normal")
+            is_normal = isinstance(noise, str) and noise == "normal" and self.rows.sigma_x is None
+            if by == "evidence" and isinstance(each.options.get("prior"), Lasso):
+                raise InputError(
+                    f'The lasso has no evidence, so "{each.name}" cannot be ranked by it. '
+                    'Pass by="cv" or by="loo".'
+                )
+            if by in ("aicc", "bic") and not is_normal:
+                raise InputError(
+                    f'{criteria.CRITERIA[by]} needs normal noise in y alone, which "{each.name}" '
+                    'does not have. Pass by="evidence".'
+                )
+            if by in ("cv", "holdout") and not (isinstance(noise, str) or has_test_rows):
+                raise InputError('Rows cannot be held out of a Covariance. Pass by="evidence".')
+
+
+def _as_test_rows(test: Any, rows: Rows) -> Rows:
+    if len(test) not in (2, 3):
+        raise InputError("test must be a share of the rows, (x, y) or (x, y, sigma).")
+    x, y, sigma = *test, *[None] * (3 - len(test))
+    if sigma is not None and not rows.has_sigma:
+        raise InputError("The test rows have sigma but the others do not. Give it to both or none.")
+    return gather(as_points(x, rows)[0], y, sigma_of_new_rows(sigma, rows))

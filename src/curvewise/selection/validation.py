@@ -1,0 +1,121 @@
+"""Mean squared residuals, over sigma, on the rows that a fit saw and on rows that it did not."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import reduce
+
+import numpy as np
+
+from curvewise.data.rows import Rows
+from curvewise.data.source import Source
+from curvewise.data.triangle import Triangle
+from curvewise.errors import FitError, InputError
+from curvewise.fitting import fit_rows
+from curvewise.models.basis import Basis
+from curvewise.models.splines import Splines
+from curvewise.priors.lasso import Lasso
+from curvewise.results.fit import Fit
+from curvewise.selection.candidates import Candidate, Reductions, needs_only_triangle
+from curvewise.solvers.folds import Positions, order_by_value
+from curvewise.solvers.solving import solve_reduced
+
+# Up to this many rows, fits that are not linear in y are made again without each row.
+MOST_REFITS = 200
+
+
+def error_on(fit: Fit, rows: Rows) -> float:
+    with np.errstate(over="ignore"):
+        return float(np.mean(np.square((rows.y - fit.curve_at(rows.x)) / rows.errors)))
+
+
+def training_error(fit: Fit, candidate: Candidate, rows: Rows) -> float:
+    if needs_only_triangle(candidate, rows):
+        return fit.rss / rows.n
+    return float(np.mean(np.square(_residuals(fit, rows))))
+
+
+def quick_leave_one_out(fit: Fit, rows: Rows) -> float:
+    """From the leverages: exact for fits that are linear in y, and to first order for others."""
+    if not rows.sigma_per_row or math.isinf(fit.loo):
+        return fit.loo / (rows.sigma or 1.0) ** 2
+    return float(np.mean(np.square(_residuals(fit, rows) / (1 - fit.leverages))))
+
+
+def leave_one_out(fit: Fit, candidate: Candidate, rows: Rows) -> float:
+    """With the strength of any prior held at what all the rows chose."""
+    if not (1 < rows.n <= MOST_REFITS and rows.groups is None and _needs_refits(fit, candidate)):
+        return quick_leave_one_out(fit, rows)
+    held = candidate._replace(options={**candidate.options, "prior": fit.prior})
+    return Splits(rows, list(order_by_value(rows)[:, None]), [held]).errors(fit, held)[1]
+
+
+def _needs_refits(fit: Fit, candidate: Candidate) -> bool:
+    if hasattr(fit, "members"):
+        return False
+    if fit.problem.noise is not None:
+        return candidate.options.get("noise") in ("poisson", "robust")
+    return not isinstance(fit.model, Basis) or isinstance(fit.prior, Lasso)
+
+
+def _residuals(fit: Fit, rows: Rows) -> np.ndarray:
+    return (fit.residuals if rows.kept is None else fit.residuals[rows.kept]) / rows.errors
+
+
+class Splits:
+    """Tests each of the `folds` on a fit to all the other rows."""
+
+    def __init__(self, rows: Rows, folds: list[Positions], candidates: Sequence[Candidate]) -> None:
+        if rows.groups is not None:
+            raise InputError('Rows in groups cannot be held out. Compare by "evidence" or "loo".')
+        self.rows, self.folds = rows, folds
+        rest = np.ones(rows.n, bool)
+        rest[np.concatenate(folds)] = False
+        parts = [*folds, *[np.flatnonzero(rest)] * int(rest.any())]
+        self._parts = [Reductions(rows.take(part), candidates) for part in parts]
+
+    def errors(self, fit: Fit, candidate: Candidate) -> tuple[float, float]:
+        """The training and the test error; NaN if the fit to some rows failed."""
+        one_split = self._from_triangles if self._can_merge(fit, candidate) else self._from_rows
+        try:
+            train, test = np.transpose(one_split(fit, candidate))
+        except FitError:
+            return math.nan, math.nan
+        sizes = [len(fold) for fold in self.folds]
+        return float(train.mean()), float(np.average(test, weights=sizes))
+
+    def _can_merge(self, fit: Fit, candidate: Candidate) -> bool:
+        """Splines are reduced again as fast as they are merged, and so are single rows."""
+        rule = getattr(candidate.options.get("prior"), "lam", None)
+        return (
+            needs_only_triangle(candidate, self.rows)
+            and rule not in ("loo", "cv")
+            and not isinstance(fit.model, Splines)
+            and len(self.folds) <= 20
+        )
+
+    def _from_triangles(self, fit: Fit, candidate: Candidate) -> list[tuple[float, float]]:
+        triangles = [part.of(candidate, fit.model) for part in self._parts]
+        errors = []
+        for index, test in enumerate(triangles[: len(self.folds)]):
+            train = reduce(Triangle.merge, triangles[:index] + triangles[index + 1 :])
+            counted = Source()
+            counted.n, counted.sigma = train.n, self.rows.sigma
+            counted.sigma_per_row = self.rows.sigma_per_row
+            solution = solve_reduced(replace(fit.problem, rows=counted), train)
+            errors.append((solution.rss / train.n, test.rss(solution.coefficients) / test.n))
+        return errors
+
+    def _from_rows(self, fit: Fit, candidate: Candidate) -> list[tuple[float, float]]:
+        model, options = candidate.model, candidate.options
+        if not hasattr(fit, "members"):
+            model = fit.model
+            if not isinstance(model, Basis):
+                fixed, start = options.get("fixed") or {}, zip(fit.names, fit.params, strict=True)
+                options = {**options, "start": {k: v for k, v in start if k not in fixed}}
+        errors = []
+        for fold, part in zip(self.folds, self._parts, strict=False):
+            train = self.rows.take(np.delete(np.arange(self.rows.n), fold))
+            trained = fit_rows(train, model, **options)
+            errors.append((error_on(trained, train), error_on(trained, part.rows)))
+        return errors
