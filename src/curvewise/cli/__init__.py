@@ -92,5 +92,9 @@ def _run(arguments: Sequence[str]) -> int:
 
 
 def _fail(message: str, status: int) -> int:
+    *lines, last = message.split("\n")
+    if lines and last.strip() == "^":  # On one line, a mark under a formula must go into it.
+        place, formula = last.index("^"), lines.pop()
+        message = " ".join([*lines, f"{formula[:place]} [here] {formula[place:]}"])
     click.echo(f"curvewise: {printable(' '.join(message.split()))}", err=True)
     return status

@@ -196,11 +196,13 @@ def _add_legend(ax: "Axes", keys: dict[str, Any], note: str, above: bool) -> Non
     handles += keys.values()
     if len(labels) > _MOST_LEGEND_ENTRIES:
         handles, labels = handles[-1:], labels[-1:]
-    place: dict[str, Any] = {"frameon": True, "edgecolor": "0.85", "ncols": 1 + (len(labels) > 8)}
+    look: dict[str, Any] = {"title": plain(note), "title_fontsize": 9, "handletextpad": 0.5}
     if above:
-        place = {"loc": "lower right", "bbox_to_anchor": (1, 1), "columnspacing": 1.2}
-        place |= {"ncols": _columns_that_fit(labels), "borderaxespad": 0}
-    ax.legend(handles, labels, title=plain(note), title_fontsize=9, handletextpad=0.5, **place)
+        look |= {"ncols": _columns_that_fit(labels), "columnspacing": 1.2, "borderpad": 0}
+        ax.figure.legend(handles, labels, loc="outside upper right", **look)
+    else:
+        look |= {"ncols": 1 + (len(labels) > 8), "frameon": True, "edgecolor": "0.85"}
+        ax.legend(handles, labels, **look)
 
 
 def _columns_that_fit(labels: list[str]) -> int:

@@ -9,6 +9,7 @@ import numpy as np
 from curvewise.models.base import Model
 from curvewise.models.basis import Sum
 from curvewise.priors.posterior import Posterior
+from curvewise.priors.relevance import Relevance
 from curvewise.priors.ridge import Automatic
 
 if TYPE_CHECKING:
@@ -65,8 +66,8 @@ def _code(value: Any) -> str:
         return f"float('{value}')"
     if value is None or isinstance(value, str | int | float):
         return repr(value)
-    if isinstance(value, Automatic):
-        return "'auto'"
+    if isinstance(value, Automatic | Relevance):
+        return repr("auto" if isinstance(value, Automatic) else "ard")
     if isinstance(value, Posterior):
         return "earlier_fit.posterior"
     if inspect.isroutine(value) or isinstance(value, np.ufunc):

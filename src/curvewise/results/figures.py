@@ -132,11 +132,15 @@ def _points_of(fit: "Fit", rows: Rows) -> Points:
     x = rows.x if rows.columns == 1 else rows.y - residuals
     sigma = None
     if rows.has_sigma:
-        scale = fit.solution.scale if fit.problem.rescale else 1.0
-        sigma = np.broadcast_to(rows.errors * (scale if 0 < scale < math.inf else 1.0), rows.n)
+        sigma = np.broadcast_to(rows.errors * _scale_of_sigma(fit), rows.n)
         residuals = residuals / sigma
     marked = np.asarray(getattr(fit, "discounted", ()), np.intp)
     return Points(x, rows.y, residuals, rows.sigma_x, sigma, marked)
+
+
+def _scale_of_sigma(fit: "Fit") -> float:
+    scale = fit.solution.scale
+    return scale if fit.problem.rescale and 0 < scale < math.inf else 1.0
 
 
 def _on_log_axes(points: Points, picture: Picture) -> Any:
@@ -189,12 +193,24 @@ def _series(
     band = fit.band(grid, level, **group)
     bands = {f"{100 * level:g}% band": band}
     if of == "data":
-        bands[f"{100 * level:g}% of new data"] = fit.band(grid, level, of, **group)
+        sigma = (
+            _sigma_along(grid, points) / _scale_of_sigma(fit) if fit.rows.sigma_per_row else None
+        )
+        bands[f"{100 * level:g}% of new data"] = fit.band(grid, level, of, sigma, **group)
     edges = {
         label + " (unbounded)" * bool(np.isinf(each.upper).all()): (each.lower, each.upper)
         for label, each in bands.items()
+        if not np.isnan(each.upper).all()
     }
     return Series(name, points, grid, band.mean, edges)
+
+
+def _sigma_along(grid: Array, points: Points | None) -> Array:
+    """What a new reading's sigma would be, to judge by its neighbours."""
+    if points is None:
+        raise InputError('The sigma of each row is not held, so of="data" cannot be drawn.')
+    order = np.argsort(points.x)
+    return np.interp(grid, points.x[order], points.sigma[order])
 
 
 def _components(fit: "Fit", grid: Array) -> dict[str, Array]:

@@ -38,6 +38,8 @@ def write_report(
 ) -> None:
     path, summary = as_path(path), fit.summary(look.get("level", 0.95))
     tables = list(summary.tables)
+    if is_average := hasattr(fit, "members"):
+        tables.append(fit.table().abridged())
     if estimates := list(estimates):
         tables.append(estimate_table(estimates, "quantity", estimates[0].level))
     summary = replace(summary, title=title or summary.title, tables=tables)
@@ -45,7 +47,7 @@ def write_report(
     if fit.rows.can_revisit or fit.rows.columns == 1:
         draw = partial(draw_on, picture=picture_of(fit, **look))
         curve = image_of(draw, _CURVE_SIZE, f"The fitted curve: {summary.title}")
-    pairs = [] if hasattr(fit, "members") else _strongest_pairs(fit)
+    pairs = [] if is_average else _strongest_pairs(fit)
     correlations = _correlations(fit, pairs) if pairs else None
     ellipses = [_ellipse(fit, *pair) for pair in pairs[:_ELLIPSES]]
     page = render_report(summary, curve, correlations, ellipses, call or call_of(fit), __version__)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -34,6 +34,7 @@ def summarise(fit: "Fit", level: float) -> Synopsis:
     facts += facts_of_rows(fit.rows) + facts_of_noise(fit)
     if fit.prior is not None:
         facts.append(("prior", describe_prior(fit)))
+    facts += facts_of_constraints(fit.problem.constraints)
     notes = notes_on_checks(fit)
     if len(fit.names) > MOST_ROWS:
         notes.insert(0, f"fit.table().to_text(), or --format text, lists all {len(fit.names):,}.")
@@ -115,22 +116,39 @@ def facts_of_rows(rows: Source) -> list[Fact]:
 
 def facts_of_noise(fit: "Fit") -> list[Fact]:
     rows, noise = fit.rows, fit.solution.noise
-    size = f"{plain_number(fit.noise_sd, 4)} {rows.labels.y_unit}".strip()
     freedom = f"{plain_number(round(fit.dof, 1), 12)} degree{'s' * (fit.dof != 1)} of freedom"
+    misfit = f"{plain_number(fit.rss)} on {freedom}"
     if noise is not None:
-        return [("noise", str(noise)), ("rss", f"{plain_number(fit.rss)} on {freedom}")]
-    if not math.isfinite(fit.noise_sd):
+        return [("noise", str(noise)), ("deviance" if noise.name == "poisson" else "rss", misfit)]
+    if not math.isfinite(fit.solution.scale):
         return [("noise", "unknown: no degree of freedom is left to estimate it")]
     if not rows.has_sigma:
-        return [
-            ("noise", f"standard deviation {size}, estimated"),
-            ("rss", f"{plain_number(fit.rss)} on {freedom}"),
-        ]
-    given = "sigma of each row" if rows.sigma_per_row else f"sigma {plain_number(rows.sigma or 0)}"
-    use = (
-        f"rescaled by {plain_number(fit.solution.scale, 4)}" if fit.problem.rescale else "as given"
-    )
-    return [("noise", f"{given}, {use}"), ("chi-square", f"{plain_number(fit.rss)} on {freedom}")]
+        size = f"{plain_number(fit.noise_sd, 4)} {rows.labels.y_unit}".strip()
+        return [("noise", f"standard deviation {size}, estimated"), ("rss", misfit + _r2(fit))]
+    given = "sigma of each row" if rows.sigma_per_row else f"sigma {rows.sigma:g}"
+    use = f"rescaled by {fit.solution.scale:.4g}" if fit.problem.rescale else "as given"
+    return [("noise", f"{given}, {use}"), ("chi-square", misfit)]
+
+
+def _r2(fit: "Fit") -> str:
+    """With three digits of what is left unexplained, unless it would cost a pass over a file."""
+    rows = fit.rows
+    if not (rows.in_memory or "totals" in vars(rows)) or not rows.totals.squares_about_mean:
+        return ""
+    left = fit.rss / rows.totals.squares_about_mean
+    places = 2 - math.floor(math.log10(np.clip(left, 1e-7, 0.1)))
+    return f"; R² = {1 - left:z.{places}f}"
+
+
+def facts_of_constraints(constraints: Any) -> list[Fact]:
+    if constraints is None:
+        return []
+    bounds = [
+        f"{name} from {plain_number(low)} to {plain_number(high)}"
+        for name, (low, high) in constraints.bounds.items()
+    ]
+    given = [("bounds", bounds), ("fixed", list(constraints.fixed))]
+    return [(label, listed(each)) for label, each in given if each]
 
 
 def notes_on_checks(fit: "Fit") -> list[str]:
