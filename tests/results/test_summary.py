@@ -11,14 +11,14 @@ def facts(fit):
 
 
 def test_a_line_prints_its_textbook_values():
-    # Sxy / Sxx = 19.9 / 10, the residuals' squares add to 0.107, and t(3) is 3.182.
+    # Sxy / Sxx = 19.9 / 10, the residuals' squares add to 0.107 of 39.708, and t(3) is 3.182.
     assert str(cw.fit(X, Y, "poly:1")).splitlines() == [
         "y against x",
         "  model  Polynomial(1): c0 + c1*x",
         "  curve  1.04 + 1.99*x",
         "  rows   5",
         "  noise  standard deviation 0.1889, estimated",
-        "  rss    0.107 on 3 degrees of freedom",
+        "  rss    0.107 on 3 degrees of freedom; R² = 0.99731",
         "",
         "  parameter  value  stderr  lower 95%  upper 95%",
         "  ---------  -----  ------  ---------  ---------",

@@ -2,8 +2,8 @@
 
 import re
 import shlex
+from collections import deque
 from dataclasses import replace
-from glob import glob
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,6 +15,7 @@ from curvewise.cli.options import Command, option, section
 from curvewise.cli.questions import answers, question_options
 from curvewise.cli.reading import open_table, reader_options
 from curvewise.errors import FitError, InputError
+from curvewise.present.listing import Listing
 from curvewise.present.progress import progress
 
 _WRITTEN = ("plot", "report", "save")
@@ -34,9 +35,11 @@ class _Curve(NamedTuple):
     """One y of one file. `name` tells it from the others."""
 
     file: str
-    y: str
     name: str
     columns: dict[str, Any]
+
+    def path(self, template: str) -> str:
+        return template.replace("{}", self.name)
 
 
 @click.command("fit", cls=Command, epilog=_EXAMPLES)
@@ -77,47 +80,43 @@ def command(files: tuple[str, ...], **options: Any) -> None:
     """
     output.refuse_two_forms(options)
     curves = _plan(files, options)
-    paths = {flag: _paths(options[flag], flag, curves) for flag in _WRITTEN if options[flag]}
+    if len(curves) > 1 and (same := [f for f in _WRITTEN if "{}" not in (options[f] or "{}")]):
+        raise InputError(
+            f"There are {len(curves)} curves, so --{same[0]} needs {{}} in its name for each one's."
+        )
+    paths = {
+        flag: [curve.path(options[flag]) for curve in curves] for flag in _WRITTEN if options[flag]
+    }
     output.check_outputs([*files, *problem.other_inputs(options)], **paths)
     arguments = {"model": options["model"], **problem.fitting_arguments(options)}
 
-    def run(index: int) -> tuple[Any, list[Any]]:
-        fit = cw.fit(**curves[index].columns, **arguments)
+    def run(curve: _Curve) -> tuple[Any, list[Any]]:
+        fit = cw.fit(**curve.columns, **arguments)
         found = answers(fit, options)
-        _write(fit, found, {flag: each[index] for flag, each in paths.items()}, options)
+        _write(fit, found, {flag: curve.path(options[flag]) for flag in paths}, options)
         return fit, found
 
     with problem.cluster(options):
-        if len(curves) > 1 or options["each"]:
+        if len(curves) > 1 or options["each"] or options["y"] == ("all",):
             _fit_each(curves, run, options)
         else:
-            _print_one(*run(0), curves[0], options)
+            _print_one(*run(curves[0]), curves[0].columns["data"], options)
 
 
-def _plan(files: tuple[str, ...], options: dict[str, Any]) -> list[_Curve]:
-    if options["each"]:
-        files = tuple(
-            path for name in files for path in sorted(glob(name, recursive=True)) or [name]
-        )
-    curves = []
+def _plan(files: tuple[str, ...], options: dict[str, Any]) -> deque[_Curve]:
+    if options["each"] and "-" not in files:
+        from curvewise.data.tables.storage import find_files
+
+        files = tuple(stored.name for name in files for stored in find_files(name))
+    curves: deque[_Curve] = deque()
     for file in files:
         table = open_table(file, options)
         choices = list(problem.column_arguments(table, options))
         for columns in choices:
-            y = table.names[table.index(columns["y"])]
-            parts = [Path(file).stem] * (len(files) > 1 or len(choices) == 1) + [y] * (
-                len(choices) > 1
-            )
-            curves.append(_Curve(file, y, re.sub(r"[^\w-]+", "_", "-".join(parts)), columns))
+            parts = [Path(file).stem] if len(files) > 1 or len(choices) == 1 else []
+            parts += [columns["y"]] if len(choices) > 1 else []
+            curves.append(_Curve(file, re.sub(r"[^\w-]+", "_", "-".join(parts)), columns))
     return curves
-
-
-def _paths(template: str, flag: str, curves: list[_Curve]) -> list[str]:
-    if len(curves) > 1 and "{}" not in template:
-        raise InputError(
-            f"There are {len(curves)} curves, so --{flag} needs {{}} in its name to stand for each."
-        )
-    return [template.replace("{}", curve.name) for curve in curves]
 
 
 def _write(fit: Any, found: list[Any], paths: dict[str, str], options: dict[str, Any]) -> None:
@@ -132,33 +131,39 @@ def _write(fit: Any, found: list[Any], paths: dict[str, str], options: dict[str,
         fit.report(paths["report"], call=call, estimates=found, **look)
 
 
-def _print_one(fit: Any, found: list[Any], curve: _Curve, options: dict[str, Any]) -> None:
-    from curvewise.results.summary import estimate_table
+def _print_one(fit: Any, found: list[Any], table: Any, options: dict[str, Any]) -> None:
+    from curvewise.results.summary import estimate_table, title_of
 
     level = options["level"]
-    output.remark(curve.columns["data"].description)
+    dropped = f", less {fit.dropped:,} with a missing value" if fit.dropped else ""
+    output.remark(f"{table.description}; fitted {title_of(fit.rows)}{dropped}")
     if options["as_json"]:
         output.print_json(output.as_record(fit, found))
-    elif options["form"]:
-        table = fit.table(level)
-        rows = table.rows + estimate_table(found, "").rows
-        output.print_table(type(table)(table.header, rows), options["form"])
-    else:
+        return
+    asked = estimate_table(found, "quantity", level)
+    if not options["form"]:
         summary = fit.summary(level)
-        asked = [estimate_table(found, "quantity", level)] if found else []
-        output.print_summary(replace(summary, tables=[*summary.tables, *asked]))
+        output.print_summary(replace(summary, tables=[*summary.tables, *[asked] * bool(found)]))
+        return
+    for finding in fit.findings:
+        output.remark(f"! {finding.message} [{finding.code}]")
+    own = fit.table(level)
+    if found:  # The table of an average lists its members, among which answers have no place.
+        own = asked if hasattr(fit, "members") else Listing(own.header, own.rows + asked.rows)
+    output.print_table(own, options["form"])
 
 
-def _fit_each(curves: list[_Curve], run: Any, options: dict[str, Any]) -> None:
-    """A curve that fails spares the rest, and sets the exit status."""
+def _fit_each(curves: deque[_Curve], run: Any, options: dict[str, Any]) -> None:
+    """A curve that fails spares the rest. Each is let go once fitted, and its rows with it."""
     from curvewise.cli.many import Outcomes
 
-    outcomes = Outcomes(options["as_json"])
-    with progress("Fitting", len(curves)) as report:
-        for index, curve in enumerate(curves):
+    outcomes, total, first = Outcomes(options["as_json"]), len(curves), curves[0].columns["data"]
+    with progress("Fitting", total) as report:
+        while curves:
+            curve = curves.popleft()
             try:
-                outcomes.add(curve.file, curve.y, *run(index))
+                outcomes.add(curve.file, curve.columns["y"], *run(curve))
             except (InputError, FitError) as error:
-                outcomes.add_failure(curve.file, curve.y, error)
-            report(index + 1)
-    outcomes.finish(curves[0].columns["data"].description, options["form"])
+                outcomes.add_failure(curve.file, curve.columns["y"], error)
+            report(total - len(curves))
+    outcomes.finish(first.description, options["form"])
