@@ -8,7 +8,7 @@ import numpy as np
 from curvewise.data.rows import Rows
 from curvewise.data.source import Source
 from curvewise.errors import InputError
-from curvewise.kernels import gram
+from curvewise.kernels import gram, outer
 from curvewise.kernels.arrays import Array
 from curvewise.models.base import MAX_PARAMETERS
 from curvewise.models.basis import Basis
@@ -64,7 +64,8 @@ class Linear(Basis):
     def gram_part(self, coefficients: Array, rows: Rows) -> Array:
         products = np.zeros((self.size + 1, self.size + 1))
         x = _as_matrix(rows.x)
-        gram.accumulate_centred(products, x, rows.y, rows.sigmas, self.centres, coefficients)
+        accumulate = (outer if outer.suits(x) else gram).accumulate_centred
+        accumulate(products, x, rows.y, rows.sigmas, self.centres, coefficients)
         return products
 
     @property
