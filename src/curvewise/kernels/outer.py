@@ -11,7 +11,6 @@ from curvewise.kernels.memory import aligned_zeros, prefetch
 # A tile is six lines of this many sums.
 _ACROSS = 3 * WIDTH
 _TILE_FITS_REGISTERS = "+avx512f" in get_host_cpu_features()
-_PANEL = 64
 
 
 def suits(x: Matrix) -> bool:
@@ -46,11 +45,13 @@ def accumulate_centred(
     """As `gram.accumulate_centred`, for at least `_ACROSS` columns."""
     width, columns = len(gram), x.shape[1]
     first = width - 1 - columns
+    # Enough rows at once to repay a pass over the sums, and few enough to stay in the cache.
+    depth = min(max(width // 4, 64), 192)
     # Tiles overhang on every side, into lines and margins that are never used.
-    panel, sums = aligned_zeros(_PANEL + 2, width), aligned_zeros(width + 6, _ACROSS + width)
+    panel, sums = aligned_zeros(depth + 2, width), aligned_zeros(width + 6, _ACROSS + width)
     stride, flat = panel.shape[1], panel.ravel()
-    for start in range(0, len(y), _PANEL):
-        count = min(_PANEL, len(y) - start)
+    for start in range(0, len(y), depth):
+        count = min(depth, len(y) - start)
         for i in range(count):
             row = panel[i + 1]
             row[0] = 1.0
@@ -60,7 +61,7 @@ def accumulate_centred(
                 weight = 1.0 / sigmas[start + i]
                 for j in range(stride):
                     row[j] *= weight
-        ahead, end = (start + _PANEL) * columns, (start + 2 * _PANEL) * columns
+        ahead, end = (start + depth) * columns, (start + 2 * depth) * columns
         for k in range(stride - _ACROSS, -_ACROSS, -_ACROSS):
             for j in range(0, min(k + _ACROSS, width), 6):
                 a = b = c = d = e = f = spread(0.0), spread(0.0), spread(0.0)
