@@ -61,13 +61,18 @@ def _move(state: OutMatrix, origin: int, target: int) -> None:
 
 @routine(FUSE | BORROW)
 def _keep(control: OutVector, state: OutMatrix) -> int:
-    size = control[MAGNITUDE]
+    size, extent = control[MAGNITUDE], 0.0
     for j in range(state.shape[1]):
         state[POINT, j] = state[TRIAL, j]
         # Scales shrink slowly, so that a parameter cannot bolt as its effect fades.
         state[_SCALES, j] = max(state[LENGTHS, j], 0.7 * state[_SCALES, j] * (control[_STEPS] > 0))
         size += abs(state[POINT, j]) * state[LENGTHS, j]
+        scaled = 0.0 if state[LINEAR, j] else state[POINT, j] * state[_SCALES, j]
+        extent += scaled * scaled
     control[OBJECTIVE], control[_RSS] = control[_TRIAL_OBJECTIVE], control[_TRIAL_RSS]
+    # A step much longer than the parameters themselves may leap a pole or land on a plateau.
+    reach = math.sqrt(max(0.5 * extent, 25.0 * control[_RSS]))
+    control[_RADIUS] = min(control[_RADIUS], reach)
     # The length of the rounding error in the residuals, and what it does to the objective.
     control[_GRAIN] = EPSILON * size
     control[_NOISE] = 4.0 * control[_GRAIN] * (math.sqrt(control[_RSS]) + control[_GRAIN])

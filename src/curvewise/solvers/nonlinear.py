@@ -30,7 +30,7 @@ from curvewise.solvers.local import descend, magnitude_of
 from curvewise.solvers.modes import solve_from
 from curvewise.solvers.problem import Problem
 from curvewise.solvers.reduction import reduce
-from curvewise.solvers.search import positive_widths, search
+from curvewise.solvers.search import as_started, search
 from curvewise.solvers.solution import Finding, Solution, conclude
 from curvewise.solvers.solving import solve_reduced
 
@@ -50,7 +50,7 @@ def solve_nonlinear(problem: Problem) -> Solution:
     if problem.prior is not None:
         return _solve_with_prior(problem, box)
     if box.is_started:
-        return _solution(problem, box, positive_widths(model, rows, box, descend(model, rows, box)))
+        return _solution(problem, box, as_started(model, rows, box, descend(model, rows, box)))
     found = search(model, rows, box, problem.seed)
     # The search may have seen only a sample, on which a near rival's loss could be chance.
     near = found[0].objective * (1 + 25 / min(rows.n, 1000))

@@ -138,9 +138,9 @@ class _Reader:
             sides = [self.build(side, depth) for side in (tree.left, *tree.comparators)]
             tests = (_COMPARISONS[type(op)](*sides[i : i + 2]) for i, op in enumerate(tree.ops))
             return reduce(operator.mul, tests)
-        if isinstance(tree, ast.Call):
-            return self._call(tree, depth)
-        self.fail_at(tree.col_offset, "this is not one value. Decimals take a point, not a comma.")
+        if not isinstance(tree, ast.Call):
+            self.fail_at(tree.col_offset, "this is not one value. Decimals take a point.")
+        return self._call(tree, depth)
 
     def _leaf(self, place: int, token: str) -> Node:
         if token in self.known:

@@ -140,12 +140,11 @@ class _Draft:
                 self.settle(operand, wish.of(target))
         else:
             for operand in node.operands:
-                self._argument(operation, operand, wish)
+                if not self.is_known(operand):
+                    self._argument(operation, operand, wish)
 
     def _argument(self, function: str, node: Node, outer: _Wish) -> None:
         factors, count = self.hints.factors, self.count
-        if self.is_known(node):
-            return
         if not node.varies:
             target = factors(count, -1, 0.5, 0.2)
             if function == "exp" and outer.target is not None:

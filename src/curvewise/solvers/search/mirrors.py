@@ -5,6 +5,7 @@ again, the residual sum is as it was. All work on a stack of points, for one cur
 """
 
 import math
+from collections.abc import Callable
 from itertools import combinations
 from typing import Any
 
@@ -14,48 +15,41 @@ from curvewise.data.source import Source
 from curvewise.kernels.arrays import Array
 from curvewise.models.base import Model
 from curvewise.models.formula.anatomy import Anatomy, anatomy_of
-from curvewise.models.formula.model import Formula
+from curvewise.models.formula.model import Formula, as_curve
 from curvewise.solvers.constraints import Box
-from curvewise.solvers.engines import Data, Engine, some_of
+from curvewise.solvers.engines import Data, Engine, engine_for, some_of
 from curvewise.solvers.levenberg import Optimum
 from curvewise.solvers.local import descend
 
 _UNKNOWN = Anatomy()
+_Test = Callable[[Array, Array], Any]
 
 
 def anatomy(model: Model) -> Anatomy:
     return anatomy_of(model.program) if isinstance(model, Formula) else _UNKNOWN
 
 
-def positive_widths(model: Model, rows: Source, box: Box, optimum: Optimum) -> Optimum:
-    """After a start: make positive whatever the curve is even in, and relabel nothing else."""
+def as_started(model: Model, rows: Source, box: Box, optimum: Optimum) -> Optimum:
+    """`Mirrors.follow_start` for one fit. Most need nothing, and find that out at once."""
     point, (_, columns, linear) = optimum.point, optimum.local
-    values = point.tolist()
-    negative = [j for j in columns[linear:].tolist() if values[j] < 0]
-    if not negative or not optimum.converged:
+    values, known = point.tolist(), anatomy(model)
+    if not optimum.converged or not (
+        known.twins
+        or any(values[j] < 0 and j not in known.positions for j in columns[linear:].tolist())
+    ):
         return optimum
-    x = rows.sample(64).x if isinstance(model, Formula) else rows.held().x
-    for j in set(negative) - anatomy(model).positions:
-        flipped = point.copy()
-        flipped[j] *= -1
-        if flipped[j] <= box.upper[j] and are_alike(
-            model.evaluate(x, flipped), model.evaluate(x, point)
-        ):
-            point = flipped
-    return optimum if point is optimum.point else descend(model, rows, box.starting(point))
-
-
-def are_alike(first: Array, second: Array) -> Any:
-    """Whether curves are equal but for rounding, along the last axis."""
-    with np.errstate(invalid="ignore"):
-        return np.abs(first - second).max(axis=-1) <= 1e-13 * np.abs(second).max(axis=-1)
+    sample, points = rows.sample(256) if isinstance(model, Formula) else rows.held(), point[None]
+    mirrors = Mirrors(engine_for(model, box, sample.x, points), as_curve(sample), points.copy())
+    if not mirrors.follow_start(box.start[None]).any():
+        return optimum
+    return descend(model, rows, box.starting(mirrors.points[0]))
 
 
 class Mirrors:
-    """Moves `points`, in place. Parameters that have a start keep their meaning."""
+    """Moves `points`, in place. Its two methods return a mask of those that moved."""
 
-    def __init__(self, engine: Engine, data: Data, points: Array, rss: Array) -> None:
-        self.engine, self.data, self.points, self.rss = engine, data, points, rss
+    def __init__(self, engine: Engine, data: Data, points: Array) -> None:
+        self.engine, self.data, self.points = engine, data, points
         self.anatomy = anatomy(engine.model)
         started = ~np.isnan(np.atleast_2d(engine.box.start)[0])
         self.linear = engine.columns[: engine.linear]
@@ -66,13 +60,25 @@ class Mirrors:
     def make_conventional(self) -> Any:
         """Positive widths, rates and amplitudes of waves; small phases; twins in rising order.
 
-        Returns a mask of the points that moved.
+        Parameters that have a start keep their meaning.
         """
         self._flip_signs()
         for phase in self.anatomy.phases:
             if phase.index in self.movable:
                 self._turn(*phase)
-        self._sort_twins()
+        self._sort_twins(self.movable, None)
+        return self.follow_start(None)
+
+    def follow_start(self, starts: Array | None) -> Any:
+        """Make positive whatever the curve is even in; keep twins in the order of their starts."""
+        for j in self.nonlinear:
+            if j not in self.anatomy.positions and (starts is not None or j not in self.movable):
+                jobs = np.flatnonzero(self.points[:, j] < 0)
+                trials = self.points[jobs]
+                trials[:, j] *= -1
+                self._attempt(jobs, trials, _are_unchanged)
+        if starts is not None:
+            self._sort_twins(self.nonlinear, starts)
         return self.moved
 
     def _flip_signs(self) -> None:
@@ -99,26 +105,29 @@ class Mirrors:
             jobs = everyone[(self.points[:, self.linear] < 0).any(axis=1)]
             trials = self.points[jobs]
             trials[:, j] -= np.copysign(half[jobs], trials[:, j] - centre)
-            self._attempt(jobs, trials, for_amplitudes=True)
+            self._attempt(jobs, trials, lambda old, new: _negatives(new) < _negatives(old))
             # The square of a wave, or a tangent, repeats after half a turn.
             for period in (2 * half, half):
                 turns = np.rint((self.points[:, j] - centre) / period)
                 jobs = everyone[np.abs(turns) > 0]
                 trials = self.points[jobs]
                 trials[:, j] -= (turns * period)[jobs]
-                self._attempt(jobs, trials, keeping_signs=True)
+                self._attempt(jobs, trials, lambda old, new: _negatives(new) <= _negatives(old))
 
-    def _sort_twins(self) -> None:
+    def _sort_twins(self, movable: list[int], starts: Array | None) -> None:
         swaps: dict[Any, None] = {}
         for first, second in self.anatomy.twins:
             pairs = [(a, b) for a, b in zip(first, second, strict=True) if a in self.nonlinear]
-            if pairs and all(j in self.movable for pair in pairs for j in pair):
+            if pairs and all(j in movable for pair in pairs for j in pair):
                 swaps[tuple(sorted(pairs, key=self._precedence))] = None
         # A part of a swap, such as of two centres without their widths, would only fail.
         whole = [pairs for pairs in swaps if not any(set(pairs) < set(other) for other in swaps)]
         for pairs in sorted(whole):
             first, second = map(list, zip(*pairs, strict=True))
-            jobs = np.flatnonzero(self.points[:, first[0]] > self.points[:, second[0]])
+            wanted = 1 if starts is None else np.sign(starts[:, second[0]] - starts[:, first[0]])
+            jobs = np.flatnonzero(
+                (self.points[:, first[0]] - self.points[:, second[0]]) * wanted > 0
+            )
             trials = self.points[jobs]
             trials[:, first + second] = trials[:, second + first]
             self._attempt(jobs, trials)
@@ -130,18 +139,25 @@ class Mirrors:
             return 3, j
         return 0 if any(j in wave for wave in known.waves) else 1 + (j not in known.positions), j
 
-    def _attempt(
-        self, jobs: Any, trials: Array, for_amplitudes: bool = False, keeping_signs: bool = False
-    ) -> None:
+    def _attempt(self, jobs: Any, trials: Array, allows: _Test | None = None) -> None:
+        """`allows` judges the linear parameters, before and after."""
         if not len(jobs):
             return
-        box, data = self.engine.box, some_of(self.data, jobs)
-        found = self.engine.project(data, trials, exactly=True)
+        engine, data = self.engine, some_of(self.data, jobs)
+        before = engine.project(data, self.points[jobs], exactly=True)
+        after = engine.project(data, trials, exactly=True)
         weighted = data[1] / data[2] if data[2].size else data[1]
         rounding = 1e-20 * np.nansum(np.square(weighted), axis=1)
-        kept = found.rss <= self.rss[jobs] * (1 + 1e-3 / np.maximum(found.n, 1)) + rounding
-        kept &= ((box.lower <= trials) & (trials <= box.upper)).all(axis=1)
-        before, after = ((p[:, self.linear] < 0).sum(axis=1) for p in (trials, found.points))
-        if for_amplitudes or keeping_signs:
-            kept &= after < before if for_amplitudes else after <= before
-        self.points[jobs[kept]], self.moved[jobs[kept]] = found.points[kept], True
+        kept = after.rss <= before.rss * (1 + 1e-3 / np.maximum(after.n, 1)) + rounding
+        kept &= ((engine.box.lower <= trials) & (trials <= engine.box.upper)).all(axis=1)
+        if allows is not None:
+            kept &= allows(before.points[:, self.linear], after.points[:, self.linear])
+        self.points[jobs[kept]], self.moved[jobs[kept]] = after.points[kept], True
+
+
+def _negatives(values: Array) -> Any:
+    return (values < 0).sum(axis=1)
+
+
+def _are_unchanged(old: Array, new: Array) -> Any:
+    return (np.abs(new - old) <= 1e-6 * np.abs(old)).all(axis=1)

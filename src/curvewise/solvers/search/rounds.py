@@ -217,7 +217,7 @@ class _Pool:
             return [Optimum(self.tried, math.inf, None, False)]
         near = self.rss <= self.rss[0] * (1 + 100 / self.rows.n)
         points = self.points[near]
-        Mirrors(self.engine, self.data, points, self.rss[near]).make_conventional()
+        Mirrors(self.engine, self.data, points).make_conventional()
         self.points[near] = points
         scale = (self.rows.sigma or 1.0) ** -2
         return [
