@@ -14,7 +14,7 @@ import numpy as np
 from curvewise.data.tables.cells import COMMENT_MARKS, TEXT, UNSEEN, VALUE, is_blank, split
 from curvewise.data.tables.columns import Cells, Column, Lines, PartlyRead
 from curvewise.data.tables.layout import Layout
-from curvewise.data.tables.numerals import decimal_shown, is_number
+from curvewise.data.tables.numerals import decimal_shown, is_missing, is_number
 from curvewise.kernels import parsing
 
 _NEWLINE, _RETURN = b"\n\r"
@@ -107,7 +107,8 @@ class ChunkParser:
 def _mark(layout: Layout, column: int, decimal: str | None) -> str | None:
     """The decimal mark of a column of numbers, as far as its first cells show it."""
     sample = [row[column] for row in layout.sample]
-    if layout.grid.kinds[column] != VALUE or not any(map(is_number, sample)):
+    first = [cell for cell in sample if not is_missing(cell)][:9]
+    if layout.grid.kinds[column] != VALUE or 2 * sum(map(is_number, first)) <= len(first):
         return None
     usual = layout.decimal if any(layout.decimal in cell for cell in sample) else _NO_MARK
     mark = decimal or decimal_shown(sample) or usual

@@ -19,6 +19,7 @@ _TIME_IN_DATE = re.compile(
     rf"(?:T|,? +|_){CLOCK.pattern} ?(?P<utc>Z|UTC|GMT)?"
     r"(?:(?P<sign>[-+])(?P<hours>[01]\d):?(?P<minutes>[0-5]\d)?)?(?= \d{4}$|$)"
 )
+_COMPACT = re.compile(r"([12]\d{3})(\d\d)(\d\d)[T_](\d\d)(\d\d)(\d\d.*)")
 _WEEKDAY = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? +")
 _NUMERIC = re.compile(r"(\d{1,2}|\d{4})([-/.]) ?(\d\d?)\2 ?(\d{1,2}|\d{4})")
 _YEAR_MONTH = re.compile(r"([12]\d{3})[-/](\d\d)")
@@ -49,6 +50,8 @@ def readings(cell: str) -> dict[str, int]:
     """
     if not 6 <= len(cell) <= 64:
         return {}
+    if compact := _COMPACT.fullmatch(cell):
+        cell = "{}-{}-{}T{}:{}:{}".format(*compact.groups())
     time = _TIME_IN_DATE.search(cell) if ":" in cell else None
     if time is None:
         return _days(cell)

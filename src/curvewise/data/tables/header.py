@@ -5,7 +5,16 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from curvewise.data.tables.cells import TEXT, VALUE, filled_width, is_comment, kind, shape, split
+from curvewise.data.tables.cells import (
+    TEXT,
+    VALUE,
+    filled_width,
+    is_blank,
+    is_comment,
+    kind,
+    shape,
+    split,
+)
 from curvewise.data.tables.options import SPACES
 
 _SYMBOL = (
@@ -13,8 +22,8 @@ _SYMBOL = (
     r"|[°º] ?[CFK]?|%|‰|Å|h|d|dB[mVA]?|1(?=/)"
     r"|(?i:(?:[kmµu]|milli|micro|nano|kilo)?"
     r"(?:sec|second|volt|amp|ampere|ohm|watt|met(?:er|re)|gram)s?"
-    r"|(?:min|minute|hr|hour|day|yr|year|count|degree|unit)s?|sekunden|deg ?[CF]?|celsius|kelvin"
-    r"|hertz|pp[mb]|rpm|psi|torr|atm|lux|cps|a\.? ?u\.?|arb\.?(?: units?)?|od|ft|lbf?|px))"
+    r"|(?:min|minute|hr|hour|day|week|month|yr|year|count|degree|unit)s?|sekunden|deg ?[CF]?|celsius|kelvin"
+    r"|hertz|pp[mb]|rpm|psi|torr|atm|lux|cps|a\.? ?u\.?|arb\.?(?: units?)?|od|r[fl]u|ft|lbf?|px))"
     r"(?:\^?[-⁻]?[1-4¹²³])?"
 )
 _UNIT = re.compile(rf"{_SYMBOL}(?:[ /*·.]{_SYMBOL}){{0,3}}")
@@ -22,6 +31,7 @@ _BRACKETED = re.compile(r"\[([^\[\]]*)\]|\(((?:[^()]|\([^()]*\))*)\)")
 _FUNCTIONS = frozenset({"ln", "log", "log10", "exp", "sqrt", "sin", "cos", "abs", "f", "sd", "std"})
 _COMMENT_PREFIX = re.compile(r"^\s*(?:[#%!]+|//+|;(?= ))(?: *(?i:columns?|fields):)? *")
 _WORD_WITH_UNIT = re.compile(r"[^\s(\[]+(?: ?(?:\([^()]*\)|\[[^\[\]]*\])| / \S+)?")
+_WIDE_BRACKETS = str.maketrans("（）［］", "()[]")
 _MAX_HEADER_LINES = 4
 _MAX_LABEL = 200
 
@@ -60,11 +70,20 @@ def split_labels(line: str, separator: str, row: Sequence[str]) -> list[str] | N
     if commented:
         return None
     labels = split(line, separator)
-    if filled_width(labels) == width - 1 and line.startswith('"') and len(labels) < width > 2:
-        return ["", *labels]  # R gives its row names no label.
+    if filled_width(labels) == len(labels) == width - 1 > 1 and _omits_row_names(line, row[0]):
+        return ["", *labels]
     if separator != SPACES and len(labels) >= width:
         return labels[: max(width, filled_width(labels))]
     return None
+
+
+def _omits_row_names(line: str, first_cell: str) -> bool:
+    """Whether the line is as R writes it, or as pandas prints it, with no label for row names."""
+    if line.startswith("  "):
+        return first_cell == "0"
+    return line.startswith('"') or (
+        "\t" in line and (first_cell == "1" or kind(first_cell) == TEXT)
+    )
 
 
 def _is_cut(labels: list[str]) -> bool:
@@ -82,6 +101,7 @@ def _join_date_and_time(labels: list[str], row: Sequence[str]) -> list[str]:
 
 def find_labels(above: Sequence[str], separator: str, row: Sequence[str]) -> list[list[str]]:
     """The lines of labels nearest to the table, top first. `above` has no blank lines."""
+    above = [line for line in above if not is_blank(_COMMENT_PREFIX.sub("", line))]
     plain = [line for line in above if not is_comment(line)]
     stack = _stack(plain, separator, row)
     nearest = _stack(above, separator, row)
@@ -100,22 +120,29 @@ def _stack(lines: Sequence[str], separator: str, row: Sequence[str]) -> list[lis
         if labels is None or (TEXT not in shape(labels) and labels[0]):
             break
         stack.insert(0, labels)
-    return stack
+    # A word and a value may be names, but not when they end a list of such settings.
+    are_settings = [shape(labels) for labels in stack[-2:]] == [TEXT + VALUE] * 2
+    return [] if are_settings else stack
+
+
+def repeats_names(comment: str, separator: str, names: Sequence[str]) -> bool:
+    """Whether a comment among the rows names columns anew, and so starts a second table."""
+    labels = split_labels(comment, separator, names)
+    return labels is not None and _part(labels[0])[0] == names[0]
 
 
 def _are_units(labels: list[str]) -> bool:
-    filled = [label for label in labels if label not in ("", "-", "1")]
+    filled = [label for label in labels if label not in ("", "-") and kind(label) != VALUE]
     known = sum(bool(_BRACKETED.fullmatch(label) or _UNIT.fullmatch(label)) for label in filled)
     # Single letters are more often names, such as V and I, unless all of them are units.
     return 2 * known > len(filled) or (
-        2 * known == len(filled) and any(len(u) > 1 and u.strip("[(") != u for u in filled)
+        2 * known == len(filled) and any(label[0] in "[(°" for label in filled)
     )
 
 
 def make_header(stack: list[list[str]], width: int) -> Header:
     """Choose the names and the units among lines of labels."""
-    stack = [[" ".join(label.split()) for label in labels] + [""] * width for labels in stack]
-    stack = [labels[:width] for labels in stack]
+    stack = [[*map(_tidy, labels), *[""] * width][:width] for labels in stack]
     labels, units, count = (stack[-1] if stack else [""] * width), [""] * width, len(stack[-1:])
     for i in reversed(range(1, len(stack))):
         named = sum(map(bool, stack[i - 1])) >= sum(map(bool, stack[i]))
@@ -126,9 +153,7 @@ def make_header(stack: list[list[str]], width: int) -> Header:
         # A line that is mostly blank is a remark on the names above it.
         if len(stack) > 1 and all(stack[-2]) and not all(labels[1:]):
             labels, count = stack[-2], 2
-    parts = [
-        (label, unit) if unit else _part(label) for label, unit in zip(labels, units, strict=True)
-    ]
+    parts = list(map(_name_and_unit, labels, units))
     repeats = Counter(name for name, _ in parts)
     names = [
         (name if repeats[name] == 1 else label) or f"column {i}"
@@ -143,6 +168,16 @@ def make_header(stack: list[list[str]], width: int) -> Header:
     ]
     unnamed = [label in ("", "Unnamed: 0") for label in labels]
     return Header(names, [unit for _, unit in parts], aliases, unnamed, count)
+
+
+def _tidy(label: str) -> str:
+    label = " ".join(label.translate(_WIDE_BRACKETS).split())
+    return label[1:-1] if len(label) > 2 and label[0] == label[-1] == "'" else label
+
+
+def _name_and_unit(label: str, unit: str) -> tuple[str, str]:
+    name, own = _part(label)
+    return (name, own) if unit in ("", own) else (label, unit)
 
 
 def _unbracket(unit: str) -> str:

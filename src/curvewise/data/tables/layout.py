@@ -20,7 +20,13 @@ from curvewise.data.tables.cells import (
     shorten,
     split,
 )
-from curvewise.data.tables.header import Header, find_labels, make_header, split_labels
+from curvewise.data.tables.header import (
+    Header,
+    find_labels,
+    make_header,
+    repeats_names,
+    split_labels,
+)
 from curvewise.data.tables.numerals import decimal_shown
 from curvewise.data.tables.options import SPACES, Options
 from curvewise.data.tables.separators import Body, find_body
@@ -39,6 +45,7 @@ class Grid:
     separator: str
     kinds: str
     margin: int = 0
+    names: tuple[str, ...] = ()
 
     @cached_property
     def value_columns(self) -> list[int]:
@@ -56,6 +63,9 @@ class Grid:
         width = len(self.kinds)
         if len(cells) == width:
             return cells
+        ends_in_words = self.separator == SPACES and self.kinds.endswith(TEXT)
+        if ends_in_words and len(cells) > width and kind(cells[width - 1]) == TEXT:
+            return [*cells[: width - 1], " ".join(cells[width - 1 :])]
         if len(cells) <= self.kinds.rfind(VALUE) or any(cells[width:]):
             return None
         return cells[:width] + [""] * (width - len(cells))
@@ -71,7 +81,7 @@ class Grid:
 
     def is_remark(self, line: str) -> bool:
         """Whether a line is a comment, and not a row whose label starts with the same mark."""
-        if not is_comment(line):
+        if not is_comment(line) or (self.names and repeats_names(line, self.separator, self.names)):
             return False
         spaced = line.lstrip('"')[1:2] == " "
         return spaced or not self.kinds.startswith(TEXT) or not self.is_sound(line)
@@ -127,6 +137,7 @@ def find_layout(
     shown = Counter(decimal_shown(row[i] for row in sample) for i in grid.value_columns)
     decimal = options.decimal or ("," if shown[","] > shown["."] else ".")
     first_line = _first_line(filled, plain[start][0], grid)
+    grid = replace(grid, names=tuple(header.names))
     return Layout(grid, header, decimal, first_line, sample)
 
 
@@ -156,8 +167,8 @@ def _grid(lines: Sequence[str], body: Body) -> Grid:
 def _first_row(lines: Sequence[str], body: Body, grid: Grid, header: bool | None) -> int:
     """The first line that was meant as a row, so that a flaw cannot hide the rows above it."""
     wide = [replace(grid, kinds=grid.kinds + TEXT * 20), grid][grid.separator == SPACES]
-    sound = (i for i, line in enumerate(lines[: body.start]) if _is_full_row(line, wide))
-    start = next(sound, body.start)
+    sound = [i for i, line in enumerate(lines[: body.start]) if _is_full_row(line, wide)]
+    start = sound[0] if sound and not _are_settings(lines, sound, body, grid) else body.start
     if grid.kinds.startswith(TEXT) and grid.kinds.count(VALUE) == 1:
         start = _after_last_header(lines, start, body, grid)
     for i in reversed(range(start)):
@@ -180,6 +191,15 @@ def _first_row(lines: Sequence[str], body: Body, grid: Grid, header: bool | None
     if header:
         return start + (not start or split_labels(lines[start - 1], grid.separator, cells) is None)
     return start
+
+
+def _are_settings(lines: Sequence[str], sound: list[int], body: Body, grid: Grid) -> bool:
+    """Whether lines like rows each stand alone, with the names of the columns still to come."""
+    above = lines[body.start - 1]
+    labels = split(above, grid.separator)
+    are_names = _are_names(above, grid) and len(set(labels)) > 1
+    is_repeated = above in lines[: body.start - 1]
+    return are_names and not is_repeated and all(b > a + 1 for a, b in pairwise(sound))
 
 
 def _is_full_row(line: str, grid: Grid) -> bool:
@@ -236,16 +256,20 @@ def _name_columns(
     width = max(width, *(filled_width(row) for row in rows if len(row) == usual))
     example = [cell or "0" for cell in (typical + [""] * width)[:width]]
     stack = [] if options.header is False else find_labels(above, grid.separator, example)
+    if options.header is not False and not stack and not any(row[0] for row in rows):
+        stack = [["", *labels] for labels in find_labels(above, grid.separator, example[1:])]
     if options.header and not stack and above:
         stack = [split(above[-1], grid.separator)]
     width = max([width, *map(len, stack[-2:] if len(stack) == 2 else stack[-1:])])
-    columns = [[row[i] for row in rows + stack[-1:] if i < len(row)] for i in range(width)]
-    margin = next(i for i, column in enumerate(columns) if any(column))
-    kinds = grid.kinds.ljust(width, EMPTY)[margin:]
+    columns = [[row[i] for row in rows if i < len(row)] for i in range(width)]
+    named = [any(labels[i] for labels in stack[-1:] if i < len(labels)) for i in range(width)]
+    margin = next(i for i, column in enumerate(columns) if named[i] or any(column))
     kinds = "".join(
-        VALUE if letter == EMPTY and _mostly_values(column) else letter
-        for letter, column in zip(kinds, columns[margin:], strict=True)
-    )
+        VALUE if letter == EMPTY and is_named and _mostly_values(column) else letter
+        for letter, is_named, column in zip(
+            grid.kinds.ljust(width, EMPTY), named, columns, strict=True
+        )
+    )[margin:]
     header = make_header([labels[margin:] for labels in stack], len(kinds))
     return Grid(grid.separator, kinds, margin), header
 

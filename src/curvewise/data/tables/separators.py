@@ -12,9 +12,6 @@ from typing import NamedTuple
 from curvewise.data.tables.cells import EMPTY, TEXT, VALUE, filled_width, shape, split
 from curvewise.data.tables.options import SEPARATOR_NAMES, SPACES
 
-# A preamble is often a run of settings, each a word and a value. Rows outweigh those.
-_SETTING_WEIGHT = 0.1
-_LABELLED_WEIGHT = 0.5
 # What the wrong separator leaves of two numbers, such as "5;2" from "1,5;2,5".
 _FUSED = re.compile(r"[-+.,\deE]*\d(?:\s*[;|]\s*|,?\s+)[-+]?[.\d][-+.,;|\deE\s]*")
 
@@ -33,13 +30,16 @@ def find_body(lines: Sequence[str], separator: str | None) -> Body | None:
     text = "".join(lines)
     present = [mark for mark in SEPARATOR_NAMES if mark in text or mark == SPACES]
     candidates = [separator] if separator else present
-    runs = [run for mark in candidates if (run := _best_run(lines, mark))]
+    runs = {mark: run for mark in candidates if (run := _best_run(lines, mark))}
     if not runs:
         return None
-    body = max(runs, key=lambda run: run.weight)
+    body = max(runs.values(), key=lambda run: run.weight)
     # Several separators may split these rows. Prefer the one that splits the header alike, and
-    # then the one least likely to occur inside a cell.
-    merits = {mark: _merit(lines, body, mark) for mark in candidates}
+    # then one that finds about as many rows, and then the least likely to occur inside a cell.
+    merits = {
+        mark: (*_merit(lines, body, mark), 2 * run.weight > body.weight)
+        for mark, run in runs.items()
+    }
     return body._replace(separator=max(merits, key=merits.__getitem__))
 
 
@@ -56,12 +56,16 @@ def _best_run(lines: Sequence[str], separator: str) -> Body | None:
     for pattern, run in groupby(_pattern(line, separator) for line in lines):
         stop = start + len(list(run))
         if pattern:
-            weight = _LABELLED_WEIGHT if pattern.count(VALUE) > 1 else _SETTING_WEIGHT
-            if pattern.startswith(VALUE) and len(pattern) > 1:
-                weight = 1
-            runs.append(Body(weight * (stop - start), start, stop, separator))
+            runs.append(Body(_weight(pattern, stop - start), start, stop, separator))
         start = stop
     return max(runs, key=lambda run: run.weight, default=None)
+
+
+def _weight(pattern: str, count: int) -> float:
+    """A preamble is often a run of settings, each a word and a value. Rows outweigh those."""
+    if pattern.count(VALUE) > 1:
+        return count if pattern.startswith(VALUE) else 0.5 * count
+    return 0.1 * count if pattern == VALUE else 2.5 * count / (count + 25)
 
 
 def _merit(lines: Sequence[str], body: Body, separator: str) -> tuple[bool, bool, bool]:

@@ -2,6 +2,7 @@
 
 import codecs
 import glob
+import math
 import os
 import re
 import shutil
@@ -22,6 +23,7 @@ MAX_LINE_BYTES = 2**24
 # The last lines always come as a small chunk of their own, since a footer may be among them.
 TAIL_BYTES = 2**12
 
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _ENCODING_SAMPLE = 2**16
 _COMPRESSION = {b"\x1f\x8b": "gzip", b"BZh": "bz2", b"\xfd7zXZ": "lzma"}
 ZIP = b"PK\x03\x04"
@@ -129,13 +131,13 @@ def guess_encoding(stored: Stored) -> str:
         head = content.read(_ENCODING_SAMPLE)
     # An even number of bytes, up to a line's end, holds whole characters in all three.
     head = head[: (head.rfind(b"\n") + 1) // 2 * 2] or head
-    match = from_bytes(head, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
-    if match is None:
+    matches = from_bytes(head, cp_isolation=_ENCODINGS, threshold=math.inf)
+    if not matches:
         raise InputError(
             f"{stored.name} is not UTF-8, UTF-16 or Western European text. If it is text, give "
             "its encoding with encoding= (--encoding)."
         )
-    return match.encoding
+    return min((match.encoding for match in matches), key=_ENCODINGS.index)
 
 
 def text_chunks(

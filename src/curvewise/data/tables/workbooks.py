@@ -46,7 +46,8 @@ class Sheet(TextFile):
             workbook = CalamineWorkbook.from_filelike(file)
             names = workbook.sheet_names
             for name in self._candidates(names):
-                rows = workbook.get_sheet_by_name(name).to_python(skip_empty_area=False)
+                sheet = workbook.get_sheet_by_name(name, load_merged_cells=False)
+                rows = sheet.to_python(skip_empty_area=False)
                 if sum(any(type(cell) is float for cell in row) for row in rows[:1000]) > 1:
                     break
         decimal = options.decimal or "."
