@@ -72,7 +72,7 @@ def draw_fits(
     heights = target[1] if isinstance(target, tuple) else target
     reach = 0.6 * np.ptp(heights)
     for place, (name, (curves, average)) in enumerate(panels.items(), 1):
-        ax = figure.add_subplot(down, across, place, title=_short(name, 36), xlabel="x")
+        ax = figure.add_subplot(down, across, place, title=_short(name, 30), xlabel="x")
         fits = ax.plot(grid[order], curves[:_DRAWN_FITS, order].T, color=look.SKY, linewidth=0.6)
         fits[0].set_label("single fits")
         ax.plot(grid[order], average[order], color=look.CURVE, label="average of the fits")
@@ -130,4 +130,4 @@ def _size_for(sweep: Sweep) -> tuple[float, float]:
 
 
 def _short(name: str, width: int) -> str:
-    return plain(textwrap.fill(name, width, max_lines=2, placeholder="…"))
+    return "\n".join(map(plain, textwrap.wrap(name, width, max_lines=2, placeholder="…")))

@@ -13,6 +13,7 @@ from curvewise.models.base import as_count
 from curvewise.present.choosing import draw_comparison
 from curvewise.present.listing import Listing, Rounded
 from curvewise.present.synopsis import Displayed, Synopsis
+from curvewise.results.average import Average
 from curvewise.results.estimates import Immutable
 from curvewise.results.fit import Fit, read_only
 from curvewise.results.summary import facts_of_rows, title_of
@@ -120,10 +121,9 @@ class Comparison(Immutable, Displayed):
     @cached_property
     def average(self) -> Fit:
         """The weighted average of the fits, whose band includes the doubt about the model."""
-        from curvewise.results.average import Average
-
-        kept = np.flatnonzero(self.weights > _NEGLIGIBLE)
-        return Average([self.fits[index] for index in kept], self.weights[kept])
+        pairs = zip(self.fits, self.weights.tolist(), strict=True)
+        kept = [(fit, weight) for fit, weight in pairs if fit is not None and weight > _NEGLIGIBLE]
+        return Average([fit for fit, _ in kept], [weight for _, weight in kept])
 
     @property
     def train_error(self) -> Array:

@@ -12,9 +12,12 @@ from curvewise.data.source import Source
 from curvewise.data.triangle import Triangle
 from curvewise.errors import FitError, InputError
 from curvewise.fitting import fit_rows
+from curvewise.kernels.arrays import Array
 from curvewise.models.basis import Basis
 from curvewise.models.splines import Splines
 from curvewise.priors.lasso import Lasso
+from curvewise.priors.relevance import Relevance
+from curvewise.results.average import Average
 from curvewise.results.fit import Fit
 from curvewise.selection.candidates import Candidate, Reductions, needs_only_triangle
 from curvewise.solvers.folds import Positions, order_by_value
@@ -43,22 +46,23 @@ def quick_leave_one_out(fit: Fit, rows: Rows) -> float:
 
 
 def leave_one_out(fit: Fit, candidate: Candidate, rows: Rows) -> float:
-    """With the strength of any prior held at what all the rows chose."""
+    """The strength of a prior stays as all the rows chose it, but "ard" has too many for that."""
     if not (1 < rows.n <= MOST_REFITS and rows.groups is None and _needs_refits(fit, candidate)):
         return quick_leave_one_out(fit, rows)
-    held = candidate._replace(options={**candidate.options, "prior": fit.prior})
-    return Splits(rows, list(order_by_value(rows)[:, None]), [held]).errors(fit, held)[1]
+    if not isinstance(fit.prior, Relevance):
+        candidate = candidate._replace(options={**candidate.options, "prior": fit.prior})
+    return Splits(rows, list(order_by_value(rows)[:, None]), [candidate]).errors(fit, candidate)[1]
 
 
 def _needs_refits(fit: Fit, candidate: Candidate) -> bool:
-    if hasattr(fit, "members"):
+    if isinstance(fit, Average):
         return False
     if fit.problem.noise is not None:
         return candidate.options.get("noise") in ("poisson", "robust")
-    return not isinstance(fit.model, Basis) or isinstance(fit.prior, Lasso)
+    return not isinstance(fit.model, Basis) or isinstance(fit.prior, Lasso | Relevance)
 
 
-def _residuals(fit: Fit, rows: Rows) -> np.ndarray:
+def _residuals(fit: Fit, rows: Rows) -> Array:
     return (fit.residuals if rows.kept is None else fit.residuals[rows.kept]) / rows.errors
 
 
@@ -108,7 +112,7 @@ class Splits:
 
     def _from_rows(self, fit: Fit, candidate: Candidate) -> list[tuple[float, float]]:
         model, options = candidate.model, candidate.options
-        if not hasattr(fit, "members"):
+        if not isinstance(fit, Average):
             model = fit.model
             if not isinstance(model, Basis):
                 fixed, start = options.get("fixed") or {}, zip(fit.names, fit.params, strict=True)

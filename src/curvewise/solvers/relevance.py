@@ -57,7 +57,9 @@ def solve_relevance(problem: Problem, triangle: Triangle, prior: Relevance) -> S
     solution.stderr[~is_kept & (spreads == 0)] = np.inf
     occam = np.log(merged.factor.diagonal()[spared:] / holds).sum()
     density = log_density(occam, merged.least_rss, triangle.n - spared, not problem.estimates_noise)
-    marginal = Marginal(float(density), spared)
+    # The prior probability of keeping just these columns, if every number is as likely.
+    choices = (len(strengths) + 1) * math.comb(len(strengths), len(holds))
+    marginal = Marginal(float(density) - math.log(choices), spared)
     return replace(
         solution, influence=Spread(root), triangle=triangle, prior=prior, marginal=marginal
     )
