@@ -47,8 +47,8 @@ from curvewise.kernels.levenberg import (
 from curvewise.kernels.tape import BLOCK, put_numbers, run
 
 # Columns of the report on each job. SERIAL is the correlation of neighbouring residuals.
-RSS, OUTCOME, COUNT, SERIAL = range(4)
-REPORT_SIZE = 4
+RSS, OUTCOME, COUNT, SERIAL, Y_LENGTH = range(5)
+REPORT_SIZE = 5
 # In place of a number of iterations.
 ONLY_LINEARISE = -1
 # The length of a line of the block: room for a shifted read, and spread over the cache.
@@ -273,7 +273,7 @@ def _descend_each(
             )
             request = advance(control, state, fall, rest)
         report[job, RSS] = math.inf if request == UNDEFINED else control[OBJECTIVE]
-        report[job, OUTCOME], report[job, COUNT] = request, rows
+        report[job, OUTCOME], report[job, COUNT], report[job, Y_LENGTH] = request, rows, length
         if request >= CONVERGED and request != UNDEFINED:
             for j in range(size):
                 points[job, order[j]] = state[POINT, j]

@@ -43,6 +43,11 @@ class Descents(NamedTuple):
         return self.report[:, kernel.COUNT]
 
     @property
+    def magnitude(self) -> Array:
+        """The length of the weighted y."""
+        return self.report[:, kernel.Y_LENGTH]
+
+    @property
     def serial(self) -> Array:
         """The correlation of neighbouring residuals."""
         return self.report[:, kernel.SERIAL]
@@ -121,6 +126,7 @@ class CallingEngine(Engine):
             if not rows.n:
                 found.report[job, kernel.RSS] = math.inf
                 continue
+            magnitude = float(np.linalg.norm(rows.y / rows.errors))
             with np.errstate(all="ignore"):
                 if iterations == kernel.ONLY_LINEARISE:
                     local = Dense(linearise(point[columns]))
@@ -132,14 +138,15 @@ class CallingEngine(Engine):
                         linear=np.arange(size) < self.linear,
                         tolerance=max(tolerance, 1e-8),
                         iterations=iterations,
-                        magnitude=float(np.linalg.norm(rows.y / rows.errors)),
+                        magnitude=magnitude,
                     )
                 point[columns], triangles[job] = optimum.point, optimum.local.triangle.matrix
                 serial = 0.0
                 if iterations > 0:
                     gaps = (rows.y - self.model.evaluate(rows.x, point)) / rows.errors
                     serial = gaps[1:] @ gaps[:-1] / (gaps @ gaps)
-            found.report[job] = optimum.objective, CONVERGED * optimum.converged, rows.n, serial
+            outcome = CONVERGED * optimum.converged
+            found.report[job] = optimum.objective, outcome, rows.n, serial, magnitude
         return found
 
     def _linearise(self, rows: Rows, point: Array, columns: Any, values: Array) -> Triangle:

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from curvewise.data.triangle import Triangle
-from curvewise.errors import FitError
 from curvewise.kernels.arrays import Array
 from curvewise.models.base import Model
 from curvewise.models.formula.function import PythonFunction
@@ -113,8 +112,8 @@ def least_noise(scale: Any, magnitude: Any) -> Any:
     return np.maximum(np.where(scale < math.inf, scale, 0.0), 1e-9 * magnitude)
 
 
-def out_of_range() -> FitError:
-    return FitError(
-        "A parameter or its variance is beyond the range of float64. "
-        "Write the model in x - x0, with a number x0 near the data."
-    )
+def is_out_of_range(triangles: Array, points: Array, linear: int) -> Any:
+    """For each fit, whether it ran into the limits of float64, as exp(-x/tau) does far from 0."""
+    pivots = triangles.diagonal(axis1=1, axis2=2)[:, :linear]
+    is_huge = (np.abs(points) > EXTREME**0.9).any(axis=1, keepdims=True)
+    return ((pivots > EXTREME) | ((pivots < 1 / EXTREME) & is_huge)).any(axis=1)

@@ -17,11 +17,10 @@ from curvewise.probability.normal import Normal
 from curvewise.solvers.confined import conclude_at, is_plain_ridge, solve_within
 from curvewise.solvers.constraints import Box, box_of
 from curvewise.solvers.laplace import (
-    EXTREME,
     SUSPECT,
     bounds_reached,
+    is_out_of_range,
     least_noise,
-    out_of_range,
     runaways,
     spread_over,
 )
@@ -92,9 +91,11 @@ def _solution(problem: Problem, box: Box, optimum: Optimum) -> Solution:
     if optimum.objective == math.inf:
         raise _undefined(problem, optimum.point, "at the start" if box.is_started else "anywhere")
     point, (triangle, columns, linear) = optimum.point, optimum.local
-    for length in triangle.matrix.diagonal()[:linear].tolist():
-        if length > EXTREME or (length < 1 / EXTREME and np.abs(point).max() > EXTREME**0.9):
-            raise out_of_range()
+    if is_out_of_range(triangle.matrix[None], point[None], linear)[0]:
+        raise FitError(
+            "A parameter or its variance is beyond the range of float64. "
+            "Write the model in x - x0, with a number x0 near the data."
+        )
     spread, rank = spread_over(triangle, columns, problem.model)
     solution = conclude(problem, point, spread, optimum.objective, rank)
     if not _mark_runaways(problem, solution, optimum) and not optimum.converged:

@@ -102,3 +102,11 @@ def is_structured(gaps: Array) -> bool:
         return True
     runs = gaps[: n - n % 32].reshape(32, -1).sum(axis=1)
     return bool(n > 300 and runs @ runs > 1.6 * total)
+
+
+class EvenHints(Hints):
+    """For curves not yet seen, in which any place and any frequency is as likely as another."""
+
+    def frequencies(self, count: int) -> Array:
+        _, lowest, highest = self._spectrum
+        return lowest + (highest - lowest) * self.rng.random(count) ** 1.5

@@ -39,17 +39,20 @@ def search(model: Model, rows: Source, box: Box, seed: int = 0) -> list[Optimum]
     else:
         # A function may depend on having every row, in the order given.
         widest, samples = rows.held(), []
-    trials = np.empty((0, model.size))
-    if not isinstance(model, Formula):
-        blind = Hints(widest, widest.y - np.median(widest.y), rng).blind(200 * model.size)
-        trials = np.where(np.isnan(box.start), blind.reshape(200, -1), box.start)
-        trials = box.starting(trials).start
-    engine, pool = engine_for(model, box, widest.x, trials), None
+    engine, pool = engine_to_search(model, widest, box, rng), None
     for sample in (*samples, widest):
         pool = _Pool(engine, sample, widest, rng, pool)
         pool.explore()
     assert pool is not None
     return pool.optima()
+
+
+def engine_to_search(model: Model, rows: Rows, box: Box, rng: np.random.Generator) -> Engine:
+    trials = np.empty((0, model.size))
+    if not isinstance(model, Formula) and rows.n:
+        blind = Hints(rows, rows.y - np.median(rows.y), rng).blind(200 * model.size)
+        trials = np.where(np.isnan(box.start), blind.reshape(200, -1), box.start)
+    return engine_for(model, box, rows.x, box.starting(trials).start)
 
 
 def _in_order(rows: Rows) -> Rows:

@@ -1,0 +1,185 @@
+"""Fits one formula or function to many curves, a chunk at a time."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from curvewise.data.triangle import Triangle
+from curvewise.kernels.arrays import Array
+from curvewise.kernels.curves import ONLY_LINEARISE
+from curvewise.kernels.stacks import invert_each
+from curvewise.kernels.threads import map_ranges
+from curvewise.models.base import Model
+from curvewise.models.formula.model import Formula
+from curvewise.solvers.constraints import Box
+from curvewise.solvers.engines import Data, Descents, rows_of, some_of
+from curvewise.solvers.laplace import SUSPECT, is_out_of_range, least_noise, own_spread, runaways
+from curvewise.solvers.levenberg import ITERATIONS
+from curvewise.solvers.search import crowd
+from curvewise.solvers.search.rounds import engine_to_search
+
+# The values of y in a chunk: enough to hide the cost of Python, and quick to interrupt.
+_CHUNK_VALUES = 1 << 17
+_SAMPLE_CURVES = 100
+# Columns less dependent than this are independent, even from finite differences.
+_FULL_RANK = 1e8
+_NO_SIGMAS = np.empty((1, 0))
+
+
+class Curves(NamedTuple):
+    """One line for each curve. `stderr` is for a noise of 1, or of the sigmas as given."""
+
+    params: Array
+    stderr: Array
+    rss: Array
+    n: Any
+    ok: Any
+    rank: Any
+
+
+def fit_curves(
+    model: Model,
+    x: Array,
+    y: Array,
+    sigma: Array | None,
+    box: Box,
+    seed: int = 0,
+    progress: Callable[[int], object] | None = None,
+) -> Curves:
+    """y is `(m, n)`, x is `(m, n, k)` and sigma is `(m, n)`; the last two may have one line for all.
+
+    NaN marks a missing point. `box.start` has one line, or one for each curve. `progress` gets
+    the number of curves in each finished chunk.
+    """
+    count, size = len(y), model.size
+    results = Curves(
+        np.empty((count, size)),
+        np.empty((count, size)),
+        np.empty(count),
+        np.empty(count, np.int64),
+        np.empty(count, bool),
+        np.empty(count, np.int64),
+    )
+    if not count:
+        return results
+    batch = _Batch(model, (x, y, _NO_SIGMAS if sigma is None else sigma), box, seed, results)
+    step = max(min(_CHUNK_VALUES // y.shape[1] // (1 + size // 8), 4096), 1)
+    if isinstance(model, Formula):
+        chunks = map_ranges(batch.fit_chunk, count, step // (4 if batch.is_slow else 1) or 1)
+    else:
+        # A user's function holds the GIL, and need not be safe in threads.
+        chunks = (batch.fit_chunk(i, min(i + 16, count)) for i in range(0, count, 16))
+    for finished in chunks:
+        if progress is not None:
+            progress(finished)
+    if batch.crowd is not None:
+        crowd.audit(batch.doubts, batch.search_again)
+    return results
+
+
+class _Batch:
+    def __init__(self, model: Model, data: Data, box: Box, seed: int, results: Curves) -> None:
+        self.data, self.results, count = data, results, len(results.rss)
+        self.starts = np.broadcast_to(box.start, (count, model.size))
+        box = box._replace(start=self.starts[0])
+        jobs = np.unique(np.linspace(0, count - 1, _SAMPLE_CURVES, dtype=int))
+        sample = self._chunk(jobs)
+        fullest = rows_of(sample, int(np.isnan(sample[1]).sum(axis=1).argmin()))
+        self.engine = engine = engine_to_search(model, fullest, box, np.random.default_rng(seed))
+        self.crowd = None
+        if np.isnan(box.start[engine.columns[engine.linear :]]).any():
+            sample = crowd.in_order_of_x(engine, sample)
+            self.crowd = crowd.Crowd(engine, sample, self.starts[jobs], seed)
+            self.doubts = np.empty(count, np.float32)
+
+    @property
+    def is_slow(self) -> bool:
+        return self.crowd is not None and (self.crowd.is_wary or len(self.data[0]) > 1)
+
+    def _chunk(self, jobs: Any) -> Data:
+        x, y, sigmas = (np.ascontiguousarray(part, float) for part in some_of(self.data, jobs))
+        return x, y, sigmas
+
+    def fit_chunk(self, first: int, stop: int) -> int:
+        jobs, engine = slice(first, stop), self.engine
+        data, starts = self._chunk(jobs), self.starts[jobs]
+        if self.crowd is None:
+            if np.isnan(engine.box.start).any():
+                starts = engine.project(
+                    data, engine.box.starting(np.nan_to_num(starts)).start
+                ).points
+            found = engine.descend(data, starts, ITERATIONS, crowd.TOLERANCE)
+            crowd.make_conventional(engine, data, found, starts)
+        else:
+            data = crowd.in_order_of_x(engine, data)
+            found = self.crowd.descend(data, starts)
+            crowd.make_conventional(engine, data, found, None)
+            self.doubts[jobs] = crowd.doubt_of(found)
+        self._record(jobs, data, found)
+        return stop - first
+
+    def search_again(self, job: int) -> bool:
+        """Give one curve the full search, and say whether that found a better optimum."""
+        assert self.crowd is not None
+        jobs = slice(job, job + 1)
+        data = self._chunk(jobs)
+        found = self.crowd.search_one(data, self.starts[job])
+        before = np.where(self.results.ok[jobs], self.results.rss[jobs], math.inf)
+        if not crowd.is_better(found, before)[0]:
+            return False
+        self._record(jobs, data, found)
+        return bool(self.results.ok[job])
+
+    def _record(self, jobs: slice, data: Data, found: Descents) -> None:
+        columns, count = self.engine.columns, len(found.points)
+        roots, errors = (
+            np.zeros((count, len(columns), len(columns))),
+            np.empty((count, len(columns))),
+        )
+        dependence, rank = np.empty(count), np.full(count, len(columns))
+        invert_each(found.triangles, roots, errors, dependence)
+        defined = found.rss < math.inf
+        lost = self._runaways(data, found, roots, errors, defined)
+        for job in np.flatnonzero(defined & ~(dependence < _FULL_RANK)):
+            triangle = Triangle(found.triangles[job], int(found.n[job]))
+            spread, rank[job] = own_spread(triangle, self.engine.model)
+            errors[job] = np.sqrt(spread.variance_of(np.eye(len(columns))))
+        errors[lost] = math.inf
+        ok = defined & (found.converged | lost.any(axis=1))
+        ok &= ~is_out_of_range(found.triangles, found.points, self.engine.linear)
+        params, stderr, rss, n, oks, ranks = (array[jobs] for array in self.results)
+        params[:], stderr[:], rss[:], n[:], oks[:], ranks[:] = (
+            found.points,
+            0,
+            found.rss,
+            found.n,
+            ok,
+            rank,
+        )
+        stderr[:, columns] = errors
+        params[~ok] = stderr[~ok] = rss[~ok] = math.nan
+
+    def _runaways(
+        self, data: Data, found: Descents, roots: Array, errors: Array, defined: Any
+    ) -> Any:
+        engine, lost = self.engine, np.zeros(errors.shape, bool)
+        values, linear = found.points[:, engine.columns], engine.linear
+        with np.errstate(all="ignore"):
+            scale = np.sqrt(found.rss / (found.n - len(engine.columns)))
+            noise = least_noise(scale, found.magnitude / np.sqrt(found.n))
+            suspect = ~(errors[:, linear:] * noise[:, None] <= SUSPECT * np.abs(values[:, linear:]))
+        jobs = np.flatnonzero(suspect.any(axis=1) & defined)
+        if len(jobs):
+            data, points, noise = some_of(data, jobs), found.points[jobs], noise[jobs, None]
+
+            def lengths_at(moved: Array) -> Array:
+                points[:, engine.columns] = moved
+                triangles = engine.descend(data, points, ONLY_LINEARISE, 1.0).triangles
+                return np.linalg.norm(triangles[:, :, :-1], axis=1) / noise
+
+            with np.errstate(all="ignore"):
+                lengths, roots = lengths_at(values[jobs]), roots[jobs] * noise[:, :, None]
+                lost[jobs] = runaways(values[jobs], roots, lengths, linear, lengths_at)
+        return lost

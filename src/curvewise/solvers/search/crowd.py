@@ -1,0 +1,160 @@
+"""The search for many curves: cheap for most, and as thorough as a single fit's where in doubt.
+
+Each curve descends from the candidate that matches it best. One whose residuals are unlike noise,
+or whose optimum is weak, tries more candidates. Last, the full search takes the most doubtful
+curves, and goes on for as long as it keeps finding better optima.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from curvewise.kernels.arrays import Array
+from curvewise.models.formula.model import Formula
+from curvewise.solvers.engines import Data, Descents, Engine, rows_of, some_of
+from curvewise.solvers.levenberg import ITERATIONS
+from curvewise.solvers.search.mirrors import Mirrors
+from curvewise.solvers.search.rounds import search
+from curvewise.solvers.search.templates import Screen, Templates, draw_stock
+
+# In standard errors. The last step, which is taken unseen, gains a digit or two more.
+TOLERANCE = 1e-5
+# Doubt is the correlation of neighbouring residuals, in its own standard deviations.
+_DOUBTFUL = 2.0
+_DOUBT_BANDS = (math.inf, 6.0, 3.0, -math.inf)
+# An optimum is weak if it beats the typical candidate by fewer noise variances than this.
+_WEAK = 80.0
+# The ranks of the candidates that a doubtful curve tries. Near ranks are often alike.
+_RETRIES = (1, 2, 4, 7, 11, 16, 23, 32, 45)
+_ROUGH = 30, 1e-2
+
+
+class Crowd:
+    """Set up on a sample of the curves, with their `starts`; `descend` then takes any of them."""
+
+    def __init__(self, engine: Engine, data: Data, starts: Array, seed: int) -> None:
+        self.engine, self.seed, self.is_wary = engine, seed, False
+        rng = np.random.default_rng(seed)
+        few = np.linspace(0, len(starts) - 1, min(len(starts), 4), dtype=int)
+        searched = [self.search_one(some_of(data, [job]), starts[job]).points for job in few[::3]]
+        few = few[:1] if len(data[0]) == 1 else few
+        stock = np.concatenate(
+            [*searched, draw_stock(engine, some_of(data, few), starts[few], rng)]
+        )
+        stock = np.nan_to_num(stock)
+        self.screen = self._screen(stock, data, starts)
+        # The sample's own optima are the best candidates, and show how far one try can be trusted.
+        quick = self.descend(data, starts)
+        self.is_wary = True
+        careful = self.descend(data, starts)
+        self.is_wary = bool(is_better(careful, quick.rss).any())
+        optima = careful.points[careful.converged]
+        self.screen = self._screen(
+            np.concatenate([optima[:: 1 + len(optima) // 28], stock]), data, starts
+        )
+
+    def _screen(self, stock: Array, data: Data, starts: Array) -> Screen:
+        given = starts[:, self.engine.columns[self.engine.linear :]]
+        if len(data[0]) == 1 and np.array_equal(given, given[[0] * len(given)], equal_nan=True):
+            return Templates(self.engine, stock, data[0][0], data[2])
+        return Screen(self.engine, stock[:128])
+
+    def descend(self, data: Data, starts: Array) -> Descents:
+        engine, screen = self.engine, self.screen
+        scores = screen.scores(data, starts)
+        first = scores.argmax(axis=1)
+        projected = engine.project(data, screen.filled(starts, first))
+        found = engine.descend(data, projected.points, ITERATIONS, TOLERANCE)
+        with np.errstate(all="ignore"):
+            typical = np.median(scores[:, :: 1 + scores.shape[1] // 7], axis=1)
+            lead = scores[np.arange(len(first)), first] - typical
+            if isinstance(screen, Templates) and len(data[2]) > 1:
+                lead = lead / np.nanmean(np.square(data[2]), axis=1)
+            is_weak = ~((lead + projected.rss - found.rss) * found.n > _WEAK * found.rss)
+        is_weak |= found.n < 5 * len(engine.columns)
+        jobs = np.flatnonzero(self.is_wary | is_weak | (doubt_of(found) > _DOUBTFUL))
+        if len(jobs):
+            replace_jobs(
+                found,
+                jobs,
+                self._retry(some_of(data, jobs), starts[jobs], scores[jobs], found.rss[jobs]),
+            )
+        return found
+
+    def _retry(self, data: Data, starts: Array, scores: Array, rss: Array) -> Descents:
+        ranked, best = np.argsort(-scores, axis=1), None
+        for rank in _RETRIES:
+            points = self.screen.filled(starts, ranked[:, rank % ranked.shape[1]])
+            tried = self.engine.descend(data, self.engine.project(data, points).points, *_ROUGH)
+            if best is not None:
+                replace_jobs(best, np.arange(len(rss)), tried)
+            best = tried if best is None else best
+        assert best is not None
+        jobs = np.flatnonzero(is_better(best, rss))
+        best.rss[:] = math.inf
+        final = self.engine.descend(some_of(data, jobs), best.points[jobs], ITERATIONS, TOLERANCE)
+        replace_jobs(best, jobs, final)
+        return best
+
+    def search_one(self, data: Data, start: Array) -> Descents:
+        """The full search, as a single fit has it."""
+        engine, rows = self.engine, rows_of(data, 0)
+        if rows.n:
+            start = search(engine.model, rows, engine.box._replace(start=start), self.seed)[0].point
+        return engine.descend(data, start[None], ITERATIONS, TOLERANCE)
+
+
+def in_order_of_x(engine: Engine, data: Data) -> Data:
+    """The curves sorted by x, so that neighbouring residuals can be compared."""
+    x, y, sigmas = data
+    if not isinstance(engine.model, Formula) or not (x[:, 1:, 0] < x[:, :-1, 0]).any():
+        return data
+    order = np.argsort(x[:, :, 0], axis=1, kind="stable")
+    x, y = np.take_along_axis(x, order[:, :, None], 1), np.take_along_axis(y, order, 1)
+    sigmas = np.take_along_axis(sigmas, order, 1) if sigmas.size else sigmas
+    return np.ascontiguousarray(x), np.ascontiguousarray(y), np.ascontiguousarray(sigmas)
+
+
+def doubt_of(found: Descents) -> Array:
+    """Large for a curve that may be at the wrong optimum, and NaN for one with nothing to gain."""
+    doubt = np.where(found.converged, found.serial * np.sqrt(found.n), 1e3)
+    return np.where(found.n > found.triangles.shape[1] - 1, doubt, math.nan)
+
+
+def is_better(found: Descents, rss: Array) -> Any:
+    return found.rss < rss * (1 - 0.01 / np.maximum(found.n, 1))
+
+
+def replace_jobs(found: Descents, jobs: Any, others: Descents) -> None:
+    """Take the `others` in place of these jobs, wherever they are better."""
+    better = is_better(others, found.rss[jobs])
+    for old, new in zip(found, others, strict=True):
+        old[jobs[better]] = new[better]
+
+
+def make_conventional(engine: Engine, data: Data, found: Descents, starts: Array | None) -> None:
+    """Move to the conventional mirror images, or after full `starts` to those nearest them."""
+    mirrors = Mirrors(engine, data, found.points)
+    moved = mirrors.make_conventional() if starts is None else mirrors.follow_start(starts)
+    if len(jobs := np.flatnonzero(moved)):
+        found.rss[jobs] = math.inf
+        again = engine.descend(some_of(data, jobs), found.points[jobs], ITERATIONS, TOLERANCE)
+        replace_jobs(found, jobs, again)
+
+
+def audit(doubts: Array, improves: Callable[[int], bool]) -> None:
+    """Offer curves to `improves`, most doubtful first, until in each band that stops paying."""
+    for band in _bands(doubts):
+        patience = 3
+        for job in band:
+            patience += 40 if improves(int(job)) else -1
+            if not patience:
+                break
+
+
+def _bands(doubts: Array) -> Iterator[Any]:
+    for high, low in zip(_DOUBT_BANDS, _DOUBT_BANDS[1:], strict=False):
+        jobs = np.flatnonzero((low < doubts) & (doubts <= high))
+        yield jobs[np.argsort(-doubts[jobs], kind="stable")]
