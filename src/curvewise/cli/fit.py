@@ -80,12 +80,8 @@ def command(files: tuple[str, ...], **options: Any) -> None:
     """
     output.refuse_two_forms(options)
     curves = _plan(files, options)
-    if len(curves) > 1 and (same := [f for f in _WRITTEN if "{}" not in (options[f] or "{}")]):
-        raise InputError(
-            f"There are {len(curves)} curves, so --{same[0]} needs {{}} in its name for each one's."
-        )
     paths = {
-        flag: [curve.path(options[flag]) for curve in curves] for flag in _WRITTEN if options[flag]
+        flag: _paths(flag, options[flag], curves) for flag in _WRITTEN if options[flag] is not None
     }
     output.check_outputs([*files, *problem.other_inputs(options)], **paths)
     arguments = {"model": options["model"], **problem.fitting_arguments(options)}
@@ -117,6 +113,14 @@ def _plan(files: tuple[str, ...], options: dict[str, Any]) -> deque[_Curve]:
             parts += [columns["y"]] if len(choices) > 1 else []
             curves.append(_Curve(file, re.sub(r"[^\w-]+", "_", "-".join(parts)), columns))
     return curves
+
+
+def _paths(flag: str, template: str, curves: deque[_Curve]) -> list[str]:
+    if len(curves) > 1 and "{}" not in template:
+        raise InputError(
+            f"There are {len(curves)} curves, so --{flag} needs {{}} in its name to stand for each."
+        )
+    return [curve.path(template) for curve in curves]
 
 
 def _write(fit: Any, found: list[Any], paths: dict[str, str], options: dict[str, Any]) -> None:

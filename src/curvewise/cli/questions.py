@@ -3,9 +3,13 @@
 from collections.abc import Iterator
 from typing import Any
 
+import click
+
 import curvewise as cw
 from curvewise.cli.options import option, section
 from curvewise.cli.parsing import items, number, position
+
+_LEVEL = click.FloatRange(0, 1, min_open=True, max_open=True)
 
 question_options = section(
     "Questions, each of which may be repeated",
@@ -15,7 +19,7 @@ question_options = section(
     option("--integral", "A B", "The area under the curve from A to B.", multiple=True, nargs=2),
     option("--new-sigma", "S", "Standard deviation of new readings.", type=float),
     option("--group", "NAME", "The group that is asked about."),
-    option("--level", "P", "Of intervals and bands. Default: 0.95.", type=float, default=0.95),
+    option("--level", "P", "Of intervals and bands. Default: 0.95.", type=_LEVEL, default=0.95),
 )
 
 

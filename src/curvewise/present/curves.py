@@ -124,9 +124,9 @@ def _draw_data(
         draw_points(panel, x, points.residuals, *look, count=count)
     if len(marked := points.marked):
         for panel, y in zip(panels, (points.y, points.residuals), strict=False):
-            ring = {"mec": style.ALERT, "mfc": "none", "ms": 9 if len(marked) < 100 else 3}
-            rings = panel.plot(x[marked], y[marked], "o", rasterized=len(marked) > 100, **ring)
-            keys["discounted"] = rings[0]
+            (ring,) = panel.plot(x[marked], y[marked], "o", mec=style.ALERT, mfc="none")
+            ring.set(markersize=9 if len(marked) < 100 else 3, rasterized=len(marked) >= 100)
+            keys["discounted"] = ring
     return handle
 
 
@@ -148,11 +148,12 @@ def _draw_curve(
     """Returns the legend's handles. Curves may run far beyond the data, so limits are set here."""
     x, before = series.grid + shift, ax.dataLim.frozen()
     (line,) = ax.plot(x, series.curve, color=colour, linewidth=_line_width(series.curve), zorder=2)
-    keys = {series.name if grouped else label: line}
+    keys: dict[str, Any] = {series.name if grouped else label: line}
     for depth, (name, (lower, upper)) in enumerate(series.bands.items(), 1):
-        shade = {"color": colour if grouped else style.BAND, "linewidth": 0}
         alpha = style.BAND_ALPHA / depth / (1 + grouped)
-        band = ax.fill_between(x, lower, upper, alpha=alpha, **shade)
+        band = ax.fill_between(
+            x, lower, upper, color=colour if grouped else style.BAND, alpha=alpha, lw=0
+        )
         keys[name] = ax.fill([], [], color=style.GUIDE, alpha=alpha, lw=0)[0] if grouped else band
     ax.dataLim.set(before)
     shown = np.concatenate(
@@ -176,8 +177,8 @@ def _draw_components(series: Series, ax: "Axes", shift: float) -> dict[str, Any]
         if gap > high - low > 0 and np.ptp(values) and ax.get_yscale() != "log":
             offset = round(low - np.nanmax(values), 1 - math.floor(math.log10(high - low)))
             name, values = f"{name}, moved by {offset:.12g}", values + offset
-        look = {"color": colour, "linewidth": _line_width(values) * 0.7, "zorder": 2.2}
-        (keys[name],) = ax.plot(series.grid + shift, values, "--", **look)
+        width = 0.7 * _line_width(values)
+        (keys[name],) = ax.plot(series.grid + shift, values, "--", color=colour, lw=width)
     if ax.get_yscale() == "log":  # The tail of a peak would reach down for hundreds of decades.
         ax.dataLim.set(before)
     return keys

@@ -30,7 +30,7 @@ def draw_points(
     look: dict[str, Any] = {"color": colour, "marker": marker, "linestyle": "", "mew": 0}
     if len(x) > MOST_POINTS:
         _draw_density(ax, x, y, colour)
-        return ax.plot([], [], **look | {"marker": "s", "alpha": 0.5, "markersize": 7})[0]
+        return ax.plot([], [], "s", color=colour, alpha=0.5, markersize=7, mew=0)[0]
     look["markersize"] = float(np.clip(13 / max(count, 1) ** 0.25, 1.6, 4.8))
     if count <= MOST_ERROR_BARS and any(error is not None for error in errors):
         return ax.errorbar(x, y, errors[1], errors[0], elinewidth=0.8, zorder=2.5, **look)

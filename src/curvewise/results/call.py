@@ -77,7 +77,7 @@ def _code(value: Any) -> str:
 
 def _constructor(value: Any) -> str:
     """Each of the library's objects keeps the arguments that made it, under their own names."""
-    arguments = []
+    arguments: list[str] = []
     for name, parameter in inspect.signature(type(value)).parameters.items():
         setting = getattr(value, name)
         if parameter.kind is parameter.VAR_POSITIONAL:

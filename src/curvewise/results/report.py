@@ -73,8 +73,8 @@ def _correlations(fit: "Fit", pairs: list[tuple[int, int]]) -> Listing:
 
     names, varying = fit.names, _varying(fit)
     if len(varying) > _LARGEST_MATRIX:
-        rows = ([names[i], names[j], cell(i, j)] for i, j in pairs)
-        return Listing(["most correlated", "with", "correlation"], rows)
+        strongest = ([names[i], names[j], cell(i, j)] for i, j in pairs)
+        return Listing(["most correlated", "with", "correlation"], strongest)
     across = varying[:-1]
     rows = ([names[i], *(cell(i, j) if j < i else None for j in across)] for i in varying[1:])
     return Listing(["", *(names[j] for j in across)], rows)
