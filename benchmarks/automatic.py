@@ -4,8 +4,13 @@ Run it with `python -m benchmarks.automatic`. The method's constants were chosen
 curves. The FRESH ones only ever score it.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy import abs, cos, exp, log, pi, sign, sin, sqrt, tanh, where
+from scipy.interpolate import make_smoothing_spline
+
+import curvewise as cw
 
 
 def _peak(x, centre, width):
@@ -62,13 +67,57 @@ FRESH = {
     "forrester": lambda x: (6 * x - 2) ** 2 * sin(12 * x - 4),
 }
 
-SIZES = (15, 30, 100, 300, 1000)
+# The numbers of points, each with how many data sets are simulated for a curve and a spacing.
+REPEATS = {15: 12, 30: 12, 100: 6, 300: 3, 1000: 2}
+# As a share of the curve's standard deviation.
 NOISE = 0.2
 
 
-def simulate(curve, n, seed):
-    """Noisy points, evenly spaced for odd seeds and at random for even ones; and a test grid."""
+class Score(NamedTuple):
+    """Our RMSE over the peer's, and the share of the true curve that our 95% band covers."""
+
+    ratio: float
+    coverage: float
+
+
+def simulate(curve, n, seed, even):
+    """Noisy points, evenly spaced or at random, and a grid that spans them."""
     rng = np.random.default_rng([seed, n, int(1e6 * abs(curve(np.float64(0.9))))])
-    x = np.linspace(0, 1, n) if seed % 2 else np.sort(rng.random(n))
+    x = np.linspace(0, 1, n) if even else np.sort(rng.random(n))
     noise = NOISE * curve(np.linspace(0, 1, 1001)).std()
     return x, curve(x) + noise * rng.standard_normal(n), np.linspace(x[0], x[-1], 400)
+
+
+def score(curve, n, repeats, even):
+    ours, theirs, covered = [], [], []
+    for seed in range(100, 100 + repeats):
+        x, y, grid = simulate(curve, n, seed, even)
+        band, truth = cw.fit(x, y).band(grid), curve(grid)
+        ours.append(np.mean((band.mean - truth) ** 2))
+        theirs.append(np.mean((make_smoothing_spline(x, y)(grid) - truth) ** 2))
+        covered.append(np.mean((band.lower <= truth) & (truth <= band.upper)))
+    return Score(sqrt(np.mean(ours) / np.mean(theirs)), np.mean(covered))
+
+
+def summarise(scores):
+    """The geometric mean and the worst of the ratios, and the mean coverage."""
+    ratios, coverages = np.transpose(scores)
+    return exp(log(ratios).mean()), ratios.max(), coverages.mean()
+
+
+def main():
+    print("| curves | x | points | RMSE ratio | worst | coverage |", "|---" * 6 + "|", sep="\n")
+    for name, curves in (("design", DESIGN), ("fresh", FRESH)):
+        for spacing in ("even", "random"):
+            groups = {
+                n: [score(curve, n, repeats, spacing == "even") for curve in curves.values()]
+                for n, repeats in REPEATS.items()
+            }
+            groups["all"] = [each for group in groups.values() for each in group]
+            for n, scores in groups.items():
+                figures = "{:.2f} | {:.2f} | {:.1%}".format(*summarise(scores))
+                print(f"| {name} | {spacing} | {n} | {figures} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -20,19 +20,38 @@ def spread_axis(x: Array, counts: Array) -> Array:
     """The axis that roughly evens out rising x, each of which stands for `counts` rows."""
     ranks = np.cumsum(counts) - counts
     pieces = min(round(ranks[-1] ** (1 / 3)) + 1, _MOST_PIECES)
-    ends = np.unique(x[np.searchsorted(ranks, np.arange(pieces + 1) * ranks[-1] // pieces)])
-    widths = np.diff(ends)
+    cuts = np.unique(np.searchsorted(ranks, np.arange(pieces + 1) * ranks[-1] // pieces))
+    widths = np.diff(x[cuts])
     if len(widths) < 2:
         return even_axis(x[0], x[-1])
     # Spacing that shrinks towards an end goes on shrinking.
     outer = widths[[0, -1]] * np.clip(widths[[0, -1]] / widths[[1, -2]], 0.01, 1)
     spacings = np.r_[outer[0], np.minimum(widths[1:], widths[:-1]), outer[1]]
-    axis = np.empty((2, 2 * len(ends) - 1))
-    axis[:, ::2] = ends, spacings
-    axis[:, 1::2] = ends[:-1] + widths / 2, np.maximum(spacings[1:] + spacings[:-1], widths) / 2
-    axis = axis[:, np.r_[True, np.diff(axis[0]) > 0]]
+    anchors = [(x[0], spacings[0])]
+    for k in range(len(widths)):
+        anchors += _anchors_after_first(x[cuts[k] : cuts[k + 1] + 1], *spacings[k : k + 2])
+    axis = np.array(anchors).T
+    axis = np.ascontiguousarray(axis[:, np.r_[True, np.diff(axis[0]) > 0]])
     axis[1] *= _anchor_positions(axis)[-1]
-    return np.ascontiguousarray(axis)
+    return axis
+
+
+def _anchors_after_first(x: Array, first: float, last: float) -> list[tuple[float, float]]:
+    """For one piece with these rows, and these spacings at its ends."""
+    width, widest = x[-1] - x[0], np.diff(x).argmax()
+    left, right = x[widest : widest + 2]
+    anchors = [(x[0] + width / 2, max(first + last, width) / 2)]
+    if right - left > 0.77 * width:
+        # Into a gap the spacing first holds, so that the curve is not trusted too far there.
+        anchors = [(left + 2 * first, first)] * bool(left - x[0] + 2 * first < width / 3) + anchors
+        anchors += [(right - 2 * last, last)] * bool(x[-1] - right + 2 * last < width / 3)
+    return [*anchors, (x[-1], last)]
+
+
+def magnification(axis: Array) -> float:
+    """How many times more room than on an even axis its most crowded part has."""
+    anchors = axis[0]
+    return float(np.max(np.diff(_anchor_positions(axis)) * np.ptp(anchors) / np.diff(anchors)))
 
 
 def positions(x: Array, axis: Array) -> Array:

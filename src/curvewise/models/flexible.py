@@ -14,6 +14,9 @@ from curvewise.models.splines import Splines
 
 # Each shape, with the order of the differences of its coefficients on which its prior acts.
 ORDERS = {"bumps": 0, "ramps": 0, "steps": 1, "bends": 2}
+MOST_PIECES = 2048
+# How many widths of a bump or ramp may span the data.
+WIDTHS = (1, 2, 3, 4, 6, 8, 11, 16, 23, 32, 45, 64, 90)
 # Functions that are centred beyond each end of the data, and the widths that their tails take.
 _MARGIN, _TAIL = 2, 5
 _PIECES_PER_WIDTH = 4
@@ -97,7 +100,8 @@ class Flexible(Basis):
     def evaluate(self, x: Array, coefficients: Array) -> Array:
         spline, mixing, _ = self.layout
         places, drifts = self.locate(x)
-        heights = np.append(0, coefficients[1:-2])
+        heights = coefficients[:-2].copy()
+        heights[0] = 0
         curve = np.empty(len(x))
         banded.evaluate(
             curve, places, *spline.placement, heights if mixing is None else mixing @ heights

@@ -19,7 +19,10 @@ class AutomaticFit(Average):
     @classmethod
     def of(cls, request: Problem) -> "AutomaticFit":
         _check(request)
-        mixture = solve_average(replace(request, prior=None))
+        solve = solve_average
+        if request.noise is not None:
+            from curvewise.solvers.automatic.reweighting import solve_noisy_average as solve
+        mixture = solve(replace(request, prior=None))
         fit = cls([Fit(*member) for member in mixture.members], mixture.weights)
         vars(fit).update(request=request, log_evidence=mixture.log_evidence)
         return fit
@@ -36,7 +39,6 @@ def _check(request: Problem) -> None:
         "solver": request.solver,
         "groups": getattr(request.rows, "groups", None),
         "sigma_x": getattr(request.rows, "sigma_x", None),
-        "noise": request.noise,
     }
     for argument, value in given.items():
         if value is not None:

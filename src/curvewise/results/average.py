@@ -33,11 +33,13 @@ class Average(Fit):
 
     def __init__(self, members: Sequence[Fit], weights: Any) -> None:
         weights = np.asarray(weights, dtype=float)
-        if weights.shape != (len(members),) or weights.min() < 0 or not 0 < weights.sum() < np.inf:
+        total = math.fsum(weights.flat) if (np.abs(weights) < 1e300).all() else math.nan
+        if weights.shape != (len(members),) or not total > 0 or weights.min() < 0:
             raise InputError("An average needs a weight of zero or more for each fit, not all 0.")
         order = [index for index in np.argsort(-weights, kind="stable") if weights[index] > 0]
         vars(self)["members"] = tuple(members[index] for index in order)
-        vars(self)["weights"] = read_only(weights[order] / weights.sum())
+        # Weights that sum to one stay as they are, so that a loaded average repeats every digit.
+        vars(self)["weights"] = read_only(weights[order] / (1 if abs(total - 1) < 1e-15 else total))
         effective = self.mean_of(lambda member: member.solution.effective)
         scale = math.sqrt(self.mean_of(lambda member: member.solution.scale**2))
         solution = replace(self.best.solution, scale=scale, effective=effective, triangle=None)

@@ -8,6 +8,7 @@ from curvewise.present.listing import Listing, Rounded
 from curvewise.present.synopsis import Synopsis
 from curvewise.results.summary import (
     describe_model,
+    facts_of_curve,
     facts_of_noise,
     facts_of_rows,
     notes_on_checks,
@@ -20,18 +21,21 @@ if TYPE_CHECKING:
     from curvewise.results.fit import Fit
 
 _POLYNOMIALS = ("a constant", "a straight line", "a parabola", "a cubic", "a quartic")
-# A simple model is named as the choice if it is the heaviest, and has this share of the weight.
+# A simple model is named as the choice if it is the heaviest, and either has this share of the
+# weight or is about as simple as the average.
 _CLEAR = 0.25
 
 
 def summarise_average(fit: "Average", level: float) -> Synopsis:
     best, weight, count = fit.best, fit.weights[0], len(fit.members)
     tables, facts = [], []
-    if isinstance(best.model, Flexible) or weight < _CLEAR or hasattr(best, "members"):
-        facts.append(("model", _in_words(fit)))
-    else:
-        facts.append(("model", _simple_in_words(best) + f", with {weight:.0%} of the weight"))
+    is_simple = not (isinstance(best.model, Flexible) or hasattr(best, "members"))
+    if is_simple and (weight > _CLEAR or abs(fit.dof - best.dof) < 1):
+        facts.append(("model", f"{_simple_in_words(best)} ({weight:.0%} of the weight)"))
+        facts += facts_of_curve(best)
         tables.append(shown_parameters(best, level))
+    else:
+        facts.append(("model", _in_words(fit)))
     notes = notes_on_checks(fit)
     if count > 1:
         whose = "The parameters are those of fit.best alone. " * len(tables)
@@ -55,7 +59,7 @@ def member_table(fit: "Average") -> Listing:
 def _simple_in_words(fit: "Fit") -> str:
     model = fit.model
     if isinstance(model, Polynomial) and model.degree < len(_POLYNOMIALS):
-        return f"{_POLYNOMIALS[model.degree]}, {describe_model(fit).partition(': ')[2]}"
+        return f"{_POLYNOMIALS[model.degree]}: {describe_model(fit).partition(': ')[2]}"
     return describe_model(fit)
 
 

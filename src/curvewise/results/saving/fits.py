@@ -4,8 +4,10 @@ from collections.abc import Callable
 
 from curvewise.data.source import Source
 from curvewise.errors import InputError
+from curvewise.results.average import Average
 from curvewise.results.continuing import can_continue
 from curvewise.results.fit import Fit, read_only
+from curvewise.results.saving.averages import read_members, write_members
 from curvewise.results.saving.fields import Fields, Record
 from curvewise.results.saving.models import MODELS
 from curvewise.results.saving.priors import PRIORS
@@ -26,7 +28,9 @@ def read_fit(fields: Fields) -> Fit:
     fit = _read_curve(fields, read_source(fields))
     # These were worked out from the rows, so they take the place of the lazy attributes.
     known = vars(fit)
-    known["saved_interval"] = read_only(fields.array("interval", len(fit.names), 2, finite=False))
+    if not isinstance(fit, Average):
+        interval = fields.array("interval", len(fit.names), 2, finite=False)
+        known["saved_interval"] = read_only(interval)
     known["residuals_checked"] = fields.flag("residuals_checked")
     known["findings"] = tuple(
         Finding(each.text("code"), each.text("message")) for each in fields.parts("findings")
@@ -38,11 +42,12 @@ def read_fit(fields: Fields) -> Fit:
 
 
 def _write_results(fit: Fit) -> Record:
+    has_params = not isinstance(fit, Average)
     return {
-        "names": fit.names,
-        "params": fit.params,
-        "stderr": fit.stderr,
-        "interval": fit.interval(),
+        "names": fit.names if has_params else [],
+        "params": fit.params if has_params else [],
+        "stderr": fit.stderr if has_params else [],
+        "interval": fit.interval() if has_params else [],
         "rss": fit.rss,
         "dof": fit.dof,
         "noise_sd": fit.noise_sd,
@@ -61,6 +66,8 @@ def _if_known(measure: Callable[[], float]) -> float | None:
 
 
 def _write_curve(fit: Fit) -> Record:
+    if isinstance(fit, Average):
+        return write_members(fit, _write_curve)
     problem, solution = fit.problem, fit.solution
     return {
         "model": MODELS.write(fit.model),
@@ -82,6 +89,8 @@ def _write_curve(fit: Fit) -> Record:
 
 
 def _read_curve(fields: Fields, rows: Source) -> Fit:
+    if "members" in fields.record:
+        return read_members(fields, rows, _read_curve)
     model = MODELS.read(fields.part("model"), rows)
     if fields.texts("names") != model.names:
         raise fields.wrong("names", "those of the model's parameters")

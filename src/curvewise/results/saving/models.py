@@ -14,10 +14,12 @@ from curvewise.data.source import Source
 from curvewise.models.base import MAX_PARAMETERS, Model
 from curvewise.models.basis import Basis, Sum
 from curvewise.models.bumps import Gaussians, Sigmoids
+from curvewise.models.flexible import Flexible
 from curvewise.models.fourier import Fourier
 from curvewise.models.linear import Linear
 from curvewise.models.polynomial import Polynomial
 from curvewise.models.splines import Splines
+from curvewise.results.saving import flexible
 from curvewise.results.saving.fields import Fields, Kinds, Record
 
 MODELS: Kinds[Model] = Kinds("model")
@@ -112,4 +114,5 @@ MODELS.add("gaussians", Gaussians, _write_bumps, partial(_read_bumps, Gaussians)
 MODELS.add("sigmoids", Sigmoids, _write_bumps, partial(_read_bumps, Sigmoids))
 MODELS.add("fourier", Fourier, _write_fourier, _read_fourier)
 MODELS.add("splines", Splines, _write_splines, _read_splines)
+MODELS.add("flexible", Flexible, flexible.write_model, flexible.read_model)
 MODELS.add("sum", Sum, _write_sum, _read_sum)

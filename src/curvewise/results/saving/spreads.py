@@ -1,8 +1,10 @@
 """The uncertainty of the coefficients in a file. Readers get the bound model."""
 
 from curvewise.models.base import Model
+from curvewise.results.saving import flexible
 from curvewise.results.saving.fields import Fields, Kinds, Record
 from curvewise.results.saving.rows import TRIANGLES, read_banded
+from curvewise.solvers.automatic.spread import FlexibleSpread
 from curvewise.solvers.smoothing import BandedSpread
 from curvewise.solvers.spread import Determined, Spread
 
@@ -37,4 +39,5 @@ def _read_band(fields: Fields, model: Model) -> Spread:
 
 
 SPREADS.add("root", Spread, _write_root, _read_root)
+SPREADS.add("flexible", FlexibleSpread, flexible.write_spread, flexible.read_spread)
 SPREADS.add("banded", BandedSpread, _write_band, _read_band)

@@ -11,8 +11,8 @@ import numpy as np
 from curvewise.data.band import BandedTriangle
 from curvewise.data.triangle import Triangle
 from curvewise.kernels.arrays import EPSILON, Array
-from curvewise.models.axis import even_axis, positions, spread_axis
-from curvewise.models.flexible import layout
+from curvewise.models.axis import even_axis, magnification, positions, spread_axis
+from curvewise.models.flexible import MOST_PIECES, WIDTHS, layout
 from curvewise.models.polynomial import Polynomial
 from curvewise.solvers.automatic.condensing import Condensed, condense
 from curvewise.solvers.automatic.families import Family, Learned
@@ -24,19 +24,16 @@ from curvewise.solvers.solving import solve, solve_reduced
 
 Member = tuple[Problem, Solution]
 
-MOST_PIECES = 2048
-# How many widths of a bump or ramp may span the data.
-WIDTHS = (1, 2, 3, 4, 6, 8, 11, 16, 23, 32, 45, 64, 90)
 # How far the log variance of the prior may wander from one end of the data to the other.
 WANDERS = (3.0, 8.0, 20.0, 50.0)
 # The prior odds of each candidate, for each of its effective parameters.
-DEGREE_ODDS = (40.0, 60.0, 20.0, 10.0, 3.0)
+DEGREE_ODDS = (120.0, 60.0, 30.0, 10.0, 3.0)
 SHAPE_ODDS = {"bumps": 1.0, "ramps": 1.0, "steps": 4.0, "bends": 4.0}
 WANDERING_ODDS, STRETCHED_ODDS = 2.5, 0.3
 # Candidates with less than this share of the weight are left out.
-LEAST_WEIGHT = 1e-3
-# A stretched axis is tried if it moves some row by more than this share of the range.
-_UNEVEN = 0.25
+LEAST_WEIGHT = 2e-3
+# A stretched axis is tried if it gives some rows this many times more room.
+_UNEVEN = 3.7
 
 
 class Mixture(NamedTuple):
@@ -111,11 +108,10 @@ def _solve_polynomial(problem: Problem, triangle: Triangle, degree: int) -> Memb
 
 
 def _axes(problem: Problem, data: Condensed) -> Iterator[tuple[Array, float]]:
-    even = even_axis(*problem.rows.x_range)
-    yield even, 1.0
+    yield even_axis(*problem.rows.x_range), 1.0
     if len(data.places) > 3:
         spread = spread_axis(data.places, data.counts)
-        if np.abs(positions(spread[0], spread) - positions(spread[0], even)).max() > _UNEVEN:
+        if magnification(spread) > _UNEVEN:
             yield spread, STRETCHED_ODDS
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from curvewise.data.band import BandedTriangle, differences
+from curvewise.data.rows import EMPTY
 from curvewise.data.triangle import Triangle
 from curvewise.kernels import adaptive, banded
 from curvewise.kernels.arrays import Array
@@ -17,12 +18,12 @@ from curvewise.solvers.automatic.spread import FlexibleSpread
 from curvewise.solvers.evidence import log_density
 from curvewise.solvers.problem import Problem
 from curvewise.solvers.smoothing import BandedSpread
-from curvewise.solvers.solution import Marginal, Solution, conclude
+from curvewise.solvers.solution import Marginal, Solution
 from curvewise.solvers.spread import Spread
 
-# Prior and data may differ in weight by e to this power before normal equations lose their digits.
-_REACH = 20.0
-P = dict(a=0.5, b=0.0, t=3.0)
+# The log of how far the prior and the data may outweigh each other before normal equations lose
+# too many digits. Dense ones have no long gaps to magnify rounding, so their prior can be looser.
+_REACH, _DENSE_REACH = 20.0, 28.0
 
 
 class Learned(NamedTuple):
@@ -55,10 +56,11 @@ class Family:
             self.triangle = _mixed(band, mixing)
             lines, products, weights, self._spared_volume = _dense_form(self.triangle)
         rest = (band if self.order else self.triangle).least_rss + data.rest + floor
-        # Leaving out part of one residual keeps the noise from zero where a curve could meet
-        # every point.
-        residuals = (problem.rows.n - self.spared - P["a"]) * problem.estimates_noise
-        self._arguments = lines, products, self.order, _limits(weights), rest, float(residuals)
+        # Counting one residual fewer keeps the noise from zero where a curve could meet every row.
+        self._residuals = max(problem.rows.n - self.spared - 1.0, 0.5)
+        residuals = self._residuals * problem.estimates_noise
+        limits = _limits(weights, self.order)
+        self._arguments = lines, products, self.order, limits, rest, residuals
         start = np.empty(len(weights))
         adaptive.scan(*self._arguments, start)
         self.steady = self.learn(start, 0.0)
@@ -80,20 +82,24 @@ class Family:
         """The learned curve as a solution for the original rows."""
         data, rows = self.data, self.problem.rows
         drifts = self._drift_levels(learned.levels)
-        model = Flexible(self.shape, self.count, self.axis, np.append(learned.levels, drifts))
+        model = Flexible(
+            self.shape, self.count, self.axis, np.concatenate([learned.levels, drifts])
+        )
         problem = replace(self.problem, model=model.bind(rows), prior=Automatic())
         solve = self._solve_banded if self.order else self._solve_dense
         coefficients, inner, rss = solve(np.exp(-0.5 * learned.levels))
-        coefficients = np.append(coefficients * data.unit, [0, 0])
+        coefficients = np.concatenate([coefficients * data.unit, np.zeros(2)])
         coefficients[0] += data.level
         spread = FlexibleSpread(model, inner, np.exp(0.5 * drifts) * data.unit)
-        solution = conclude(problem, coefficients, spread, rss + data.rest, learned.effective)
+        scale, t_dof = 1.0, math.inf
         if problem.estimates_noise:
             # The residuals alone say little of the noise when the curve passes near them all.
-            count = rows.n - self.spared
-            solution.scale = math.sqrt(learned.misfit / (count - P["b"]))
-            solution.t_dof = max(solution.t_dof, min(count, P["t"]))
-            solution.stderr = spread.report(model, coefficients, np.empty(0))[1] * solution.scale
+            scale = math.sqrt(learned.misfit / self._residuals)
+            t_dof = max(rows.n - learned.effective, min(rows.n - self.spared, 2))
+        stderr, rss = scale * spread.report(model, coefficients, EMPTY)[1], rss + data.rest
+        solution = Solution(
+            coefficients, coefficients, stderr, spread, scale, rss, learned.effective, t_dof
+        )
         solution.prior, solution.marginal = Automatic((data.unit**-2,)), learned.marginal
         return problem, solution
 
@@ -149,8 +155,8 @@ def _mixed(band: BandedTriangle, mixing: Array) -> Triangle:
     return Triangle.of_block(block)
 
 
-def _limits(weights: Array) -> Array:
+def _limits(weights: Array, order: int) -> Array:
     """The least and greatest level of each quantity, given the data's weight there."""
     seen = np.sort(weights[weights > 0])
     centres = -np.log(np.maximum(weights, seen[len(seen) // 10]))
-    return np.array([centres - _REACH, centres + _REACH])
+    return np.array([centres - _REACH, centres + (_REACH if order else _DENSE_REACH)])

@@ -44,4 +44,4 @@ class FlexibleSpread(Spread):
 
     def report(self, model: Model, high: Array, low: Array) -> tuple[Array, Array, bool]:
         _, errors, finite = self.inner.report(model, high[:-2], low)
-        return high, np.append(errors, self.drifts), finite
+        return high, np.concatenate([errors, self.drifts]), finite

@@ -1,0 +1,48 @@
+"""The flexible members of the automatic curve in a file."""
+
+import numpy as np
+
+from curvewise.data.source import Source
+from curvewise.models.base import Model
+from curvewise.models.flexible import MOST_PIECES, ORDERS, WIDTHS, Flexible, layout
+from curvewise.results.saving.fields import Fields, Record
+from curvewise.results.saving.rows import TRIANGLES, read_banded
+from curvewise.solvers.automatic.spread import FlexibleSpread
+from curvewise.solvers.smoothing import BandedSpread
+from curvewise.solvers.spread import Spread
+
+
+def write_model(model: Flexible) -> Record:
+    return {"shape": model.shape, "count": model.count, "axis": model.axis, "levels": model.levels}
+
+
+def read_model(fields: Fields, rows: Source | None) -> Model:
+    if (shape := fields.text("shape")) not in ORDERS:
+        raise fields.wrong("shape", f"one of {', '.join(ORDERS)}")
+    count = fields.whole("count", 1, MOST_PIECES if ORDERS[shape] else WIDTHS[-1])
+    axis = fields.array("axis", 2, None)
+    if axis.shape[1] < 2 or (np.diff(axis[0]) <= 0).any() or (axis[1] <= 0).any():
+        raise fields.wrong("axis", "rising anchors, and then positive spacings")
+    size = len(layout(shape, count).names) - max(ORDERS[shape], 1)
+    model = Flexible(shape, count, axis, fields.array("levels", size))
+    return model if rows is None else model.bind(rows)
+
+
+def write_spread(spread: FlexibleSpread) -> Record:
+    inner = spread.inner
+    if isinstance(inner, BandedSpread):
+        own = {"triangle": TRIANGLES.write(inner.triangle), "covariance": inner.covariance}
+        return own | {"drifts": spread.drifts}
+    return {"root": [line[j:] for j, line in enumerate(inner.root)], "drifts": spread.drifts}
+
+
+def read_spread(fields: Fields, model: Model) -> Spread:
+    if not isinstance(model, Flexible):
+        raise fields.wrong("kind", "another for a model that is not flexible")
+    spline, mixing, _ = model.layout
+    if mixing is None:
+        triangle = read_banded(fields.part("triangle"), spline)
+        inner: Spread = BandedSpread(triangle, fields.array("covariance", spline.size, 4))
+    else:
+        inner = Spread(fields.upper_triangle("root", model.size - 2))
+    return FlexibleSpread(model, inner, fields.array("drifts", 2))
