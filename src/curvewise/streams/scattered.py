@@ -26,7 +26,7 @@ from curvewise.streams.sampling import Sample
 # What cannot be done block by block may load this many bytes of numbers.
 MAX_LOADED_BYTES = 2**31
 # A search for starting values needs many rows. Binding a basis needs next to none.
-_SEARCH_SAMPLE, _BINDING_SAMPLE = 2**14, 16
+_SEARCH_SAMPLE, _BINDING_SAMPLE = 2**16, 16
 
 
 class Block(NamedTuple):

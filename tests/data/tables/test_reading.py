@@ -121,6 +121,11 @@ def test_a_date_and_a_time_in_two_columns_count_as_one(saved, separator):
     assert voltage.tolist() == [1.5, 2.5]
 
 
+def test_a_title_does_not_split_dates_from_their_times(saved):
+    table = cw.read(saved("Cold room\n2024-03-01 10:15:00,2.5\n2024-03-01 10:16:00,3.5\n"))
+    assert table[1].tolist() == [2.5, 3.5]
+
+
 def test_offsets_move_to_utc_and_clock_times_become_seconds(saved):
     table = cw.read(
         saved("a,b,c\n2024-03-31T01:30+01:00,1,0:00:05\n2024-03-31T03:30+02:00,2,1:01:00.5\n")

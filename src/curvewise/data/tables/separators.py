@@ -34,12 +34,11 @@ def find_body(lines: Sequence[str], separator: str | None) -> Body | None:
     if not runs:
         return None
     body = max(runs.values(), key=lambda run: run.weight)
-    # Several separators may split these rows. Prefer the one that splits the header alike, and
-    # then one that finds about as many rows, and then the least likely to occur inside a cell.
-    merits = {
-        mark: (*_merit(lines, body, mark), 2 * run.weight > body.weight)
-        for mark, run in runs.items()
-    }
+    # Several separators may split these rows into as many values. Prefer the one that splits the
+    # header alike, and then the one least likely to occur inside a cell.
+    several = _pattern(lines[body.start], body.separator).count(VALUE) > 1
+    rivals = [mark for mark, run in runs.items() if 3 * run.weight > body.weight or not several]
+    merits = {mark: _merit(lines, body, mark) for mark in rivals}
     return body._replace(separator=max(merits, key=merits.__getitem__))
 
 
