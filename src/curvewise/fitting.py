@@ -122,5 +122,11 @@ def pose(
         from curvewise.solvers.constraints import Constraints
 
         constraints = Constraints(start, bounds, fixed)
+    scatter = None
+    has_sigma_x = getattr(rows, "sigma_x", None) is not None
+    if has_sigma_x or type(noise) is not str or noise != "normal":
+        from curvewise.noise.naming import as_noise
+
+        scatter = as_noise(noise, has_sigma_x)
     seed = as_count(seed, "seed", 0, 2**63 - 1)
-    return Problem(rows, bound, prior, None, bool(rescale), constraints, solver, seed)
+    return Problem(rows, bound, prior, scatter, bool(rescale), constraints, solver, seed)

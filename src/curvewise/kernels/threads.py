@@ -12,6 +12,10 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 from typing import TypeVar
 
+import numpy as np
+
+from curvewise.kernels.arrays import Array
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -62,6 +66,19 @@ def map_items(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator
 def run_ranges(work: Callable[[int, int], object], total: int, step: int) -> None:
     """`map_ranges` for work that writes its results in place."""
     deque(map_ranges(work, total, step), maxlen=0)
+
+
+def in_blocks(function: Callable[[Array], Array], points: Array, step: int) -> Array:
+    """One value for each of the points, from a function of at most `step` of them."""
+    if 0 < len(points) <= step:
+        return function(points)
+    values = np.empty(len(points))
+
+    def fill(start: int, stop: int) -> None:
+        values[start:stop] = function(points[start:stop])
+
+    run_ranges(fill, len(points), step)
+    return values
 
 
 @cache

@@ -17,6 +17,7 @@ from curvewise.present.synopsis import Displayed, Synopsis
 from curvewise.priors.posterior import Posterior
 from curvewise.probability.arguments import fraction
 from curvewise.probability.roots import unit_rows
+from curvewise.results import scatter
 from curvewise.results.estimates import Band, Estimate, Immutable, half_width
 from curvewise.results.findings import doubts_of_solution, listed
 from curvewise.results.prediction import as_deviations, as_points, in_blocks, sigma_of_new_rows
@@ -58,6 +59,11 @@ class Fit(Immutable, Displayed):
     def prior(self) -> Any:
         """The prior, with the strength that was chosen for it."""
         return self.solution.prior
+
+    @property
+    def noise(self) -> Any:
+        """The fitted noise model; None for independent normal noise in y."""
+        return self.solution.noise
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -109,6 +115,8 @@ class Fit(Immutable, Displayed):
     @property
     def noise_sd(self) -> float:
         """The standard deviation of y about the curve; its root mean square if it varies."""
+        if self.noise is not None:
+            return self.noise.sd
         rows = self.rows
         given = math.sqrt(rows.totals.variances / rows.n) if rows.sigma_per_row else rows.sigma
         return self.solution.scale * (given or 1.0)
@@ -122,6 +130,8 @@ class Fit(Immutable, Displayed):
     @cached_property
     def leverages(self) -> Array:
         """For each fitted row, the share of its y that goes into the curve at its own x."""
+        if self.noise is not None:
+            return read_only(scatter.leverages_of(self))
         rows = self.rows.held()
         variance = self._unscaled_variance(rows.x, self.solution.influence)
         return read_only(variance / np.square(rows.errors))
@@ -129,6 +139,8 @@ class Fit(Immutable, Displayed):
     @cached_property
     def loo(self) -> float:
         """The mean squared leave-one-out residual: exact for linear fits, else to first order."""
+        if self.noise is not None and not self.noise.is_independent:
+            return scatter.correlated_loo(self)
         rows = self.rows.held()
         if self.leverages.max() > _FULL_LEVERAGE:
             return math.inf
@@ -137,12 +149,23 @@ class Fit(Immutable, Displayed):
     @cached_property
     def log_evidence(self) -> float:
         """The log density of y under the model, with the parameters integrated out."""
+        if self.noise is not None:
+            return scatter.evidence_of(self)
         return log_evidence(self.problem, self.solution)
 
     @cached_property
     def findings(self) -> tuple[Finding, ...]:
         """Doubts about the fit, each with a `code` and a `message`."""
-        return tuple(doubts_of_solution(self.problem, self.solution))
+        from curvewise.results.checks import doubts_of_noise
+
+        return (*doubts_of_solution(self.problem, self.solution), *doubts_of_noise(self))
+
+    @cached_property
+    def discounted(self) -> Any:
+        """The positions, among the fitted rows, of the outliers that `noise="robust"` found."""
+        from curvewise.results.checks import discounted_rows
+
+        return discounted_rows(self)
 
     @cached_property
     def residuals_checked(self) -> bool:
@@ -192,6 +215,8 @@ class Fit(Immutable, Displayed):
             raise InputError(f'of must be "curve" or "data", not {of!r}.')
         points, shape = as_points(x, self.rows)
         mean, variance = self.curve_at(points), self.variance_at(points)
+        if of == "data" and self.noise is not None and sigma is None:
+            return scatter.band_of_readings(self, points, shape, level)
         if of == "data":
             variance = variance + self.noise_at(points, shape, sigma) ** 2
         mean, sd = mean.reshape(shape)[()], np.sqrt(variance).reshape(shape)[()]
@@ -316,6 +341,8 @@ class Fit(Immutable, Displayed):
 
     def noise_at(self, points: Array, shape: tuple[int, ...], sigma: Any) -> Any:
         """The standard deviation of new readings, whose `sigma` the user may have given."""
+        if self.noise is not None:
+            return scatter.noise_of_readings(self, points, shape, sigma)
         if sigma is not None and not self.rows.has_sigma:
             return as_deviations(sigma, shape)
         sigma = sigma_of_new_rows(sigma, self.rows)

@@ -23,6 +23,10 @@ def solve(problem: Problem) -> Solution:
 
         check_descent(problem)
         return solve_by_descent(problem, solve(replace(problem, solver=None, constraints=None)))
+    if problem.noise is not None:
+        from curvewise.solvers.noisy import solve_noisy
+
+        return solve_noisy(problem)
     if problem.prior is not None:
         require_plain_basis(problem.prior, isinstance(model, Basis) and not problem.constraints)
     if isinstance(model, Basis) and problem.constraints is None:

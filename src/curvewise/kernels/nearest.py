@@ -1,0 +1,152 @@
+"""Errors in both variables: the point of a curve nearest to each row, and York's line."""
+
+import math
+
+import numpy as np
+
+from curvewise.kernels.arrays import EPSILON, Matrix, OutMatrix, Vector
+from curvewise.kernels.compiling import FUSE, REORDER, kernel, routine
+
+# Lines of the work array. The curve is wanted at the first three; the next three are the answer.
+BEFORE, HERE, AFTER, POINTS, TARGETS, SIGMAS, _COST = range(7)
+LINES = 7
+# In units of sigma_x: the reach of the differences, and a Newton step that needs no check.
+_REACH, _SHORT = 2.0**-10, 3e-5
+_ANGLES, _SCANNED = 24, 512
+
+
+@routine(FUSE, inline=True)
+def _probe(work: OutMatrix, i: int, point: float, sigma_x: float) -> None:
+    reach = max(_REACH * sigma_x, 8.0 * EPSILON * abs(point))
+    work[BEFORE, i], work[HERE, i], work[AFTER, i] = point - reach, point, point + reach
+
+
+@kernel(FUSE)
+def begin(work: OutMatrix, x: Vector, sigma_x: Vector) -> None:
+    for i in range(len(x)):
+        _probe(work, i, x[i], sigma_x[i])
+        work[POINTS, i], work[TARGETS, i] = x[i], math.nan
+        work[SIGMAS, i], work[_COST, i] = 1.0, math.inf
+
+
+@kernel(FUSE)
+def advance(
+    work: OutMatrix, values: Matrix, x: Vector, y: Vector, sigma_x: Vector, sigma_y: Vector
+) -> float:
+    """Take one Newton step towards each nearest point, given the curve at the probes.
+
+    Writes the row that stands for the curve's tangent there. Returns chi-square, or -1 if the
+    points have yet to settle.
+    """
+    chi_square, settled = 0.0, True
+    for i in range(len(x)):
+        point, value, across, up = work[HERE, i], values[HERE, i], sigma_x[i], sigma_y[i]
+        gap = (y[i] - value) / up
+        if across == 0.0:
+            work[TARGETS, i], work[SIGMAS, i] = y[i], up
+            chi_square += gap * gap
+            continue
+        shift = (x[i] - point) / across
+        cost = gap * gap + shift * shift
+        if not cost <= work[_COST, i] * (1.0 + 1e-9) + 1e-9:
+            settled &= not abs(point - work[POINTS, i]) > _SHORT * across
+            chi_square += work[_COST, i]
+            _probe(work, i, 0.5 * (point + work[POINTS, i]), across)
+            continue
+        left = (value - values[BEFORE, i]) / (point - work[BEFORE, i])
+        right = (values[AFTER, i] - value) / (work[AFTER, i] - point)
+        # At the edge of the curve's domain, one side has to do.
+        left = left if math.isfinite(left) else right
+        right = right if math.isfinite(right) else left
+        slope = 0.5 * (left + right) * (across / up)
+        bend = 2.0 * (right - left) * (across / up) * (across / (work[AFTER, i] - work[BEFORE, i]))
+        firmness = 1.0 + slope * slope
+        step = (shift + slope * gap) / max(firmness - gap * bend, 0.25 * firmness)
+        step = min(max(step, -4.0 - abs(shift)), 4.0 + abs(shift)) if bend * step else step
+        moved = point + step * across
+        _probe(work, i, moved, across)
+        if abs(moved - point) <= max(_SHORT * across, 4.0 * EPSILON * abs(point)):
+            step = (moved - point) / across
+            point, shift, gap = moved, shift - step, gap - (slope + 0.5 * bend * step) * step
+            slope += bend * step
+            firmness = 1.0 + slope * slope
+        else:
+            settled = False
+        work[POINTS, i], work[_COST, i] = point, cost
+        work[TARGETS, i], work[SIGMAS, i] = y[i] - slope * shift * up, up * math.sqrt(firmness)
+        chi_square += (gap - slope * shift) ** 2 / firmness
+    return chi_square if settled else -1.0
+
+
+@routine(REORDER)
+def _line(rows: Matrix, slope: float) -> tuple[float, float, float, float]:
+    """For the best line of this slope: chi-square, York's correction to it, and a point on it."""
+    x, y, x_variances, y_variances = rows[0], rows[1], rows[2], rows[3]
+    total = x_mean = y_mean = 0.0
+    for i in range(len(x)):
+        weight = 1.0 / (y_variances[i] + slope * slope * x_variances[i])
+        total += weight
+        x_mean += weight * x[i]
+        y_mean += weight * y[i]
+    x_mean, y_mean = x_mean / total, y_mean / total
+    chi_square = pull = firmness = 0.0
+    for i in range(len(x)):
+        weight = 1.0 / (y_variances[i] + slope * slope * x_variances[i])
+        gap = y[i] - y_mean - slope * (x[i] - x_mean)
+        nearest = x[i] - x_mean + slope * x_variances[i] * weight * gap
+        chi_square += weight * gap * gap
+        pull += weight * gap * nearest
+        firmness += weight * nearest * nearest
+    return chi_square, pull / firmness, x_mean, y_mean
+
+
+@kernel(FUSE)
+def york(
+    work: OutMatrix,
+    x: Vector,
+    y: Vector,
+    sigma_x: Vector,
+    sigma_y: Vector,
+    x_unit: float,
+    y_unit: float,
+) -> bool:
+    """Write the rows that stand for the best straight line; say whether its slope converged.
+
+    Chi-square can have several minima, so every direction is tried first.
+    """
+    rows = np.empty((4, len(x)))
+    for i in range(len(x)):
+        rows[0, i], rows[1, i] = (x[i] - x[0]) / x_unit, (y[i] - y[0]) / y_unit
+        rows[2, i], rows[3, i] = (sigma_x[i] / x_unit) ** 2, (sigma_y[i] / y_unit) ** 2
+    few = np.empty((4, min(len(x), _SCANNED)))
+    for i in range(few.shape[1]):
+        for j in range(4):
+            few[j, i] = rows[j, i * len(x) // few.shape[1]]
+    least, slope = math.inf, 0.0
+    for k in range(_ANGLES):
+        tried = math.tan(math.pi * ((k + 0.5) / _ANGLES - 0.5))
+        chi_square = _line(few, tried)[0]
+        if chi_square < least:
+            least, slope = chi_square, tried
+    least, correction, x_mean, y_mean = _line(rows, slope)
+    step, converged = correction, False
+    for _ in range(100):
+        converged = abs(correction) <= 1e-14 * (abs(slope) + 1e-2)
+        if converged:
+            break
+        chi_square, next_correction, x_next, y_next = _line(rows, slope + step)
+        if not chi_square <= least * (1.0 + 1e-11):
+            step *= 0.5
+            continue
+        # The secant speeds up York's iteration, which converges only linearly.
+        gain = step / (correction - next_correction)
+        slope, least, correction = slope + step, chi_square, next_correction
+        x_mean, y_mean = x_next, y_next
+        step = correction * (gain if 0.0 < gain < 1e3 else 1.0)
+    for i in range(len(x)):
+        variance = rows[3, i] + slope * slope * rows[2, i]
+        gap = rows[1, i] - y_mean - slope * (rows[0, i] - x_mean)
+        point = x[i] + slope * rows[2, i] * gap / variance * x_unit
+        work[POINTS, i], work[SIGMAS, i] = point, math.sqrt(variance) * y_unit
+        work[TARGETS, i] = y[i] + slope * (point - x[i]) / x_unit * y_unit
+    return converged

@@ -1,0 +1,113 @@
+"""Noise whose covariance is known."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+
+from curvewise.data.columns import as_numbers
+from curvewise.data.rows import EMPTY, Rows
+from curvewise.errors import InputError
+from curvewise.kernels.arrays import EPSILON, Array
+from curvewise.noise.base import Correlated, Curve, Scores, Trial, Verdict, normal_scores, with_y
+
+# The matrix takes 800 MB at this size, and several seconds to factorise.
+MAX_ROWS = 10_000
+
+
+@dataclass(frozen=True, init=False, eq=False)
+class Covariance(Correlated):
+    """Normal noise with this covariance of y: generalised least squares.
+
+    The matrix has a row and a column for each row of the data, even those with a missing value.
+    It is taken as absolute, unless the fit has `rescale=True`.
+    """
+
+    root: Array = field(repr=False, default_factory=lambda: EMPTY)
+
+    name = "covariance"
+    __eq__, __hash__ = object.__eq__, object.__hash__
+
+    def __init__(self, matrix: Any = None, **state: Any) -> None:
+        """`state` takes the place of the matrix in a fit that was loaded."""
+        root = EMPTY if matrix is None and state else _factorised(matrix)
+        self.__dict__.update(state, root=root)
+
+    def bind(self, rows: Rows, rescale: bool) -> Self:
+        if rows.has_sigma:
+            raise InputError("A Covariance holds the variances on its diagonal. Leave out sigma.")
+        root, given = self.root, rows.n + rows.dropped
+        if len(root) != given:
+            raise InputError(
+                f"The Covariance is for {len(root)} rows, but there are {given}. Give it one row "
+                "and column for each; it cannot serve other rows, or a part of them."
+            )
+        if rows.kept is not None:
+            root = _factorised(root[rows.kept] @ root[rows.kept].T)
+        return self.having(is_estimated=rescale, root=root)
+
+    def whiten(self, rows: Rows, block: Array) -> Array:
+        from scipy.linalg.blas import dtrsm
+
+        return dtrsm(1.0, self.root, block.T, lower=1).T
+
+    def log_determinant(self, rows: Rows) -> float:
+        return float(np.log(self.root.diagonal()).sum())
+
+    def leave_out(self, rows: Rows, block: Array) -> tuple[Array, Array]:
+        from scipy.linalg.lapack import dtrtri
+
+        inverse = dtrtri(self.root, lower=1)[0]
+        variance = 1 / np.einsum("ij,ij->j", inverse, inverse)
+        return block @ inverse.T @ inverse * variance, variance
+
+    def conclude(self, rows: Rows, trial: Trial) -> Verdict:
+        flat = self.root.ravel("K")
+        fitted = self.having(scale=trial.scale, sd=trial.scale * math.sqrt(flat @ flat / rows.n))
+        return Verdict(fitted, trial.rss, trial.scale, trial.dof)
+
+    def deviation(self, x: Array, mean: Array, sigma: Any) -> Any:
+        raise InputError("The fit had a Covariance, so pass sigma= for the new readings.")
+
+    def scores(self, rows: Rows, curve: Curve) -> Scores:
+        return normal_scores(rows, curve(rows.x), self.scale * np.linalg.norm(self.root, axis=1))
+
+    def simulate(self, rows: Rows, curve: Curve, rng: np.random.Generator) -> Rows:
+        return with_y(rows, curve(rows.x) + self.scale * self.root @ rng.standard_normal(rows.n))
+
+    def __str__(self) -> str:
+        use = f"rescaled by {self.scale**2:.4g}" if self.is_estimated else "as given"
+        return f"covariance matrix, {use}; rss is chi-square"
+
+
+def _factorised(matrix: Any) -> Array:
+    """The lower triangle L, where L L' is the matrix."""
+    from scipy.linalg.lapack import dpotrf
+
+    matrix = as_numbers(matrix, "Covariance")
+    if matrix.ndim != 2 or not 0 < len(matrix) == matrix.shape[1]:
+        raise InputError(
+            f"Covariance needs a square matrix, not shape {matrix.shape}. "
+            "For independent rows pass their standard deviations as sigma."
+        )
+    if len(matrix) > MAX_ROWS:
+        raise InputError(
+            f"Covariance takes at most {MAX_ROWS:,} rows, not {len(matrix):,}. "
+            'For correlation that decays with distance use noise="ar1".'
+        )
+    variances = matrix.diagonal()
+    if not (variances.min() > 0 and math.isfinite(matrix.sum())):
+        raise InputError("Covariance needs finite numbers, and a positive diagonal. Correct it.")
+    if not (matrix == matrix.T).all():
+        deviations = np.sqrt(variances)
+        if (np.abs(matrix - matrix.T) / deviations / deviations[:, None]).max() > 1e-6:
+            raise InputError("Covariance needs a symmetric matrix. Correct it.")
+        matrix = 0.5 * (matrix + matrix.T)
+    root, failed = dpotrf(matrix.T, lower=1)
+    if failed or (np.square(root.diagonal()) / variances).min() < 4 * len(root) * EPSILON:
+        raise InputError(
+            "Covariance needs a positive definite matrix, but this one gives some combination of "
+            "the rows no variance, or less. Add each row's own variance to the diagonal."
+        )
+    return root

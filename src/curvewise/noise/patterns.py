@@ -1,0 +1,160 @@
+"""Tests for patterns in residuals that should be independent and of one size."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from curvewise.kernels.arrays import Array
+from curvewise.noise.series import Series
+
+# The chance of a false alarm from each test.
+ALARM = 0.007
+_QUARTILE = 0.6745
+
+
+class Shape(NamedTuple):
+    """The residuals once the model is `refitted` to them, and the `rest` after a smooth curve.
+
+    That takes a `share` of their variance, which is 0 unless it is there beyond doubt.
+    """
+
+    share: float
+    refitted: Array
+    rest: Array
+
+
+class Unevenness(NamedTuple):
+    """The `ratio` of the largest noise to the least, and its `excess` over the median at `places`."""
+
+    ratio: float
+    places: Array
+    excess: Array
+
+
+def outliers(values: Array, effective: float, is_known: bool) -> NDArray[np.intp]:
+    """The rows too large for normal noise. Each is judged by those smaller, so none masks another.
+
+    If `is_known` the values should have variance 1, though they may turn out to have more.
+    """
+    from scipy.special import ndtri, stdtrit
+
+    count, sizes = len(values), np.abs(values)
+    suspects = np.flatnonzero(sizes > 2.5 * max(_typical(sizes), is_known))
+    suspects = suspects[np.argsort(-sizes[suspects])][: math.ceil((count - effective) / 5)]
+    if not len(suspects):
+        return suspects
+    large = sizes[suspects]
+    sizes[suspects] = 0
+    smaller = sizes @ sizes + np.append(np.cumsum(np.square(large[:0:-1]))[::-1], 0.0)
+    others = count - 1 - np.arange(len(large))
+    scales = np.sqrt(smaller / others)
+    # The bar hardly changes after the first few, and each quantile is slow.
+    bars = -stdtrit(np.maximum(others[:50] - effective, 1), 0.5 * ALARM / count)
+    bars = np.pad(bars, (0, len(large) - len(bars)), "edge")
+    is_far = large > bars * scales
+    if is_known:
+        is_far = large > -ndtri(0.5 * ALARM / count) * np.maximum(scales, 1)
+    return np.sort(suspects[: np.flatnonzero(is_far)[-1] + 1] if is_far.any() else suspects[:0])
+
+
+def correlation(series: Series, values: Array) -> float | None:
+    """That of neighbours in x, if it is positive beyond doubt."""
+    reach = 4 * _typical(np.abs(values)) or math.inf
+    merged = series.merge(np.clip(values, -reach, reach)[None])[0]
+    if series.places is not None:
+        merged = merged * np.sqrt(np.bincount(series.places))
+    merged = merged - merged.mean()
+    is_pair = series.gaps[1:] < math.inf
+    pairs, squares = int(is_pair.sum()), float(merged @ merged)
+    if pairs < 7 or not squares:
+        return None
+    found = float(merged[1:] * is_pair @ merged[:-1]) / squares * (len(merged) - 1) / pairs
+    bar = 2.4 / math.sqrt(pairs + 3) - 1 / (pairs + 1)
+    return min(found, 0.999) if found > max(bar, 0.1) else None
+
+
+def shape(along: Array, values: Array, directions: Array) -> Shape:
+    """A smooth curve that the model's `directions` cannot follow, if the values hold one."""
+    order = np.lexsort((values, along))
+    own = _orthonormal(directions)
+    terms = _polynomials(along, len(own) + 3)
+    terms = _orthonormal(terms - terms @ own.T @ own, len(along) ** 0.5)
+    free = len(along) - len(own)
+    if len(terms) > free - 2:
+        terms = _polynomials(along, min(len(own) + 1, free - 2))
+        terms = _orthonormal(terms - terms @ own.T @ own, len(along) ** 0.5)
+    dof = free - len(terms)
+    values = values - own @ values @ own
+    rest = values - terms @ values @ terms
+    total, left = float(values @ values), float(rest @ rest)
+    if not len(terms) or dof < 2 or not left < 0.98 * total:
+        return Shape(0.0, values, values)
+    # Correlated noise wanders too, which says nothing against the model.
+    serial = min(max(rest[order[1:]] @ rest[order[:-1]] / left, 0.0), 0.99) if left else 0.0
+    inflation = (1 + serial) / (1 - serial) if left > 0.05 * total else 1.0
+    if _chance(total - left, len(terms), left * inflation, dof) > ALARM:
+        return Shape(0.0, values, values)
+    return Shape(1 - left / total, values, rest)
+
+
+def unevenness(along: Array, values: Array) -> Unevenness | None:
+    """A smooth change in the size of the values, if there is one beyond doubt."""
+    count, sizes = len(values), np.abs(values)
+    if count < 12:
+        return None
+    sizes = np.minimum(sizes, np.partition(sizes, count * 9 // 10)[count * 9 // 10])
+    gaps, terms = sizes - sizes.mean(), _polynomials(along, 4)[1:]
+    terms -= terms.mean(axis=1, keepdims=True)
+    chances = []
+    for part in (terms[:1], terms):
+        basis = _orthonormal(part, count**0.5)
+        explained = float(np.square(basis @ gaps).sum())
+        chances.append(
+            _chance(explained, len(basis), gaps @ gaps - explained, count - 1 - len(basis))
+        )
+    if min(chances) > 0.6 * ALARM:
+        return None
+    ordered = np.sort(along)
+    edges = np.unique(
+        ordered[np.linspace(0, count, min(max(count // 12, 2), 10) + 1)[1:-1].astype(int)]
+    )
+    bins = np.searchsorted(edges, along, "right")
+    parts = [bins == each for each in np.unique(bins)]
+    local = np.array([_typical(np.abs(values[part])) for part in parts])
+    if local.max() < 1.4 * local.min():
+        return None
+    places = np.array([along[part].mean() for part in parts])
+    ratio = min(local.max() / max(local.min(), 1e-300), 1e6)
+    return Unevenness(float(ratio), places, np.maximum(local / (np.median(local) or 1.0), 1))
+
+
+def _typical(sizes: Array) -> float:
+    """The standard deviation that the median of absolute values implies."""
+    sizes = sizes[:: max(len(sizes) // 20_000, 1)]
+    return float(np.partition(sizes, len(sizes) // 2)[len(sizes) // 2]) / _QUARTILE
+
+
+def _polynomials(along: Array, degree: int) -> Array:
+    """Chebyshev polynomials of the rank, which suit x however it is spread."""
+    ordered = np.sort(along)
+    ranks = ordered.searchsorted(along, "left") + ordered.searchsorted(along, "right")
+    return np.polynomial.chebyshev.chebvander(ranks / len(along) - 1, degree).T.copy()
+
+
+def _orthonormal(lines: Array, length: float | None = None) -> Array:
+    """A basis of their span, without what is slight beside their original `length`."""
+    if not len(lines):
+        return lines
+    _, singular, basis = np.linalg.svd(lines, full_matrices=False)
+    return basis[singular > (1e-10 * singular[0] if length is None else 1e-2 * length)]
+
+
+def _chance(explained: float, terms: int, left: float, dof: float) -> float:
+    """That of so large an F ratio."""
+    from scipy.special import fdtrc
+
+    if not terms or not explained > 0:
+        return 1.0
+    return float(fdtrc(terms, dof, explained * dof / (terms * left))) if left > 0 else 0.0

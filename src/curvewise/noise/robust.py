@@ -1,0 +1,114 @@
+"""Noise with outliers."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from curvewise.data.rows import Rows
+from curvewise.kernels.arrays import Array
+from curvewise.kernels.reweighting import MEAN_SLOPE, MEAN_SQUARE, TAIL, steer_student
+from curvewise.models.base import Model
+from curvewise.noise.base import (
+    Curve,
+    Fitter,
+    Noise,
+    Opening,
+    Restated,
+    Scores,
+    Trial,
+    Verdict,
+    in_order_of_x,
+    reweighted,
+    typical_sigma,
+    with_y,
+)
+from curvewise.noise.trimming import least_scale, trimmed_fit
+
+
+@dataclass(frozen=True)
+class Robust(Noise):
+    """Student's t with four degrees of freedom, whose `scale` is that of the ordinary rows.
+
+    Those rows, and the curve to start from, are found first and by other means, since the
+    likelihood's own scale would break down at 20% of outliers. They leave `freedom` to estimate
+    the scale.
+    """
+
+    freedom: float = 0.0
+
+    name = "robust"
+    is_normal = False
+
+    def arrange(self, rows: Rows) -> Rows:
+        return in_order_of_x(rows)
+
+    def open(self, rows: Rows, model: Model | None, fit: Fitter) -> Opening:
+        trial = trimmed_fit(rows, model, fit, self.is_estimated)
+        noise = self.having(freedom=max(trial.rows.n - trial.effective, 0.0))
+        if self.is_estimated:
+            noise = noise.having(scale=max(trial.scale, least_scale(trial.rows)))
+        return Opening(noise, trial, is_optimum=noise.scale == math.inf)
+
+    def restate(self, rows: Rows, curve: Curve) -> Rows:
+        """Ordinary rows keep their full weight, as they do their information; outliers lose it."""
+        mean = curve(rows.x)
+        squares = self._squares(rows, mean)
+        discounts = _discounts(squares)
+        gains = discounts / (TAIL + squares) * ((TAIL + 1) / MEAN_SLOPE)
+        return reweighted(rows, rows.errors * np.sqrt(discounts), y=mean + gains * (rows.y - mean))
+
+    def steer(self, rows: Rows, curve: Curve) -> Restated:
+        targets, sigmas = np.empty((2, rows.n))
+        sigmas[:] = rows.errors
+        misfit = steer_student(targets, sigmas, rows.y, curve(rows.x), self.scale)
+        return Restated(reweighted(rows, sigmas, y=targets), misfit)
+
+    def conclude(self, rows: Rows, trial: Trial) -> Verdict:
+        """The errors are those of a sandwich estimate, which does not take the t on trust."""
+        gaps = (rows.y - trial.curve(rows.x)) / rows.errors
+        fitted, rss = self.having(sd=self.scale * typical_sigma(rows)), float(gaps @ gaps)
+        if self.scale == math.inf:
+            return Verdict(fitted, rss, math.inf, 0.0)
+        squares = np.square(gaps / self.scale)
+        weights = (TAIL + 1) / (TAIL + squares)
+        count = (1 / _discounts(squares)).sum()
+        slope = max(weights @ ((TAIL - squares) / (TAIL + squares)), 0.2 * count)
+        pull = (weights * weights) @ squares
+        if self.is_estimated:
+            # Residuals are smaller than the noise, and so seem to pull less and hold harder.
+            pull *= 1 + trial.effective / self.freedom
+        else:
+            pull = max(pull, MEAN_SQUARE * count)
+        scale = self.scale * math.sqrt(pull * count) / slope
+        return Verdict(fitted, rss, scale, self.freedom if self.is_estimated else math.inf)
+
+    def log_likelihood(self, rows: Rows, curve: Curve) -> float:
+        constant = math.lgamma(0.5 * TAIL + 0.5) - math.lgamma(0.5 * TAIL)
+        constant -= 0.5 * math.log(TAIL * math.pi) + math.log(self.scale)
+        tails = 0.5 * (TAIL + 1) * np.log1p(self._squares(rows, curve(rows.x)) / TAIL).sum()
+        return float(rows.n * constant - rows.totals.log_sigmas - tails)
+
+    def scores(self, rows: Rows, curve: Curve) -> Scores:
+        """Discounted rows are those that normal noise would reach in one fit in a hundred."""
+        from scipy.special import ndtri
+
+        scores = super().scores(rows, curve)
+        return scores._replace(usable=np.abs(scores.values) <= -ndtri(0.005 / rows.n))
+
+    def simulate(self, rows: Rows, curve: Curve, rng: np.random.Generator) -> Rows:
+        """Outliers follow no law, so the residuals are drawn from those that were seen."""
+        mean = curve(rows.x)
+        seen = np.sort((rows.y - mean) / rows.errors)
+        return with_y(rows, mean + rows.errors * rng.choice(seen, rows.n))
+
+    def _squares(self, rows: Rows, mean: Array) -> Array:
+        return np.square((rows.y - mean) / (self.scale * rows.errors))
+
+    def __str__(self) -> str:
+        return f"robust (Student t); the ordinary rows have {self._size()}"
+
+
+def _discounts(squares: Array) -> Array:
+    """What a row's variance is multiplied by, given its squared residual over the scale."""
+    return np.hypot(1.0, squares / 6.25)

@@ -1,0 +1,231 @@
+"""Noise that is correlated along x."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from curvewise.data.rows import Rows
+from curvewise.kernels import serial
+from curvewise.kernels.arrays import Array
+from curvewise.kernels.threads import run_ranges
+from curvewise.noise.base import (
+    Correlated,
+    Curve,
+    Trial,
+    Verdict,
+    in_order_of_x,
+    joint_dof,
+    require_one_column,
+    typical_sigma,
+    with_y,
+)
+from curvewise.noise.series import Series
+from curvewise.present.numbers import plain_number
+
+# The spacing of the log lengths that are summed over, and the widest posterior that is a parabola.
+_STEP, _NARROW = 0.4, 0.25
+# Half the phase, over the whole range of x, of a wave that is much like a slope.
+_SLOPE = 2.2
+# The 97.5% quantile of Student's t for each of these values of 2/ν.
+_DOUBTS = 2 / np.array([math.inf, 20, 10, 6, 4, 3, 2, 1.5, 1])
+_REACHES = np.array([1.96, 2.086, 2.228, 2.447, 2.776, 3.182, 4.303, 6.017, 12.706])
+_AROUND = np.array([-1.0, 0.0, 1.0])
+
+
+@dataclass(frozen=True)
+class Serial(Correlated):
+    """Normal noise whose correlation is exp(-distance / `length`): AR(1), at any spacing.
+
+    `gap` is the median distance between neighbours. Rows at one x count as one, their mean, about
+    which they `scatter`. The length is integrated out: it is the centre of its posterior, whose
+    width leaves the errors `freedom` degrees of freedom.
+    """
+
+    length: float = 0.0
+    gap: float = 1.0
+    freedom: float = 0.0
+    scatter: float = 0.0
+
+    name = "ar1"
+
+    @property
+    def correlation(self) -> float:
+        """That of neighbours at the median distance."""
+        return math.exp(-self.gap / self.length)
+
+    def bind(self, rows: Rows, rescale: bool) -> Self:
+        require_one_column(rows, 'noise="ar1"', "For several use cw.Covariance(matrix).")
+        return Serial(rescale or not rows.has_sigma)
+
+    def arrange(self, rows: Rows) -> Rows:
+        return in_order_of_x(rows)
+
+    def learn(self, rows: Rows, trial: Trial) -> Self:
+        series = Series.of(rows)
+        block = trial.tangent(rows)
+        posterior = _Posterior(series.gaps, series.merge(block), trial)
+        centre, doubt, log_occam = posterior.summary()
+        length = posterior.gap * math.exp(centre)
+        if abs(length - self.length) <= 1e-4 * length:
+            return self
+        scatter, log_density = series.scatter_of(block[-1])
+        return self.having(
+            length=length,
+            gap=posterior.gap,
+            freedom=2 / max(doubt, 1e-300),
+            scatter=scatter,
+            log_occam=log_occam + log_density,
+        )
+
+    def count(self, rows: Rows) -> int:
+        return len(Series.of(rows).gaps)
+
+    def whiten(self, rows: Rows, block: Array) -> Array:
+        series = Series.of(rows)
+        merged = series.merge(block)
+        whitened = np.empty_like(merged)
+        serial.whiten(whitened, merged, series.gaps, self.length)
+        return whitened
+
+    def log_determinant(self, rows: Rows) -> float:
+        return 0.5 * float(np.log(-np.expm1(-2 * Series.of(rows).gaps / self.length)).sum())
+
+    def leave_out(self, rows: Rows, block: Array) -> tuple[Array, Array]:
+        series = Series.of(rows)
+        merged = series.merge(block)
+        kept = np.exp(-series.gaps / self.length)
+        link = kept / -np.expm1(-2 * series.gaps / self.length)
+        variance = 1 / (1 + kept * link + np.roll(kept * link, -1))
+        neighbours = link * np.roll(merged, 1, axis=1) + np.roll(link * merged, -1, axis=1)
+        return series.spread(merged - variance * neighbours), series.spread(variance)
+
+    def conclude(self, rows: Rows, trial: Trial) -> Verdict:
+        sd = math.hypot(trial.scale, self.scatter) * typical_sigma(rows)
+        fitted = self.having(scale=trial.scale, sd=sd)
+        return Verdict(fitted, trial.rss, trial.scale, joint_dof(trial.dof, self.freedom))
+
+    def deviation(self, x: Array, mean: Array, sigma: Any) -> Any:
+        return math.hypot(self.scale, self.scatter) * (1.0 if sigma is None else sigma)
+
+    def simulate(self, rows: Rows, curve: Curve, rng: np.random.Generator) -> Rows:
+        series = Series.of(rows)
+        shared = rng.standard_normal((1, len(series.gaps)))
+        serial.colour(shared, series.gaps, self.length)
+        own = rng.standard_normal((1, rows.n))
+        own -= series.spread(series.merge(own))
+        own *= self.scatter * math.sqrt(rows.n / max(rows.n - len(series.gaps), 1))
+        noise = (self.scale * series.spread(shared) + own)[0]
+        return with_y(rows, curve(rows.x) + rows.errors * noise)
+
+    def __str__(self) -> str:
+        return (
+            f"AR(1), correlation {self.correlation:.3g} between rows "
+            f"{plain_number(self.gap, 3)} apart in x; {self._size()}"
+        )
+
+
+class _Summary(NamedTuple):
+    """The mean of the log length, and what its uncertainty does.
+
+    `doubt` is the variance of a slope's log variance. `log_occam` is the log of the whole
+    evidence over that at the mean.
+    """
+
+    centre: float
+    doubt: float
+    log_occam: float
+
+
+class _Posterior:
+    """Of u = log(length / median gap), with the curve and the noise's scale integrated out.
+
+    The prior is flat in the correlation near 1, and stays open to lengths far below the gap.
+    """
+
+    def __init__(self, gaps: Array, block: Array, trial: Trial) -> None:
+        self.gaps, self.block, self.trial = gaps, block, trial
+        inner = gaps[gaps < math.inf]
+        if not len(inner):
+            inner = np.ones(1)
+        places = len(inner) // 10, len(inner) // 2
+        short, self.gap = np.partition(inner, places)[list(places)].tolist()
+        self.span = float(inner.sum())
+        self.limits = math.log(short / self.gap) - 3, math.log(self.span / self.gap) + 4
+
+    def summary(self) -> _Summary:
+        if len(self.gaps) > 200 and (narrow := self._by_parabola()):
+            return narrow
+        nodes = _STEP * np.arange(round(self.limits[0] / _STEP), round(self.limits[1] / _STEP) + 1)
+        scores, levels = self._at(nodes)
+        if not np.isfinite(scores).all():
+            return _Summary(self.limits[0], 0.0, 0.0)
+        top = scores.max()
+        weights = np.exp(scores - top)
+        total = weights.sum()
+        weights /= total
+        centre = float(weights @ nodes)
+        if weights.max() > _STEP / (2.5 * _NARROW) and (narrow := self._by_parabola(centre)):
+            return narrow
+        at_centre = np.interp(centre, nodes, scores) - _log_prior(centre)
+        doubt = _matching_doubt(weights, levels - np.interp(centre, nodes, levels))
+        return _Summary(centre, float(doubt), float(top + math.log(total * _STEP) - at_centre))
+
+    def _by_parabola(self, centre: float | None = None) -> _Summary | None:
+        """Where the posterior is too narrow for the grid, and so nearly normal."""
+        centre = self._guess() if centre is None else centre
+        width = 3 / math.sqrt(len(self.gaps))
+        for _ in range(12):
+            (left, middle, right), levels = self._at(centre + width * _AROUND)
+            bend = 2 * middle - left - right
+            if not bend > 0:
+                break
+            sd, shift = width / math.sqrt(bend), 0.5 * width * (right - left) / bend
+            centre += min(max(shift, -1.0), 1.0)
+            if not self.limits[0] < centre < self.limits[1] or sd > 4 * _NARROW:
+                break
+            if abs(shift) < max(sd, 0.02):
+                doubt = float(0.5 * sd * (levels[2] - levels[0]) / width) ** 2
+                log_occam = float(_log_prior(centre)) + math.log(sd * math.sqrt(2 * math.pi))
+                return _Summary(float(centre), doubt, log_occam) if sd < _NARROW else None
+            width = min(sd, _NARROW)
+        return None
+
+    def _guess(self) -> float:
+        residuals = self.block[-1]
+        steps = np.diff(residuals)
+        decay = 0.5 * (steps @ steps) / max(residuals @ residuals, 1e-300)
+        return -math.log(-math.log1p(-min(max(decay, 1e-12), 0.99)))
+
+    def _at(self, nodes: Array) -> tuple[Array, Array]:
+        """The log posterior, and the log variance of a slope."""
+        lengths, width = self.gap * np.exp(nodes), len(self.block)
+        triangles, log_dets = np.zeros((len(nodes), width, width)), np.zeros(len(nodes))
+
+        def scan(start: int, stop: int) -> None:
+            part = slice(start, stop)
+            serial.scan(triangles[part], log_dets[part], self.block, self.gaps, lengths[part])
+
+        run_ranges(scan, len(nodes), max((1 << 20) // (self.block.size * width), 1))
+        with np.errstate(divide="ignore", invalid="ignore"):
+            evidence, variance = self.trial.assess(triangles, len(self.gaps))
+            # The noise's spectrum, at a slope's frequency.
+            reach = np.tanh(0.5 * self.span / (len(self.gaps) * lengths))
+            power = variance * reach / (reach**2 + (_SLOPE / len(self.gaps)) ** 2)
+            return evidence - log_dets + _log_prior(nodes), np.log(power)
+
+
+def _matching_doubt(weights: Array, log_variances: Array) -> float:
+    """2/ν for the Student t whose 95% interval is that of this mixture of normals.
+
+    Matching moments would heed a far tail, in which the noise is a random walk, too much.
+    """
+    from scipy.special import ndtr
+
+    reaches = _REACHES[:, None] * np.exp(-0.5 * log_variances)
+    return float(np.interp(0.975, ndtr(reaches) @ weights, _DOUBTS))
+
+
+def _log_prior(u: Any) -> Any:
+    return 0.5 * u - 1.5 * np.logaddexp(0, u) - math.log(2)

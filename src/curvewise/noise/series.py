@@ -1,0 +1,64 @@
+"""Rows seen as a series along x, in which rows at one x count as one."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from curvewise.data.rows import Rows
+from curvewise.kernels.arrays import Array
+
+# Values of x nearer than this share of the mean gap differ only by rounding.
+_TIED = 1e-6
+
+
+class Series(NamedTuple):
+    """`gaps` lie before each distinct x, and are infinite where a group begins.
+
+    `places` gives each row's position among those, and is None if it is the row's own.
+    """
+
+    gaps: Array
+    places: NDArray[np.intp] | None
+
+    @classmethod
+    def of(cls, rows: Rows) -> "Series":
+        x, groups = rows.x, rows.groups
+        least = _TIED * (rows.x_range[1] - rows.x_range[0]) / rows.n
+        gaps = np.empty(rows.n)
+        gaps[0] = math.inf
+        np.subtract(x[1:], x[:-1], out=gaps[1:])
+        if groups is None and gaps.min() > least:
+            return cls(gaps, None)
+        order = x.argsort(kind="stable") if groups is None else np.lexsort((x, groups))
+        gaps[1:] = np.diff(x[order])
+        if groups is not None:
+            gaps[1:][np.diff(groups[order]) != 0] = math.inf
+        places = np.empty(rows.n, np.intp)
+        places[order] = np.cumsum(gaps > least) - 1
+        return cls(gaps[gaps > least], places)
+
+    def merge(self, block: Array) -> Array:
+        """Each line's mean at each distinct x, in order."""
+        if self.places is None:
+            return block
+        sums = np.array([np.bincount(self.places, line) for line in block])
+        return sums / np.bincount(self.places)
+
+    def spread(self, merged: Array) -> Array:
+        """A value for each row, from one for each distinct x."""
+        return merged if self.places is None else merged[..., self.places]
+
+    def scatter_of(self, residuals: Array) -> tuple[float, float]:
+        """Their root mean square about the means at each x, and the log density of that part."""
+        extra = len(residuals) - len(self.gaps)
+        if self.places is None or not extra:
+            return 0.0, 0.0
+        gaps = residuals - self.spread(self.merge(residuals[None]))[0]
+        squares = float(gaps @ gaps)
+        log_density = -0.5 * np.log(np.bincount(self.places)).sum()
+        # Rows that only repeat one another say nothing more.
+        if squares > 1e-20 * (residuals @ residuals):
+            log_density -= 0.5 * extra * math.log(2 * math.pi * math.e * squares / extra)
+        return math.sqrt(squares / len(residuals)), float(log_density)

@@ -1,0 +1,67 @@
+"""What a fit's noise model changes in its leverages and its bands."""
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from curvewise.kernels.arrays import Array
+from curvewise.results.estimates import Band
+from curvewise.results.prediction import as_deviations, sigma_of_new_rows
+
+if TYPE_CHECKING:
+    from curvewise.results.fit import Fit
+
+
+def noise_of_readings(fit: "Fit", points: Array, shape: tuple[int, ...], sigma: Any) -> Any:
+    """The standard deviation of new readings. A `sigma` means what it did in the fit, if any."""
+    if sigma is not None:
+        sigma = as_deviations(sigma, shape)
+        if not fit.rows.sigma_per_row and not fit.rows.sigma:
+            return sigma
+    return fit.noise.deviation(points, fit.curve_at(points), sigma_of_new_rows(sigma, fit.rows))
+
+
+def band_of_readings(fit: "Fit", points: Array, shape: tuple[int, ...], level: float) -> Band:
+    mean, variance = fit.curve_at(points), fit.variance_at(points)
+    sd = np.sqrt(variance + noise_of_readings(fit, points, shape, None) ** 2)
+    band = Band.symmetric(mean, sd, level, fit.solution.t_dof)
+    lower, upper = fit.noise.limits(mean, variance, level) or (band.lower, band.upper)
+    return Band(*(part.reshape(shape)[()] for part in (mean, sd, lower, upper)), level=level)
+
+
+def evidence_of(fit: "Fit") -> float:
+    from curvewise.solvers.noise_evidence import noisy_log_evidence
+
+    return noisy_log_evidence(fit.problem, fit.solution, fit.curve_at)
+
+
+def leverages_of(fit: "Fit") -> Array:
+    rows, noise = fit.rows.held(), fit.noise
+    if not noise.is_independent:
+        block, surprises, variances = _left_out(fit)
+        return np.einsum("ji,ji->i", block[:-1], surprises[:-1]) / variances
+    plain = noise.restate(rows, fit.curve_at)
+    return _as_trial(fit).variance(plain.x) / np.square(plain.errors)
+
+
+def correlated_loo(fit: "Fit") -> float:
+    """The mean squared residual of each row from the curve fitted to the others."""
+    block, surprises, variances = _left_out(fit)
+    left = variances - np.square(surprises[:-1]).sum(axis=0)
+    if (left < 1e-9 * variances).any():
+        return math.inf
+    shifts = np.einsum("ji,ji->i", block[:-1], surprises[:-1]) * surprises[-1] / left
+    return float(np.mean(np.square((block[-1] + shifts) * fit.rows.held().errors)))
+
+
+def _left_out(fit: "Fit") -> tuple[Array, Array, Array]:
+    rows = fit.rows.held()
+    block = _as_trial(fit).directions(rows)
+    return block, *fit.noise.leave_out(rows, block)
+
+
+def _as_trial(fit: "Fit") -> Any:
+    from curvewise.solvers.trials import ModelTrial
+
+    return ModelTrial(fit.problem, fit.rows.held(), fit.solution)
