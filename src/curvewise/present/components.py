@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _MOST_COMPONENTS, _MOST_COLUMNS, _MOST_ARROWS, _MOST_BARS = 8, 20, 8, 30
-_MARKERS = "os^Dv"
+_MARKERS, _MOST_GROUPS = "os^Dv", 15
 
 
 class Components(NamedTuple):
@@ -89,12 +89,12 @@ def _notes(view: Components) -> list[str]:
 
 
 @style.style()
-def draw_overview(view: Components, scores: NDArray[np.float64]) -> "Figure":
+def draw_overview(view: Components, scores: NDArray[np.float64], groups: Any) -> "Figure":
     _require_components(view)
     figure = style.new_figure((10, 4.2))
     left, right = figure.subplots(1, 2)
     draw_scree(view, left)
-    draw_scores(view, scores, None, right)
+    draw_scores(view, scores, groups, right)
     return figure
 
 
@@ -126,10 +126,10 @@ def draw_scores(
     else:
         x, y = scores[:, :2].T
     look: dict[str, Any] = {"s": 14 if len(x) < 500 else 5, "alpha": 0.75, "linewidths": 0}
-    if groups is None:
+    keys = np.asarray([] if groups is None else groups).astype(str)
+    if not 0 < len(set(keys)) <= _MOST_GROUPS:
         ax.scatter(x, y, color=style.CURVE, **look)
     else:
-        keys = np.asarray(groups).astype(str)
         for index, key in enumerate(dict.fromkeys(keys)):
             marker, mine = _MARKERS[index % len(_MARKERS)], keys == key
             colour = style.PALETTE[index % len(style.PALETTE)]

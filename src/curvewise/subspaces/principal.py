@@ -86,9 +86,9 @@ class PCA(Displayed):
             **{name: getattr(self, name).tolist() for name in arrays},
         }
 
-    def plot(self) -> "Figure":
-        """The scree plot beside the score plot."""
-        return present.draw_overview(self._view(), self._shown)
+    def plot(self, X: Any = None, groups: ArrayLike | None = None) -> "Figure":
+        """`plot_scree` beside `plot_scores`."""
+        return present.draw_overview(self._view(), self._scores_to_plot(X, groups), groups)
 
     def plot_scree(self, ax: "Axes | None" = None) -> "Figure":
         """The share of the variance that each component explains, and the running total."""
@@ -98,10 +98,7 @@ class PCA(Displayed):
         self, X: Any = None, groups: ArrayLike | None = None, ax: "Axes | None" = None
     ) -> "Figure":
         """The first two scores of X's rows, marked by group; without X, of the fitted rows."""
-        scores = self._shown if X is None else np.atleast_2d(self.transform(X))
-        if groups is not None and (X is None or np.shape(groups) != (len(scores),)):
-            raise InputError("With groups, pass X too, and give one group for each of its rows.")
-        return present.draw_scores(self._view(), scores, groups, ax)
+        return present.draw_scores(self._view(), self._scores_to_plot(X, groups), groups, ax)
 
     def summary(self) -> Synopsis:
         return present.synopsis(self._view())
@@ -109,6 +106,12 @@ class PCA(Displayed):
     def table(self) -> Listing:
         """A row for each component, with its spread and loadings."""
         return present.full_table(self._view())
+
+    def _scores_to_plot(self, X: Any, groups: ArrayLike | None) -> Array:
+        scores = self._shown if X is None else np.atleast_2d(self.transform(X))
+        if groups is not None and (X is None or np.shape(groups) != (len(scores),)):
+            raise InputError("With groups, pass X too, and give one group for each of its rows.")
+        return scores
 
     def _view(self) -> present.Components:
         return present.Components(
