@@ -88,7 +88,7 @@ def test_a_polynomial_stays_exact_as_x_drifts():
 
 def test_the_rank_one_update_of_the_textbook():
     x, y = simulated(15)
-    stream, mean, cov = cw.Stream("poly:1", 0.5, cw.Normal(0, 0.5)), np.zeros(2), 0.5 * np.eye(2)
+    stream, mean, cov = cw.Stream("line", 0.5, cw.Normal(0, 0.5)), np.zeros(2), 0.5 * np.eye(2)
     for point, value in zip(x, y, strict=True):
         row = np.array([1, point])
         gain = cov @ row / (0.25 + row @ cov @ row)

@@ -82,10 +82,11 @@ def no_rows(columns: int, origin: np.datetime64 | None) -> Source:
 
 
 def _as_basis(model: Any, prior: Any) -> Basis:
-    basis = None if isinstance(model, str) and model == "auto" else as_model(model)
+    name = model.strip().lower() if isinstance(model, str) else None
+    basis = None if name == "auto" else as_model("poly:1" if name == "line" else model)
     if not isinstance(basis, Basis):
         raise InputError(
-            f"A stream cannot fit {model!r:.60}, which needs the rows more than once. "
+            f"A stream cannot fit {model!r:.60}, which is not a basis. "
             'Give it a basis, such as "poly:1" or cw.Linear(), or fit a file with cw.fit.'
         )
     if isinstance(prior, Posterior):

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 import curvewise as cw
+from curvewise.results.average import Average
 from curvewise.results.saving.text import VERSION
 
 FOLDER = Path(__file__).parent
@@ -22,6 +23,10 @@ SIGMA = 0.05 + X / 50
 TABLE = np.column_stack([X, _rng.normal(size=(30, 2))])
 DATES = np.datetime64("2024-03-01T06:00") + (X * 1440).astype("timedelta64[m]")
 COLUMNS = {"t": X, "=1+1 <b>µ": TABLE[:, 1], "volts": np.where(np.arange(30) == 3, np.nan, Y)}
+
+
+def _stretched(x, height, rate, power, base):
+    return height * np.exp(-((x * rate) ** power)) / 3 + base
 
 
 def _second_half():
@@ -50,6 +55,24 @@ FITS = {
     "prior-lasso": lambda: cw.fit(TABLE, Y, "linear", prior=cw.Lasso("cv")),
     "prior-ard": lambda: cw.fit(TABLE, Y, "linear", prior="ard"),
     "descent": lambda: cw.fit(X, Y, "poly:1", solver=cw.GradientDescent()),
+    "automatic": lambda: cw.fit(np.exp(X[::2]), np.sign(X[::2] - 3) + 0.01 * NOISE[::2]),
+    "automatic-smooth": lambda: cw.fit(X, np.sin(X) + 1e-3 * NOISE),
+    "average": lambda: Average([cw.fit(X, Y, f"poly:{degree}") for degree in (2, 3)], [1, 2]),
+    "formula": lambda: cw.fit("t", "volts", "a*exp(-t/tau) + lambda", data=COLUMNS),
+    "formula-constrained": lambda: cw.fit(
+        DATES, Y, "decay", start={"a": 3}, bounds={"tau": (2, None)}, fixed={"c": 1}
+    ),
+    "formula-with-prior": lambda: cw.fit(X, Y, "decay", sigma=SIGMA, prior=cw.Normal(1, 9)),
+    "formula-of-columns": lambda: cw.fit(TABLE, Y, "a*exp(-x1/b) + c + d*x2*x3"),
+    "function": lambda: cw.fit(X, Y, _stretched),
+    "basis-constrained": lambda: cw.fit(X, Y, "poly:2", fixed={"c0": 5}, bounds={"c2": (0, 0.1)}),
+    "noise-poisson": lambda: cw.fit(X, np.round(10 * Y), "decay", noise="poisson"),
+    "noise-robust": lambda: cw.fit(X, Y + 5 * (X == X[9]), "poly:3", noise="robust"),
+    "noise-ar1": lambda: cw.fit(X, Y, "poly:2", noise="ar1"),
+    "noise-varying": lambda: cw.fit(X, X + NOISE * SIGMA**2, "poly:1", noise="varying"),
+    "noise-covariance": lambda: cw.fit(X, Y, "decay", noise=cw.Covariance(np.eye(30) / 99 + 1e-3)),
+    "noise-in-x": lambda: cw.fit(X, Y, "decay", sigma=0.1, sigma_x=0.05),
+    "noise-in-x-alone": lambda: cw.fit(X, Y, "poly:1", sigma_x=0.05),
     "fit-of-stream": lambda: cw.Stream("poly:2", forget=0.95).add(X, Y).fit(),
 }
 
@@ -65,7 +88,7 @@ def behaviour(fit):
     x = low + (high - low) * np.array([0, 0.3, 0.75, 1.05])
     if fit.rows.columns > 1:
         x = np.outer(x, np.ones(fit.rows.columns))
-    sigma = 0.2 if fit.rows.sigma_per_row else None
+    sigma = 0.2 if fit.rows.sigma_per_row or isinstance(fit.noise, cw.Covariance) else None
     bands = fit.band(x), fit.band(x, 0.8, of="data", sigma=sigma)
     return np.array([fit(x), *(line for band in bands for line in (band.sd, band.lower))])
 

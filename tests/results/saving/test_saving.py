@@ -74,6 +74,11 @@ def test_a_file_of_every_kind_is_kept():
     assert {each.stem for each, _ in KEPT} >= {*FITS, *STREAMS}
 
 
+@pytest.mark.parametrize("name", [name for name in FITS if name.startswith("noise")])
+def test_all_that_a_noise_model_learned_is_saved(name, path):
+    assert reloaded(sample(name), path).noise.state == sample(name).noise.state
+
+
 def test_the_top_level_is_for_other_programs():
     fit = sample("linear")
     document = json.loads(json.dumps(fit.to_dict(), allow_nan=False))
@@ -113,6 +118,23 @@ def test_python_code_is_refused_when_saved_but_still_described(model, path):
     path.write_text(json.dumps(fit.to_dict()))
     with pytest.raises(cw.InputError, match="Python code"):
         cw.load(path)
+
+
+def test_a_function_that_is_no_formula_is_refused_when_saved(path):
+    def tabulated(x, a, b):
+        return a * np.interp(x, [0, 2, 6], [1, 0.2, 0]) + b
+
+    fit = cw.fit(X, Y, tabulated)
+    with pytest.raises(cw.InputError, match=r"tabulated\(x, a, b\) cannot be saved"):
+        fit.save(path)
+    assert fit.to_dict()["names"] == ["a", "b"]
+
+
+@pytest.mark.parametrize("name", ["formula", "noise-ar1", "prior-lasso", "descent", "automatic"])
+def test_other_loaded_fits_say_that_an_update_needs_the_rows(name, path):
+    loaded = reloaded(sample(name), path)
+    with pytest.raises(cw.InputError, match="needs its rows"):
+        loaded.update(np.ones((2, loaded.rows.columns)), [1, 2])
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -166,6 +188,10 @@ def test_the_size_limit_holds_both_ways(path, monkeypatch):
     ("model", "words"),
     [
         ({"kind": "os.system", "text": "true"}, "knows no model"),
+        (
+            {"kind": "formula", "text": "a.__class__", "variables": ["x"], "parameters": ["a"]},
+            "damaged",
+        ),
         ({"kind": "polynomial", "degree": 10**9, "span": [0, 1]}, "degree"),
         ({"kind": "splines", "count": 5, "span": [0, 1]}, "names"),
         (

@@ -10,10 +10,12 @@ from curvewise.results.fit import Fit, read_only
 from curvewise.results.saving.averages import read_members, write_members
 from curvewise.results.saving.fields import Fields, Record
 from curvewise.results.saving.models import MODELS
+from curvewise.results.saving.noises import NOISES
 from curvewise.results.saving.priors import PRIORS
 from curvewise.results.saving.rows import TRIANGLES, read_source, write_source
 from curvewise.results.saving.spreads import SPREADS
 from curvewise.results.saving.text import sealed
+from curvewise.solvers.constraints import Constraints
 from curvewise.solvers.problem import Problem
 from curvewise.solvers.solution import Finding, Solution
 
@@ -72,10 +74,12 @@ def _write_curve(fit: Fit) -> Record:
     return {
         "model": MODELS.write(fit.model),
         "prior": PRIORS.write(solution.prior),
+        "noise": NOISES.write(solution.noise),
         "request": {
             "prior": PRIORS.write(problem.prior),
             "rescale": problem.rescale,
             "seed": problem.seed,
+            "constraints": _write_constraints(problem.constraints),
         },
         "solution": {
             "coefficients": solution.coefficients,
@@ -95,12 +99,15 @@ def _read_curve(fields: Fields, rows: Source) -> Fit:
     if fields.texts("names") != model.names:
         raise fields.wrong("names", "those of the model's parameters")
     request, solved = fields.part("request"), fields.part("solution")
+    noise = NOISES.read_optional(fields, "noise")
     problem = Problem(
         rows,
         model,
         prior=PRIORS.read_optional(request, "prior", model),
         rescale=request.flag("rescale"),
         seed=request.whole("seed"),
+        noise=noise,
+        constraints=_read_constraints(request),
     )
     solution = Solution(
         coefficients=solved.array("coefficients", model.size),
@@ -113,5 +120,23 @@ def _read_curve(fields: Fields, rows: Source) -> Fit:
         t_dof=solved.count("t_dof", finite=False),
         triangle=TRIANGLES.read_optional(solved, "triangle", model),
         prior=PRIORS.read_optional(fields, "prior", model),
+        noise=noise,
     )
     return Fit(problem, solution)
+
+
+def _write_constraints(given: Constraints | None) -> Record | None:
+    if given is None:
+        return None
+    return {"start": given.start, "bounds": given.bounds, "fixed": given.fixed}
+
+
+def _read_constraints(request: Fields) -> Constraints | None:
+    if not request.has("constraints"):
+        return None
+    start, bounds, fixed = map(request.part("constraints").part, ("start", "bounds", "fixed"))
+    return Constraints(
+        {name: start.number(name) for name in start.record},
+        {name: bounds.array(name, 2, finite=False) for name in bounds.record},
+        {name: fixed.number(name) for name in fixed.record},
+    )

@@ -15,6 +15,7 @@ from curvewise.models.base import MAX_PARAMETERS, Model
 from curvewise.models.basis import Basis, Sum
 from curvewise.models.bumps import Gaussians, Sigmoids
 from curvewise.models.flexible import Flexible
+from curvewise.models.formula.model import Formula
 from curvewise.models.fourier import Fourier
 from curvewise.models.linear import Linear
 from curvewise.models.polynomial import Polynomial
@@ -89,6 +90,15 @@ def _read_splines(fields: Fields, rows: Source | None) -> Model:
     return _bound(Splines(fields.whole("count"), fields.span("span")), rows)
 
 
+def _write_formula(model: Formula) -> Record:
+    return {"text": model.text, "variables": model.variables, "parameters": model.names}
+
+
+def _read_formula(fields: Fields, rows: Source | None) -> Model:
+    formula = Formula(fields.text("text"), fields.texts("variables"), fields.texts("parameters"))
+    return _bound(formula, rows)
+
+
 def _write_sum(model: Sum) -> Record:
     return {"terms": [MODELS.write(basis) for basis in model.bases]}
 
@@ -115,4 +125,5 @@ MODELS.add("sigmoids", Sigmoids, _write_bumps, partial(_read_bumps, Sigmoids))
 MODELS.add("fourier", Fourier, _write_fourier, _read_fourier)
 MODELS.add("splines", Splines, _write_splines, _read_splines)
 MODELS.add("flexible", Flexible, flexible.write_model, flexible.read_model)
+MODELS.add("formula", Formula, _write_formula, _read_formula)
 MODELS.add("sum", Sum, _write_sum, _read_sum)

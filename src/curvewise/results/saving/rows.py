@@ -46,7 +46,7 @@ def read_source(fields: Fields) -> Source:
         data.text("y_unit"),
     )
     rows.origin = data.optional("origin", data.date)
-    rows.sigma = data.optional("sigma", data.positive)
+    rows.sigma = data.optional("sigma", data.deviation)
     rows.sigma_per_row = data.flag("sigma_per_row")
     rows.totals = Totals(
         data.positive("weight"),
