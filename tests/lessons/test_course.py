@@ -1,4 +1,6 @@
+import re
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from matplotlib import pyplot
@@ -46,3 +48,17 @@ def test_the_page_holds_its_pictures_and_escapes_text(tmp_path):
 def test_bad_requests_are_refused(name, settings, message):
     with pytest.raises(cw.InputError, match=message):
         lessons.run(name, **settings)
+
+
+def test_the_docs_name_every_lesson_and_only_calls_that_exist():
+    docs = Path(__file__).parents[2] / "docs"
+    rows = re.findall(
+        r"^\| `(\S+)` \|.*\| (.*) \|$", (docs / "lessons.md").read_text("utf-8"), re.M
+    )
+    listed = {name: {"seed", *re.findall(r"\w+", settings)} for name, settings in rows}
+    assert listed == {lesson.name: set(lesson.settings) for lesson in lessons.catalogue()}
+    owners = {"cw": cw, "fit": cw.fit([0, 1, 2], [0, 1, 3], "poly:1"), "normal": cw.Normal}
+    owners |= {"probability": cw.probability, "subspaces": cw.subspaces}
+    calls = re.findall(rf"\b({'|'.join(owners)})\.(\w+)", (docs / "course.md").read_text("utf-8"))
+    assert len(calls) > 54
+    assert [name for owner, name in calls if name not in dir(owners[owner])] == []

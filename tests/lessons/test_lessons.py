@@ -87,7 +87,7 @@ def test_coin():
     chance = result.figure.axes[0].lines[0].get_xdata()
     drawn = [ax.lines[0].get_ydata() for ax in result.figure.axes[1:4]]
     assert_allclose(drawn, [2 * chance, 3 * chance**2, 12 * chance**2 * (1 - chance)], atol=1e-12)
-    found = run("coin")
+    found = result.numbers
     assert found["most probable H, flat prior"] == approx(0.25, abs=0.03)
     assert found["mean, flat prior"] == approx(found["mean, believes it fair"], abs=0.004)
 

@@ -92,6 +92,10 @@ def draw_data(ax: Axes, x: ArrayLike, y: ArrayLike, **look: Any) -> None:
     ax.plot(x, y, "o", **{"color": style.DATA, "label": "data", "zorder": 3, **look})
 
 
+def draw_band(ax: Axes, x: Array, lower: Array, upper: Array, label: str) -> None:
+    ax.fill_between(x, lower, upper, color=style.BAND, alpha=style.BAND_ALPHA, lw=0, label=label)
+
+
 def draw_truth(ax: Axes, x: ArrayLike, y: ArrayLike) -> None:
     ax.plot(x, y, "--", color=style.TRUTH, label="truth")
 

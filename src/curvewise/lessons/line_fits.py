@@ -8,7 +8,7 @@ One sample hardly tells the three apart. Over many samples the other two are pla
 more points would not cure them.
 """
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 
@@ -17,7 +17,11 @@ from curvewise.kernels.arrays import Array
 from curvewise.lessons.kit import Outcome, Seed, Within, draw_data, draw_truth, fanning_line, panels
 from curvewise.present import style
 
-WAYS = {"vertical": style.BLUE, "perpendicular": style.ORANGE, "horizontal": style.VERMILION}
+WAYS: dict[str, dict[str, Any]] = {
+    "vertical": {"color": style.BLUE, "linewidth": 1.8},
+    "perpendicular": {"color": style.ORANGE, "linewidth": 1.8},
+    "horizontal": {"color": style.INK, "linewidth": 1.3, "linestyle": ":"},
+}
 
 
 def three_lines(x: Array, y: Array) -> list[cw.Fit]:
@@ -42,11 +46,11 @@ def run(
     draw_data(one, *samples[0], markersize=3)
     draw_truth(one, ends, 3 * ends)
     bins = np.linspace(*np.quantile(slopes, [0.001, 0.999]), 45).tolist()
-    for (way, colour), fit, values in zip(
+    for (way, look), fit, values in zip(
         WAYS.items(), three_lines(*samples[0]), slopes.T, strict=True
     ):
-        one.plot(ends, fit(ends), color=colour, linewidth=1.4, label=way)
-        many.hist(values, bins, histtype="step", color=colour, linewidth=1.8, label=way)
+        one.plot(ends, fit(ends), label=way, **look)
+        many.hist(values, bins, histtype="step", label=way, **look)
     many.axvline(3, color=style.TRUTH, linestyle="--", label="truth")
     one.set(title="One sample", xlabel="x", ylabel="y")
     many.set(

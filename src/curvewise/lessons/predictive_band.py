@@ -13,7 +13,16 @@ from typing import Annotated
 import numpy as np
 
 import curvewise as cw
-from curvewise.lessons.kit import GRID, Outcome, Seed, Within, draw_sine_fit, panels, sine_sample
+from curvewise.lessons.kit import (
+    GRID,
+    Outcome,
+    Seed,
+    Within,
+    draw_band,
+    draw_sine_fit,
+    panels,
+    sine_sample,
+)
 from curvewise.present import style
 
 NOISE = 0.8 / 3**0.5  # The standard deviation of Uniform(-0.8, 0.8).
@@ -37,15 +46,7 @@ def run(
         upper, counts, (style.ORANGE, style.PURPLE, style.VERMILION, style.BLUE), strict=True
     ):
         band = bands[count - 1]
-        ax.fill_between(
-            GRID,
-            band.lower,
-            band.upper,
-            color=style.BAND,
-            alpha=style.BAND_ALPHA,
-            linewidth=0,
-            label="95% band",
-        )
+        draw_band(ax, GRID, band.lower, band.upper, "95% band")
         draw_sine_fit(ax, fits[count - 1], x[:count], y[:count], f"{count} of {points} points")
         ax.set_ylim(-3.5, 3.5)
         lower.semilogy(

@@ -13,7 +13,7 @@ import numpy as np
 
 import curvewise as cw
 from curvewise import probability
-from curvewise.lessons.kit import Outcome, Seed, Within, draw_truth, fanning_line, panels
+from curvewise.lessons.kit import Outcome, Seed, Within, draw_band, draw_truth, fanning_line, panels
 from curvewise.present import style
 
 
@@ -34,27 +34,14 @@ def run(
     numbers = {}
     for ax, name, column, truth in ((slope, "slope", 1, 3), (intercept, "intercept", 0, 0)):
         mean, reach = means[:, column], 2 * errors[:, column]
-        ax.fill_between(
-            counts,
-            mean - reach,
-            mean + reach,
-            color=style.BAND,
-            alpha=style.BAND_ALPHA,
-            linewidth=0,
-            label="± 2 standard errors",
-        )
+        draw_band(ax, counts, mean - reach, mean + reach, "± 2 standard errors")
         ax.plot(counts, mean, color=style.CURVE, label="running mean")
         draw_truth(ax, counts[[0, -1]], [truth, truth])
         ax.set(title=f"The mean {name} settles", xlabel="repeats k", ylabel=name, xscale="log")
         fall.loglog(counts, errors[:, column], label=name)
         numbers |= {f"mean {name}": mean[-1], f"standard error of the {name}": errors[-1, column]}
-    fall.loglog(
-        counts,
-        0.6 * errors[-1, 1] * np.sqrt(repeats / counts),
-        ":",
-        color=style.GUIDE,
-        label="∝ 1/√k",
-    )
+    law = 0.6 * errors[-1, 1] * np.sqrt(repeats / counts)
+    fall.loglog(counts, law, ":", color=style.GUIDE, label="∝ 1/√k")
     fall.set(title="The error falls as 1/√k", xlabel="repeats k", ylabel="standard error")
     slope.legend()
     fall.legend()
