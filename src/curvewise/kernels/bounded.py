@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from curvewise.kernels.arrays import Matrix, OutMatrix, OutVector, Vector
 from curvewise.kernels.compiling import BORROW, FUSE, kernel, routine
 from curvewise.kernels.householder import absorb_range
@@ -26,9 +28,11 @@ def _substitute(triangle: Matrix, count: int, scratch: OutMatrix) -> bool:
                 return False
     for j in range(count - 1, -1, -1):
         value = triangle[j, len(triangle) - 1]
-        for k in range(j + 1, count):
+        for k in range(np.uint64(j + 1), np.uint64(count)):
             value -= triangle[j, k] * scratch[_TARGET, k]
-        scratch[_TARGET, j] = value / triangle[j, j] if scratch[_STATUS, j] == _FREE else 0.0
+        scratch[_TARGET, j] = (
+            value * (1.0 / triangle[j, j]) if scratch[_STATUS, j] == _FREE else 0.0
+        )
     return True
 
 
@@ -91,7 +95,7 @@ def bounded_step(
     `(3, p)`, `block` is `(p + 1, 2 p)` and `reduced` is like the triangle.
     """
     size = len(step)
-    leading, plain, fall, rest = 0, True, 0.0, 0.0
+    leading, plain, fall, rest = np.int64(0), True, 0.0, 0.0
     for j in range(size):
         step[j], scratch[_GAP, j] = 0.0, triangle[j, size]
         scratch[_STATUS, j] = _FREE if low[j] < high[j] else _HELD
@@ -99,6 +103,7 @@ def bounded_step(
         if low[j] < high[j]:
             plain &= leading == j and damping[j] == 0.0
             leading = j + 1
+    was_blocked = False
     for _ in range(5 * size):
         if not plain:
             _reduce_free(triangle, damping, step, scratch, block, reduced)
@@ -120,12 +125,13 @@ def bounded_step(
         fall = rest = 0.0
         for i in range(size):
             fitted = 0.0
-            for j in range(i, leading):
+            for j in range(np.uint64(i), np.uint64(leading)):
                 fitted += triangle[i, j] * step[j]
             gap = scratch[_GAP, i] = triangle[i, size] - fitted
             fall += fitted * (triangle[i, size] + gap)
             rest += gap * gap
-        if blocked < 0 and not _release(triangle, damping, low, step, scratch):
+        was_blocked |= blocked >= 0
+        if not was_blocked or (blocked < 0 and not _release(triangle, damping, low, step, scratch)):
             break
     return fall, rest + triangle[size, size] * triangle[size, size]
 

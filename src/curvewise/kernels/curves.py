@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from curvewise.kernels.arrays import (
+    Array,
     Cube,
     IntMatrix,
     IntVector,
@@ -15,10 +16,19 @@ from curvewise.kernels.arrays import (
     Vector,
 )
 from curvewise.kernels.bounded import bounded_step, column_lengths
-from curvewise.kernels.compiling import BORROW, FUSE, kernel, routine
-from curvewise.kernels.gram import cholesky
+from curvewise.kernels.compiling import BORROW, FUSE, REORDER, kernel, routine
 from curvewise.kernels.householder import absorb_range
-from curvewise.kernels.lanes import WIDTH, fused, if_less, load, magnitude, spread, store, total
+from curvewise.kernels.lanes import (
+    WIDTH,
+    as_matrix,
+    fused,
+    if_less,
+    load,
+    magnitude,
+    spread,
+    store,
+    total,
+)
 from curvewise.kernels.levenberg import (
     CONTROL_SIZE,
     CONVERGED,
@@ -44,7 +54,7 @@ from curvewise.kernels.levenberg import (
     UPPER,
     advance,
 )
-from curvewise.kernels.tape import BLOCK, put_numbers, run
+from curvewise.kernels.tape import BLOCK, run
 
 # Columns of the report on each job. SERIAL is the correlation of neighbouring residuals.
 RSS, OUTCOME, COUNT, SERIAL, Y_LENGTH = range(5)
@@ -55,24 +65,32 @@ ONLY_LINEARISE = -1
 _LINE = BLOCK + WIDTH
 
 
-@routine(FUSE | BORROW)
+@routine(REORDER | BORROW)
 def _gather(data: OutMatrix, x: Matrix, y: Vector, sigmas: Vector) -> tuple[int, float]:
     """Copy the rows without a NaN into lines: the weights, y, and then each column of x.
 
     The last row repeats with no weight, up to a whole number of lanes. Returns the number of
     rows and the weighted length of y.
     """
-    count, squares = 0, 0.0
+    count, squares = len(y), 0.0
     for i in range(len(y)):
         weight = 1.0 / sigmas[i] if len(sigmas) else 1.0
-        check = weight * y[i]
-        data[0, np.uint64(count)], data[1, np.uint64(count)] = weight, y[i]
-        for column in range(x.shape[1]):
-            data[np.uint64(2 + column), np.uint64(count)] = x[i, column]
-            check += 0.0 * x[i, column]
-        if check == check:
-            count += 1
-            squares += check * check
+        data[0, i], data[1, i] = weight, y[i]
+        squares += (weight * y[i]) * (weight * y[i])
+    for column in range(x.shape[1]):
+        for i in range(len(y)):
+            data[np.uint64(2 + column), i] = x[i, column]
+            squares += 0.0 * x[i, column]
+    if squares != squares:
+        count, squares = 0, 0.0
+        for i in range(len(y)):
+            is_whole = True
+            for line in range(len(data)):
+                data[line, count] = data[line, i]
+                is_whole &= data[line, i] == data[line, i]
+            if is_whole:
+                squares += (data[0, i] * data[1, i]) * (data[0, i] * data[1, i])
+                count += 1
     for i in range(count, count + (-count) % WIDTH):
         for line in range(len(data)):
             data[line, i] = data[line, count - 1] if line else 0.0
@@ -104,7 +122,7 @@ def _fill(
     store(block, size * _LINE + count, spread(0.0))
 
 
-@routine(BORROW, inline=True)
+@routine(BORROW)
 def _linearise(
     tape: tuple[IntMatrix, IntMatrix, IntVector, OutVector],
     data: Matrix,
@@ -120,9 +138,8 @@ def _linearise(
     """
     code, outputs, layout, memory = tape
     size, serial = len(triangle) - 1, 0.0
-    for j in range(size + 1):
-        for k in range(size + 1):
-            triangle[j, k] = 0.0
+    for i in range(0, triangle.size, WIDTH):
+        store(triangle, i, spread(0.0))
     run(code, 0, outputs[size, 0], memory, 1)
     for start in range(0, rows, BLOCK):
         count = min(BLOCK, rows + (-rows) % WIDTH - start)
@@ -143,32 +160,40 @@ def _linearise(
         else:
             for j in range(size + 1):
                 for k in range(j, size + 1):
-                    triangle[j, k] += _dot(block, j * _LINE, k * _LINE, count)
+                    triangle[j, np.uint64(k)] += _dot(block, j * _LINE, k * _LINE, count)
     return serial
 
 
 @routine(FUSE | BORROW)
 def _factorise(products: OutMatrix, lengths: OutVector, least_pivot: float) -> bool:
     """Turn the products into a triangle, and say whether it kept enough digits."""
-    size = len(lengths)
-    rss = products[size, size]
-    for j in range(size):
-        lengths[j] = math.sqrt(products[j, j])
-    sound = cholesky(products) and products[size, size] * products[size, size] > 1e-8 * rss
-    for j in range(size):
-        sound &= products[j, j] > least_pivot * lengths[j]
-    return sound
+    width = np.uint64(len(products))
+    for j in range(width):
+        whole = pivot = products[j, j]
+        for i in range(j):
+            pivot -= products[i, j] * products[i, j]
+        is_response = j == len(lengths)
+        if not pivot > (1e-8 if is_response else least_pivot) * whole:
+            return False
+        products[j, j] = math.sqrt(pivot)
+        if not is_response:
+            lengths[j] = math.sqrt(whole)
+        gain = products[j, j] * (1.0 / pivot)
+        for k in range(j + np.uint64(1), width):
+            value = products[j, k]
+            for i in range(j):
+                value -= products[i, j] * products[i, k]
+            products[j, k] = value * gain
+    return True
 
 
-@routine(inline=True)
-def _aligned(size: int) -> OutVector:
-    """Zeros that start on a cache line: lanes that straddle two are slow."""
-    room = np.zeros(size + WIDTH)
-    skip = (-np.int64(room.ctypes.data) % 64) // 8
-    return room[skip : skip + size]
+def room_for(layout: IntVector, size: int, rows: int, columns: int) -> Array:
+    """The scratch space that `descend` needs."""
+    small = (size + 1) * (_LINE + 4 * size + STATE_LINES + 5) + CONTROL_SIZE
+    return np.zeros(layout.item(2) + (columns + 2) * (rows + WIDTH) + small + 2 * WIDTH)
 
 
-@kernel(FUSE)
+@kernel(FUSE | BORROW)
 def descend(
     code: IntMatrix,
     outputs: IntMatrix,
@@ -183,6 +208,7 @@ def descend(
     linear: int,
     iterations: int,
     tolerance: float,
+    room: OutVector,
     points: OutMatrix,
     triangles: OutCube,
     report: OutMatrix,
@@ -193,57 +219,45 @@ def descend(
     tape and the triangles take the parameters in `order`. The triangles' size says how many
     move, and the first `linear` of those enter linearly. `tolerance` is in standard errors.
     """
-    size, padded = triangles.shape[1] - 1, y.shape[1] + (-y.shape[1]) % WIDTH
-    memory = _aligned(layout[2])
-    data = _aligned((x.shape[2] + 2) * padded).reshape(x.shape[2] + 2, padded)
-    block = _aligned((size + 1) * _LINE).reshape(size + 1, _LINE)
-    control, state = _aligned(CONTROL_SIZE), _aligned(STATE_LINES * size).reshape(STATE_LINES, size)
-    trial = _aligned((size + 1) * (size + 1)).reshape(size + 1, size + 1)
-    reduced = _aligned((size + 1) * (size + 1)).reshape(size + 1, size + 1)
-    scratch = _aligned(3 * size).reshape(3, size)
-    damped = _aligned((size + 1) * 2 * size).reshape(size + 1, 2 * size)
-    put_numbers(memory, points.shape[1], constants)
+    width = triangles.shape[1]
+    size, rows, length = width - 1, np.int64(0), 0.0
+    # Lanes that straddle two cache lines are slow.
+    room = room[(-np.int64(room.ctypes.data) % 64) // 8 :]
+    memory, end = room[: layout[2]], layout[2]
+    data = as_matrix(room[end:], x.shape[2] + 2, y.shape[1] + (-y.shape[1]) % WIDTH)
+    block, end = as_matrix(room[end + data.size :], width, _LINE), end + data.size + width * _LINE
+    # Zeroing the trial by lanes spills a little past its end.
+    trial, end = as_matrix(room[end:], width, width), end + width * width + WIDTH
+    reduced, end = as_matrix(room[end:], width, width), end + width * width
+    damped, end = as_matrix(room[end:], width, 2 * size), end + width * 2 * size
+    scratch, end = as_matrix(room[end:], 3, size), end + 3 * size
+    state, control = as_matrix(room[end:], STATE_LINES, size), room[end + STATE_LINES * size :]
+    for j in range(len(constants)):
+        store(memory, (len(order) + j) * WIDTH, spread(constants[j]))
     for j in range(size):
         state[LOWER, j], state[UPPER, j] = lower[order[j]], upper[order[j]]
         state[LINEAR, j] = j < linear
-    work = (data, block, state, trial, reduced, scratch, damped)
-    _descend_each(
-        (code, outputs, layout, memory),
-        (x, y, sigmas),
-        (order, linear, iterations, tolerance),
-        control,
-        work,
-        (points, triangles, report),
-    )
-
-
-@routine(FUSE | BORROW, inline=True)
-def _descend_each(
-    tape: tuple, curves: tuple, settings: tuple, control: OutVector, work: tuple, results: tuple
-) -> None:
-    (x, y, sigmas), (order, linear, iterations, tolerance) = curves, settings
-    data, block, state, trial, reduced, scratch, damped = work
-    points, triangles, report = results
-    size, rows, length = len(trial) - 1, 0, 0.0
     # Products square the dependence of the columns, which only a rough descent can afford.
-    least_pivot = 1e-5 if tolerance > 1e-3 else 3e-3
+    least_pivot = 1e-10 if tolerance > 1e-3 else 1e-5
     for job in range(len(points)):
-        if job == 0 or max(len(x), len(y), len(sigmas)) > 1:
-            own_x, own_y = x[min(job, len(x) - 1)], y[min(job, len(y) - 1)]
-            rows, length = _gather(data, own_x, own_y, sigmas[min(job, len(sigmas) - 1)])
+        if job == 0 or len(x) + len(y) + len(sigmas) > 3:
+            own_x, own_y = x[job * (len(x) > 1)], y[job * (len(y) > 1)]
+            rows, length = _gather(data, own_x, own_y, sigmas[job * (len(sigmas) > 1)])
         for j in range(CONTROL_SIZE):
             control[j] = 0.0
         control[TOLERANCE], control[ITERATIONS] = tolerance * tolerance / rows, iterations
         control[ROWS], control[MAGNITUDE] = rows, length
         for j in range(len(order)):
-            store(tape[3], j * WIDTH, spread(points[job, order[j]]))
+            store(memory, j * WIDTH, spread(points[job, order[j]]))
         for j in range(size):
             state[TRIAL, j] = points[job, order[j]]
-        kept, stable, serial, rss = triangles[job], False, 0.0, 0.0
+        kept, stable, serial, rss = triangles[job], np.bool_(False), 0.0, 0.0
         request = EVALUATE if rows else UNDEFINED
         while request < CONVERGED:
             if request == EVALUATE:
-                put_numbers(tape[3], 0, state[TRIAL])
+                for j in range(size):
+                    store(memory, j * WIDTH, spread(state[TRIAL, j]))
+                tape = code, outputs, layout, memory
                 serial = _linearise(tape, data, rows, linear, block, trial, stable)
                 rss = trial[size, size]
                 if stable:
@@ -255,25 +269,18 @@ def _descend_each(
                 continue
             if request == KEEP:
                 report[job, SERIAL] = serial / rss
-                for j in range(size + 1):
-                    for k in range(size + 1):
-                        kept[j, k] = trial[j, k]
+                for i in range(width):
+                    for j in range(i, width):
+                        kept[i, np.uint64(j)] = trial[i, np.uint64(j)]
                 if iterations < 0:
                     control[OBJECTIVE] = rss
                     break
-            fall, rest = bounded_step(
-                trial if request == PROJECT else kept,
-                state[DAMPING],
-                state[LOW],
-                state[HIGH],
-                state[STEP],
-                scratch,
-                damped,
-                reduced,
-            )
+            local = trial if request == PROJECT else kept
+            limits = state[DAMPING], state[LOW], state[HIGH]
+            fall, rest = bounded_step(local, *limits, state[STEP], scratch, damped, reduced)
             request = advance(control, state, fall, rest)
         report[job, RSS] = math.inf if request == UNDEFINED else control[OBJECTIVE]
         report[job, OUTCOME], report[job, COUNT], report[job, Y_LENGTH] = request, rows, length
-        if request >= CONVERGED and request != UNDEFINED:
+        if CONVERGED <= request < UNDEFINED:
             for j in range(size):
                 points[job, order[j]] = state[POINT, j]

@@ -84,18 +84,23 @@ def _weideman(terms: int) -> tuple[float, np.ndarray]:
 _SCALE, _FADDEEVA = _weideman(40)
 
 
-@routine(FUSE | BORROW)
-def faddeeva(x: float, y: float) -> tuple[float, float]:
+@routine(BORROW, inline=True)
+def faddeeva(x: Lanes, y: Lanes) -> tuple[Lanes, Lanes]:
     """The real and imaginary parts of exp(-z²) erfc(-iz), for z = x + iy with y >= 0."""
-    if y < 0.0:
-        return math.nan, math.nan
-    length = (_SCALE + y) * (_SCALE + y) + x * x
-    inverse = complex((_SCALE + y) / length, x / length)
-    ratio, series = complex(_SCALE - y, x) * inverse, 0j
+    shifted = if_less(y, 0.0, math.nan, y + _SCALE)
+    reciprocal = 1.0 / fused(shifted, shifted, x * x)
+    # u + iv is 1 / (scale - iz), and the series is in (scale + iz) / (scale - iz).
+    u, v = shifted * reciprocal, x * reciprocal
+    s, t = fused(u, 2.0 * _SCALE, -1.0), v * (2.0 * _SCALE)
+    real = imaginary = spread(0.0)
     for k in range(len(_FADDEEVA)):
-        series = series * ratio + _FADDEEVA[k]
-    value = (2.0 * series * inverse + 1 / math.sqrt(math.pi)) * inverse
-    return value.real, value.imag
+        real, imaginary = (
+            fused(real, s, _FADDEEVA[k]) - imaginary * t,
+            fused(real, t, imaginary * s),
+        )
+    real, imaginary = real * u - imaginary * v, real * v + imaginary * u
+    real, imaginary = fused(real, 2.0, 1 / math.sqrt(math.pi)), imaginary * 2.0
+    return real * u - imaginary * v, real * v + imaginary * u
 
 
 # The Bernoulli numbers B2, B4, ..., each over the factorial of its index.

@@ -144,3 +144,25 @@ def store(_context: Any, array: Any, place: Any, value: Any) -> Any:
         builder.store(arguments[2], _address(context, builder, signature, arguments), align=8)
 
     return types.void(array, types.int64, _LANES), generate
+
+
+@intrinsic
+def as_matrix(_context: Any, room: Any, lines: Any, length: Any) -> Any:
+    """The front of a vector as a matrix, for kernels that borrow and so cannot `reshape`."""
+    kind = types.Array(types.float64, 2, "C")
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+        matrix, item = context.make_array(kind)(context, builder), ir.IntType(64)(8)
+        strides = [builder.mul(arguments[2], item), item]
+        context.populate_array(
+            matrix,
+            data=data,
+            shape=list(arguments[1:]),
+            strides=strides,
+            itemsize=item,
+            meminfo=None,
+        )
+        return matrix._getvalue()
+
+    return kind(room, types.int64, types.int64), generate

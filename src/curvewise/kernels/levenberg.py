@@ -48,15 +48,15 @@ def _pose_step(control: OutVector, state: OutMatrix, request: int) -> None:
 
 
 @routine(FUSE | BORROW)
-def _move(state: OutMatrix, origin: int, target: int) -> None:
+def _move(state: OutMatrix, origin: OutVector, target: OutVector) -> None:
     """Take the step, and land exactly on any bound that it reaches."""
     for j in range(state.shape[1]):
-        step, value = state[STEP, j], state[origin, j] + state[STEP, j]
+        step, value = state[STEP, j], origin[j] + state[STEP, j]
         if step != 0.0 and (step == state[LOW, j] or value < state[LOWER, j]):
             value = state[LOWER, j]
         elif step != 0.0 and (step == state[HIGH, j] or value > state[UPPER, j]):
             value = state[UPPER, j]
-        state[target, j] = value
+        target[j] = value
 
 
 @routine(FUSE | BORROW)
@@ -146,7 +146,7 @@ def _projected(control: OutVector, state: OutMatrix, fall: float, rest: float) -
         worthwhile = fall > 4.0 * rest
     if not worthwhile:
         return _judge(control, state)
-    _move(state, TRIAL, TRIAL)
+    _move(state, state[TRIAL], state[TRIAL])
     return EVALUATE
 
 
@@ -175,7 +175,7 @@ def _solved(control: OutVector, state: OutMatrix, fall: float, rest: float) -> i
         if fall <= max(control[TOLERANCE] * control[_RSS], control[_GRAIN] * control[_GRAIN]):
             # Where the objective is flat, a negligible fall may come with an enormous step.
             if _is_small(state):
-                _move(state, POINT, POINT)
+                _move(state, state[POINT], state[POINT])
                 control[OBJECTIVE] = control[OBJECTIVE] - control[_RSS] + rest
             return CONVERGED
         if control[_FULL_FALL] <= fall <= control[_NOISE]:
@@ -191,7 +191,7 @@ def _solved(control: OutVector, state: OutMatrix, fall: float, rest: float) -> i
     if _retune(control):
         return SOLVE
     control[_REPAIRS] = 0.0
-    _move(state, POINT, TRIAL)
+    _move(state, state[POINT], state[TRIAL])
     return EVALUATE
 
 

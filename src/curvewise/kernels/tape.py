@@ -85,17 +85,14 @@ def _one_number(operation: int, a: float, b: float) -> float:
         return math.gamma(a)
     if operation == _LGAMMA:
         return math.lgamma(a)
-    if operation == _POLYGAMMA:
-        return polygamma(a, b)
-    real, imaginary = faddeeva(a, b)
-    return real if operation == _FADDEEVA_REAL else imaginary
+    return polygamma(a, b)
 
 
 @kernel(BORROW)
 def run(code: IntMatrix, first: int, stop: int, memory: OutVector, count: int) -> None:
     """Run instructions `first:stop` on `count` rows. Zero times anything is zero."""
     rows = range(0, count, WIDTH)
-    for line in range(first, stop):
+    for line in range(np.uint64(first), np.uint64(stop)):
         operation, to, a, b = code[line, 0], code[line, 1], code[line, 2], code[line, 3]
         c, d = memory[np.uint64(code[line, 4])], memory[np.uint64(code[line, 5])]
         if operation == _AFFINE:
@@ -146,15 +143,13 @@ def run(code: IntMatrix, first: int, stop: int, memory: OutVector, count: int) -
                 else:
                     u = if_equal(u, 0.0, load(memory, code[line, 4] + i), v)
                 store(memory, to + i, u)
+        elif operation >= _FADDEEVA_REAL:
+            for i in rows:
+                u, v = faddeeva(load(memory, a + i), load(memory, b + i))
+                store(memory, to + i, u if operation == _FADDEEVA_REAL else v)
         else:
             for i in range(count):
                 memory[to + i] = _one_number(operation, memory[a + i], memory[b + i])
-
-
-@routine(BORROW, inline=True)
-def put_numbers(memory: OutVector, first: int, numbers: Vector) -> None:
-    for j in range(len(numbers)):
-        store(memory, (first + j) * WIDTH, spread(numbers[j]))
 
 
 @kernel(BORROW)
@@ -170,9 +165,11 @@ def evaluate(
 ) -> None:
     """Write the first outputs at each point into `out`, which is `(points, outputs, rows)`."""
     last = out.shape[1] - 1
-    put_numbers(memory, points.shape[1], constants)
+    for j in range(len(constants)):
+        store(memory, (points.shape[1] + j) * WIDTH, spread(constants[j]))
     for job in range(len(points)):
-        put_numbers(memory, 0, points[job])
+        for j in range(points.shape[1]):
+            store(memory, j * WIDTH, spread(points[job, j]))
         run(code, 0, outputs[last, 0], memory, 1)
         for start in range(0, len(x), BLOCK):
             count = min(BLOCK, len(x) - start)

@@ -15,10 +15,12 @@ class Constraints:
     """The `start`, `bounds` and `fixed` of a fit, as checked dicts by parameter name."""
 
     def __init__(self, start: Any = None, bounds: Any = None, fixed: Any = None) -> None:
-        self.start = _values(start, "start")
-        self.fixed = _values(fixed, "fixed")
-        pairs = _items(bounds, "bounds", "(0, None)")
-        self.bounds = {name: _limits(pair, name) for name, pair in pairs}
+        self.start = {} if start is None else _values(start, "start")
+        self.fixed = {} if fixed is None else _values(fixed, "fixed")
+        self.bounds: dict[str, tuple[float, float]] = {}
+        if bounds is not None:
+            pairs = _items(bounds, "bounds", "(0, None)")
+            self.bounds = {name: _limits(pair, name) for name, pair in pairs}
 
 
 class Box(NamedTuple):
@@ -37,7 +39,7 @@ class Box(NamedTuple):
 
     @property
     def is_started(self) -> bool:
-        return not np.isnan(self.start).any()
+        return not any(map(math.isnan, self.start.ravel().tolist()))
 
     def starting(self, point: Array) -> "Box":
         """With this start, as far as the bounds allow."""
@@ -80,8 +82,6 @@ def _position(name: str, names: Sequence[str], argument: str) -> int:
 
 
 def _items(given: Any, argument: str, example: str) -> Any:
-    if given is None:
-        return ()
     if type(given) is not dict and not isinstance(given, Mapping):
         raise InputError(
             f'{argument} must be a dict by parameter name, such as {{"tau": {example}}}, '
@@ -91,12 +91,11 @@ def _items(given: Any, argument: str, example: str) -> Any:
 
 
 def _values(given: Any, argument: str) -> dict[str, float]:
-    values = {name: _as_float(value) for name, value in _items(given, argument, "2.5")}
-    for name, value in values.items():
-        if not math.isfinite(value):
-            raise InputError(
-                f"{argument}[{name!r}] must be a finite number, not {given[name]!r:.60}."
-            )
+    values = {}
+    for name, value in _items(given, argument, "2.5"):
+        values[name] = number = _as_float(value)
+        if not math.isfinite(number):
+            raise InputError(f"{argument}[{name!r}] must be a finite number, not {value!r:.60}.")
     return values
 
 
@@ -115,8 +114,8 @@ def _limits(pair: Any, name: str) -> tuple[float, float]:
 
 def _as_float(value: Any) -> float:
     """NaN for all that is not a real number."""
-    if type(value) is float:
-        return value
+    if isinstance(value, float) or (type(value) is int and value.bit_length() < 1000):
+        return float(value)
     is_number = isinstance(value, numbers.Real) or hasattr(value, "__float__")
     try:
         return float(value) if is_number and not np.iscomplexobj(value) else math.nan

@@ -93,7 +93,8 @@ class TapeEngine(Engine):
         triangles = np.zeros((len(points), size + 1, size + 1))
         found = Descents(points, triangles, np.zeros((len(points), kernel.REPORT_SIZE)))
         bounds = plan.order, self.box.lower, self.box.upper
-        kernel.descend(*plan.tape, *data, *bounds, plan.linear, iterations, tolerance, *found)
+        room = kernel.room_for(plan.tape.layout, size, *data[0].shape[1:])
+        kernel.descend(*plan.tape, *data, *bounds, self.linear, iterations, tolerance, room, *found)
         return found
 
 
@@ -145,8 +146,7 @@ class CallingEngine(Engine):
                 if iterations > 0:
                     gaps = (rows.y - self.model.evaluate(rows.x, point)) / rows.errors
                     serial = gaps[1:] @ gaps[:-1] / (gaps @ gaps)
-            outcome = CONVERGED * optimum.converged
-            found.report[job] = optimum.objective, outcome, rows.n, serial, magnitude
+            found.report[job] = report_of(optimum, rows.n, serial, magnitude)
         return found
 
     def _linearise(self, rows: Rows, point: Array, columns: Any, values: Array) -> Triangle:
@@ -161,6 +161,11 @@ def engine_for(model: Model, box: Box, x: Array, points: Array) -> Engine:
     if isinstance(model, Formula):
         return TapeEngine(model, box)
     return CallingEngine(model, box, x, points)
+
+
+def report_of(optimum: Optimum, n: int, serial: float, magnitude: float) -> tuple[float, ...]:
+    """What the kernel would have reported."""
+    return optimum.objective, CONVERGED * optimum.converged, n, serial, magnitude
 
 
 def rows_of(data: Data, job: int) -> Rows:

@@ -7,31 +7,35 @@ from typing import Any
 import numpy as np
 
 from curvewise.data.triangle import Triangle
+from curvewise.kernels.appraisal import (
+    IS_DEPENDENT,
+    IS_OUT_OF_RANGE,
+    IS_SUSPECT,
+    NOISE,
+    SUSPECT,
+    VERDICT_SIZE,
+    appraise,
+)
 from curvewise.kernels.arrays import Array
 from curvewise.models.base import Model
 from curvewise.models.formula.function import PythonFunction
 from curvewise.solvers.constraints import Box
+from curvewise.solvers.engines import Descents
 from curvewise.solvers.rank import solve_triangle
 from curvewise.solvers.solution import Finding
 from curvewise.solvers.spread import Determined, Spread
 
-# A parameter whose error is this many times its size may have run away.
-SUSPECT = 30.0
-# Beyond this factor from 1, the variance that a column gives is out of float64's range.
-EXTREME = 1e140
 # Columns from finite differences are good to about this share of their length.
 _DIFFERENCE_ERROR = 1e-8
 _PLAIN = Model()
 
 
-def spread_over(triangle: Triangle, columns: Any, model: Model) -> tuple[Spread, int]:
-    """The spread of all the parameters, and the rank, from a triangle over those in `columns`."""
+def spread_over(triangle: Triangle, columns: Any, model: Model) -> Spread:
+    """The spread of all the parameters, from a triangle over those in `columns`."""
     spread, rank = own_spread(triangle, model)
     root = np.zeros((model.size, rank))
     root[columns] = spread.root
-    if spread.determined is None:
-        return Spread(root), rank
-    return embedded(spread, np.eye(model.size)[:, columns], root), rank
+    return embedded(spread, np.eye(model.size)[:, columns], root)
 
 
 def own_spread(triangle: Triangle, model: Model) -> tuple[Spread, int]:
@@ -76,44 +80,71 @@ def bounds_reached(names: tuple[str, ...], box: Box, params: Array) -> tuple[Fin
     return tuple(findings)
 
 
-def runaways(
-    values: Array,
-    roots: Array,
-    lengths: Array,
-    linear: int,
-    lengths_at: Callable[[Array], Array],
-) -> Any:
-    """A mask of the parameters whose errors mean nothing, for a stack of fits.
+class Errors:
+    """The unscaled errors of a stack of descents over `columns`, of which the first are `linear`.
 
-    Such a parameter has gone where the curve no longer responds to it: a hundredth of its
-    supposed error changes that response altogether. The first `linear` parameters can only run
-    away along with another. `roots` are those of the covariances, in units of the noise;
-    `lengths` are those of the Jacobians' columns in the same units, and `lengths_at` gives them
-    for other `values`.
+    `needs_care` says whether any fit is other than plain; if so, `settle` finishes the work.
     """
-    with np.errstate(all="ignore"):
-        errors = np.sqrt(np.einsum("mij,mij->mi", roots, roots))
-        suspect = errors > SUSPECT * np.abs(values)
-        moves = 0.01 * np.where(suspect, errors, 1 / lengths)
-        lost = np.zeros(values.shape, bool)
-        for j in range(linear, values.shape[1]):
+
+    def __init__(self, found: Descents, columns: Any, linear: int) -> None:
+        self.found, self.columns, self.linear = found, columns, linear
+        count, size = found.points.shape
+        self.roots, self.stderr = np.zeros((count, size, len(columns))), np.zeros((count, size))
+        self.verdicts = np.zeros((count, VERDICT_SIZE))
+        appraise(*found, columns, linear, self.roots, self.stderr, self.verdicts)
+
+    @property
+    def needs_care(self) -> bool:
+        return np.count_nonzero(self.verdicts[:, IS_DEPENDENT:]) > 0
+
+    @property
+    def is_out_of_range(self) -> Any:
+        """Whether each ran into the limits of float64, as exp(-x/tau) does with x far from 0."""
+        return self.verdicts[:, IS_OUT_OF_RANGE] > 0
+
+    def settle(
+        self, model: Model, triangles_at: Callable[[Any, Array], Array]
+    ) -> tuple[dict[int, Spread], Any]:
+        """Make infinite the errors of what is undetermined or has run away.
+
+        Returns the spreads of the fits with dependent columns, and a mask of those with a runaway.
+        `triangles_at(jobs, points)` linearises some of the fits at other points.
+        """
+        found, spreads = self.found, {}
+        usable = (found.rss < math.inf) & ~self.is_out_of_range
+        with np.errstate(all="ignore"):
+            for job in np.flatnonzero(usable & (self.verdicts[:, IS_DEPENDENT] > 0)).tolist():
+                triangle = Triangle(found.triangles[job], int(found.n[job]))
+                spreads[job] = spread = spread_over(triangle, self.columns, model)
+                self.stderr[job] = np.sqrt(spread.variance_of(np.eye(model.size)))
+                if not np.isfinite(self.roots[job]).all():
+                    self.roots[job] = 0
+                    self.roots[job, :, : spread.root.shape[1]] = spread.root
+            lost = np.zeros(self.stderr.shape, bool)
+            if len(jobs := np.flatnonzero(usable & (self.verdicts[:, IS_SUSPECT] > 0))):
+                lost[np.ix_(jobs, self.columns)] = self._runaways(jobs, triangles_at)
+        self.stderr[lost] = math.inf
+        return spreads, lost.any(axis=1)
+
+    def _runaways(self, jobs: Any, triangles_at: Callable[[Any, Array], Array]) -> Any:
+        """Parameters that have gone where the curve no longer responds to them.
+
+        A hundredth of such a parameter's supposed error changes that response altogether. Linear
+        parameters can only run away along with another.
+        """
+        points, noise = self.found.points[jobs], self.verdicts[jobs, NOISE, None]
+        roots = self.roots[jobs][:, self.columns]
+        errors = np.linalg.norm(roots, axis=2)
+        lengths = np.linalg.norm(self.found.triangles[jobs, :, :-1], axis=1)
+        suspect = noise * errors > SUSPECT * np.abs(points[:, self.columns])
+        moves = 0.01 * noise * np.where(suspect, errors, 1 / lengths)
+        lost = np.zeros(errors.shape, bool)
+        for j in range(self.linear, len(self.columns)):
             for sign in (1, -1):
-                moved = values.copy()
-                moved[:, j] += sign * moves[:, j]
-                change = lengths_at(moved)[:, j] / lengths[:, j]
+                moved = points.copy()
+                moved[:, self.columns[j]] += sign * moves[:, j]
+                change = np.linalg.norm(triangles_at(jobs, moved)[:, :, j], axis=1) / lengths[:, j]
                 lost[:, j] |= (change > 2) | (change < 0.5)
         directions = roots / errors[:, :, None]
         together = np.abs(directions @ directions.transpose(0, 2, 1)) > 0.99
-    return lost | (suspect & (together & lost[:, None, :]).any(axis=2))
-
-
-def least_noise(scale: Any, magnitude: Any) -> Any:
-    """The noise to judge runaways by. Exact data would make every error look small."""
-    return np.maximum(np.where(scale < math.inf, scale, 0.0), 1e-9 * magnitude)
-
-
-def is_out_of_range(triangles: Array, points: Array, linear: int) -> Any:
-    """For each fit, whether it ran into the limits of float64, as exp(-x/tau) does far from 0."""
-    pivots = triangles.diagonal(axis1=1, axis2=2)[:, :linear]
-    is_huge = (np.abs(points) > EXTREME**0.9).any(axis=1, keepdims=True)
-    return ((pivots > EXTREME) | ((pivots < 1 / EXTREME) & is_huge)).any(axis=1)
+        return lost | (suspect & (together & lost[:, None, :]).any(axis=2))

@@ -9,12 +9,13 @@ import numpy as np
 from curvewise.data.source import Source
 from curvewise.data.triangle import Triangle
 from curvewise.kernels.arrays import Array
+from curvewise.kernels.curves import OUTCOME, RSS
 from curvewise.kernels.levenberg import CONVERGED
 from curvewise.models.base import Model
 from curvewise.models.basis import Basis
 from curvewise.models.formula.model import Formula, as_curve
 from curvewise.solvers.constraints import Box
-from curvewise.solvers.engines import engine_for
+from curvewise.solvers.engines import Descents, engine_for, report_of
 from curvewise.solvers.levenberg import ITERATIONS, TOLERANCE, Optimum, minimise
 from curvewise.solvers.reduction import reduce
 
@@ -26,11 +27,15 @@ _BIG_TOLERANCE = 1e-7
 
 
 class Local(NamedTuple):
-    """The triangle at an optimum, over the free parameters `columns`. The first are `linear`."""
+    """A stack of one descent, over the free parameters `columns`. The first are `linear`."""
 
-    triangle: Triangle
+    found: Descents
     columns: Any
     linear: int
+
+    @property
+    def triangle(self) -> Triangle:
+        return Triangle(self.found.triangles[0], int(self.found.n[0]))
 
 
 def descend(model: Model, rows: Source, box: Box, tolerance: float = TOLERANCE) -> Optimum:
@@ -52,22 +57,16 @@ def descend(model: Model, rows: Source, box: Box, tolerance: float = TOLERANCE) 
     return _driven(linearise, box, linear, rows, max(tolerance, _BIG_TOLERANCE))
 
 
-def magnitude_of(rows: Source) -> float:
-    """About the size of one weighted y, or 0 where each row has its own sigma."""
-    largest = max(map(abs, rows.y_range))
-    return 0.0 if rows.sigma_per_row or largest == math.inf else largest / (rows.sigma or 1.0)
-
-
 def _at_once(model: Model, rows: Any, box: Box, tolerance: float) -> Optimum:
     starts = box.start[None]
     engine = engine_for(model, box, rows.x, starts)
-    points, triangles, report = engine.descend(as_curve(rows), starts, ITERATIONS, tolerance)
-    rss, outcome, *_ = report[0].tolist()
-    triangle = Triangle(triangles[0], rows.n)
+    found = engine.descend(as_curve(rows), starts, ITERATIONS, tolerance)
     if rows.sigma is not None:
-        triangle, rss = triangle.scaled(1 / rows.sigma), rss / rows.sigma**2
-    local = Local(triangle, engine.columns, engine.linear)
-    return Optimum(points[0], rss, local, outcome == CONVERGED)
+        found.triangles[:] /= rows.sigma
+        found.rss[:] /= rows.sigma**2
+        found.magnitude[:] /= rows.sigma
+    local, report = Local(found, engine.columns, engine.linear), found.report
+    return Optimum(found.points[0], report.item(RSS), local, report.item(OUTCOME) == CONVERGED)
 
 
 def _better_start(linearise: Any, box: Box, other: Array) -> tuple[Box, Any]:
@@ -78,9 +77,13 @@ def _better_start(linearise: Any, box: Box, other: Array) -> tuple[Box, Any]:
 
 
 def _driven(linearise: Any, box: Box, linear: Any, rows: Source, tolerance: float) -> Optimum:
-    magnitude = magnitude_of(rows) * math.sqrt(rows.n)
-    found = minimise(linearise, box, linear=linear, tolerance=tolerance, magnitude=magnitude)
+    largest = max(map(abs, rows.y_range))
+    is_known = largest < math.inf and not rows.sigma_per_row
+    magnitude = largest * math.sqrt(rows.n) / (rows.sigma or 1.0) if is_known else 0.0
+    best = minimise(linearise, box, linear=linear, tolerance=tolerance, magnitude=magnitude)
     columns = np.r_[np.flatnonzero(linear), np.flatnonzero(box.free & ~linear)]
     with np.errstate(all="ignore"):
-        triangle = found.local.triangle.transformed(np.eye(len(linear))[:, columns])
-    return found._replace(local=Local(triangle, columns, int(linear.sum())))
+        triangle = best.local.triangle.transformed(np.eye(len(linear))[:, columns])
+    report = np.array([report_of(best, rows.n, 0.0, magnitude)])
+    found = Descents(best.point[None], triangle.matrix[None], report)
+    return best._replace(local=Local(found, columns, int(linear.sum())))

@@ -6,16 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from curvewise.data.triangle import Triangle
 from curvewise.kernels.arrays import Array
 from curvewise.kernels.curves import ONLY_LINEARISE
-from curvewise.kernels.stacks import invert_each
 from curvewise.kernels.threads import map_ranges
 from curvewise.models.base import Model
 from curvewise.models.formula.model import Formula
 from curvewise.solvers.constraints import Box
 from curvewise.solvers.engines import Data, Descents, rows_of, some_of
-from curvewise.solvers.laplace import SUSPECT, is_out_of_range, least_noise, own_spread, runaways
+from curvewise.solvers.laplace import Errors
 from curvewise.solvers.levenberg import ITERATIONS
 from curvewise.solvers.search import crowd
 from curvewise.solvers.search.rounds import engine_to_search
@@ -23,8 +21,6 @@ from curvewise.solvers.search.rounds import engine_to_search
 # The values of y in a chunk: enough to hide the cost of Python, and quick to interrupt.
 _CHUNK_VALUES = 1 << 17
 _SAMPLE_CURVES = 100
-# Columns less dependent than this are independent, even from finite differences.
-_FULL_RANK = 1e8
 _NO_SIGMAS = np.empty((1, 0))
 
 
@@ -48,7 +44,7 @@ def fit_curves(
     seed: int = 0,
     progress: Callable[[int], object] | None = None,
 ) -> Curves:
-    """y is `(m, n)`, x is `(m, n, k)` and sigma is `(m, n)`; the last two may have one line for all.
+    """y is `(m, n)`, x is `(m, n, k)` and sigma is like y; those two may have one line for all.
 
     NaN marks a missing point. `box.start` has one line, or one for each curve. `progress` gets
     the number of curves in each finished chunk.
@@ -133,53 +129,18 @@ class _Batch:
         return bool(self.results.ok[job])
 
     def _record(self, jobs: slice, data: Data, found: Descents) -> None:
-        columns, count = self.engine.columns, len(found.points)
-        roots, errors = (
-            np.zeros((count, len(columns), len(columns))),
-            np.empty((count, len(columns))),
-        )
-        dependence, rank = np.empty(count), np.full(count, len(columns))
-        invert_each(found.triangles, roots, errors, dependence)
-        defined = found.rss < math.inf
-        lost = self._runaways(data, found, roots, errors, defined)
-        for job in np.flatnonzero(defined & ~(dependence < _FULL_RANK)):
-            triangle = Triangle(found.triangles[job], int(found.n[job]))
-            spread, rank[job] = own_spread(triangle, self.engine.model)
-            errors[job] = np.sqrt(spread.variance_of(np.eye(len(columns))))
-        errors[lost] = math.inf
-        ok = defined & (found.converged | lost.any(axis=1))
-        ok &= ~is_out_of_range(found.triangles, found.points, self.engine.linear)
-        params, stderr, rss, n, oks, ranks = (array[jobs] for array in self.results)
-        params[:], stderr[:], rss[:], n[:], oks[:], ranks[:] = (
-            found.points,
-            0,
-            found.rss,
-            found.n,
-            ok,
-            rank,
-        )
-        stderr[:, columns] = errors
-        params[~ok] = stderr[~ok] = rss[~ok] = math.nan
+        engine, results = self.engine, Curves(*(array[jobs] for array in self.results))
+        errors, ok = Errors(found, engine.columns, engine.linear), found.converged
+        results.rank[:] = len(engine.columns)
+        if errors.needs_care:
 
-    def _runaways(
-        self, data: Data, found: Descents, roots: Array, errors: Array, defined: Any
-    ) -> Any:
-        engine, lost = self.engine, np.zeros(errors.shape, bool)
-        values, linear = found.points[:, engine.columns], engine.linear
-        with np.errstate(all="ignore"):
-            scale = np.sqrt(found.rss / (found.n - len(engine.columns)))
-            noise = least_noise(scale, found.magnitude / np.sqrt(found.n))
-            suspect = ~(errors[:, linear:] * noise[:, None] <= SUSPECT * np.abs(values[:, linear:]))
-        jobs = np.flatnonzero(suspect.any(axis=1) & defined)
-        if len(jobs):
-            data, points, noise = some_of(data, jobs), found.points[jobs], noise[jobs, None]
+            def triangles_at(some: Any, points: Array) -> Array:
+                return engine.descend(some_of(data, some), points, ONLY_LINEARISE, 1.0).triangles
 
-            def lengths_at(moved: Array) -> Array:
-                points[:, engine.columns] = moved
-                triangles = engine.descend(data, points, ONLY_LINEARISE, 1.0).triangles
-                return np.linalg.norm(triangles[:, :, :-1], axis=1) / noise
-
-            with np.errstate(all="ignore"):
-                lengths, roots = lengths_at(values[jobs]), roots[jobs] * noise[:, :, None]
-                lost[jobs] = runaways(values[jobs], roots, lengths, linear, lengths_at)
-        return lost
+            spreads, ran_away = errors.settle(engine.model, triangles_at)
+            ok = (ok | ran_away) & ~errors.is_out_of_range
+            results.rank[list(spreads)] = [spread.root.shape[1] for spread in spreads.values()]
+        results.params[:], results.stderr[:] = found.points, errors.stderr
+        results.rss[:], results.n[:], results.ok[:] = found.rss, found.n, ok
+        if not ok.all():
+            results.params[~ok] = results.stderr[~ok] = results.rss[~ok] = math.nan

@@ -3,6 +3,7 @@
 import math
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -16,22 +17,16 @@ from curvewise.priors.ridge import Automatic, Ridge
 from curvewise.probability.normal import Normal
 from curvewise.solvers.confined import conclude_at, is_plain_ridge, solve_within
 from curvewise.solvers.constraints import Box, box_of
-from curvewise.solvers.laplace import (
-    SUSPECT,
-    bounds_reached,
-    is_out_of_range,
-    least_noise,
-    runaways,
-    spread_over,
-)
+from curvewise.solvers.laplace import Errors, bounds_reached
 from curvewise.solvers.levenberg import Optimum
-from curvewise.solvers.local import descend, magnitude_of
+from curvewise.solvers.local import descend
 from curvewise.solvers.modes import solve_from
 from curvewise.solvers.problem import Problem
 from curvewise.solvers.reduction import reduce
 from curvewise.solvers.search import as_started, search
-from curvewise.solvers.solution import Finding, Solution, conclude
+from curvewise.solvers.solution import Finding, Solution, with_noise
 from curvewise.solvers.solving import solve_reduced
+from curvewise.solvers.spread import Spread
 
 __all__ = ["conclude_at", "descend", "solve_from", "solve_nonlinear"]
 
@@ -90,45 +85,31 @@ def _solve_linear(problem: Problem, box: Box, triangle: Triangle) -> Solution:
 def _solution(problem: Problem, box: Box, optimum: Optimum) -> Solution:
     if optimum.objective == math.inf:
         raise _undefined(problem, optimum.point, "at the start" if box.is_started else "anywhere")
-    point, (triangle, columns, linear) = optimum.point, optimum.local
-    if is_out_of_range(triangle.matrix[None], point[None], linear)[0]:
-        raise FitError(
-            "A parameter or its variance is beyond the range of float64. "
-            "Write the model in x - x0, with a number x0 near the data."
-        )
-    spread, rank = spread_over(triangle, columns, problem.model)
-    solution = conclude(problem, point, spread, optimum.objective, rank)
-    if not _mark_runaways(problem, solution, optimum) and not optimum.converged:
+    point, columns, converged = optimum.point, optimum.local.columns, optimum.converged
+    errors = Errors(*optimum.local)
+    spread = Spread(errors.roots[0])
+    if errors.needs_care:
+        if errors.is_out_of_range[0]:
+            raise FitError(
+                "A parameter or its variance is beyond the range of float64. "
+                "Write the model in x - x0, with a number x0 near the data."
+            )
+
+        def triangles_at(_jobs: Any, points: Array) -> Array:
+            return problem.model.linearise(problem.rows, points[0]).matrix[None, :, columns]
+
+        spreads, ran_away = errors.settle(problem.model, triangles_at)
+        spread, converged = spreads.get(0, spread), converged or ran_away[0]
+    if not converged:
         raise FitError(
             "The fit did not converge. Leave out start to have one searched for, or give a "
             "better one; or use bounds, fixed or a simpler model if the data cannot support this."
         )
+    rss, rank = optimum.objective, spread.root.shape[1]
+    solution = Solution(point, point.copy(), errors.stderr[0], spread, 1.0, rss, rank)
     if problem.constraints is not None and problem.constraints.bounds:
         solution.findings = bounds_reached(problem.model.names, box, point)
-    return solution
-
-
-def _mark_runaways(problem: Problem, solution: Solution, optimum: Optimum) -> bool:
-    """Make the errors of parameters that run to infinity infinite, and say if there are any."""
-    point, (triangle, columns, linear) = optimum.point, optimum.local
-    floor = magnitude_of(problem.rows)
-    if solution.scale > 1e-9 * floor and (solution.stderr <= SUSPECT * np.abs(point)).all():
-        return False
-    noise = least_noise(solution.scale, floor)
-    root, _, dependence = triangle.inverse()
-    root = root if dependence < math.inf else solution.spread.root[columns]
-
-    def lengths_at(values: Array) -> Array:
-        moved = point.copy()
-        moved[columns] = values[0]
-        factor = problem.model.linearise(problem.rows, moved).factor
-        return np.linalg.norm(factor, axis=0)[None, columns] / noise
-
-    with np.errstate(all="ignore"):
-        lengths = np.linalg.norm(triangle.factor, axis=0)[None] / noise
-        lost = runaways(point[None, columns], noise * root[None], lengths, linear, lengths_at)[0]
-    solution.stderr[columns[lost]] = math.inf
-    return bool(lost.any())
+    return with_noise(problem, solution)
 
 
 def _other_optima(problem: Problem, best: Solution, others: list[Optimum]) -> tuple[Finding, ...]:

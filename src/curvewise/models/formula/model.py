@@ -102,9 +102,11 @@ class Formula(Model):
 
     def reduce_part(self, coefficients: Array, rows: Rows) -> Triangle:
         size, point = self.size, np.array(coefficients, float, ndmin=2)
-        triangles, report = np.empty((1, size + 1, size + 1)), np.empty((1, curves.REPORT_SIZE))
+        triangles, report = np.zeros((1, size + 1, size + 1)), np.empty((1, curves.REPORT_SIZE))
         no_steps = (np.arange(size), point[0], point[0], 0, curves.ONLY_LINEARISE, 0.0)
-        curves.descend(*self.program.tape, *as_curve(rows), *no_steps, point, triangles, report)
+        tape, data = self.program.tape, as_curve(rows)
+        room = curves.room_for(tape.layout, size, rows.n, data[0].shape[2])
+        curves.descend(*tape, *data, *no_steps, room, point, triangles, report)
         return Triangle(triangles[0], rows.n)
 
     @property

@@ -7,6 +7,7 @@ curves, and goes on for as long as it keeps finding better optima.
 
 import math
 from collections.abc import Callable, Iterator
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -155,6 +156,6 @@ def audit(doubts: Array, improves: Callable[[int], bool]) -> None:
 
 
 def _bands(doubts: Array) -> Iterator[Any]:
-    for high, low in zip(_DOUBT_BANDS, _DOUBT_BANDS[1:], strict=False):
+    for high, low in pairwise(_DOUBT_BANDS):
         jobs = np.flatnonzero((low < doubts) & (doubts <= high))
         yield jobs[np.argsort(-doubts[jobs], kind="stable")]

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from curvewise.kernels.arrays import Array
-from curvewise.kernels.stacks import GROUP, match
+from curvewise.kernels.matching import GROUP, match
 from curvewise.solvers.engines import Data, Engine, rows_of
 from curvewise.solvers.search.drawing import draw
 from curvewise.solvers.search.hints import EvenHints
