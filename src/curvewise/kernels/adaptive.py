@@ -16,9 +16,11 @@ from curvewise.kernels.gram import cholesky
 
 # The information on a level is about this times the share of its quantity that data determine.
 _INFORMATION = 0.375
-_STEPS = 15
+_MOST_STEPS = 15
+# A squared step, in standard errors of the levels, that is too small to matter.
+_SETTLED = 0.02
 _MOMENTUM = 0.5
-_SCAN_STEP = 2.5
+_SCAN_STEP = 3.0
 _TINY = 1e-9
 
 
@@ -173,12 +175,14 @@ def scan(
     while level < top:
         for j in range(len(levels)):
             trial[j] = min(max(level, limits[0, j]), limits[1, j])
-        occam, misfit, _ = _assess(lines, products, order, trial, found)
+        occam, misfit, determined = _assess(lines, products, order, trial, found)
         cost = occam + 0.5 * (count * math.log(misfit + rest) if count else misfit)
         if cost < least:
             least = cost
             for j in range(len(levels)):
                 levels[j] = trial[j]
+        elif determined > 1 and occam + 0.5 * count * math.log(rest + 1e-300) > least:
+            return  # From here on the Occam factor grows, and no gain in the misfit can repay it.
         level += _SCAN_STEP
 
 
@@ -197,15 +201,15 @@ def learn(
 
     `rest` is the residual sum beyond the lines, and `count` the residuals that estimate the
     noise, or 0 if it is known. Returns the Occam factor with the levels integrated out, the
-    penalised residual sum, and the number of quantities determined. The number of steps is
-    fixed, so that the result varies smoothly with the data.
+    penalised residual sum, and the number of quantities determined.
     """
     size = len(levels)
     found, information = np.zeros((2, size)), np.empty(size)
     aims, earlier = np.empty(size), np.empty(size)
-    for step in range(_STEPS + 1):
+    moved = math.inf
+    for step in range(_MOST_STEPS + 1):
         occam, misfit, determined = _assess(lines, products, order, levels, found)
-        if step == _STEPS or not occam < math.inf:
+        if step == _MOST_STEPS or moved < _SETTLED or not occam < math.inf:
             break
         precision = count / (misfit + rest) if count else 1.0
         for j in range(size):
@@ -215,7 +219,10 @@ def learn(
             information[j] = 0.225 * (expected + seen)
             aims[j] = information[j] * levels[j] + 0.5 * (seen - expected)
         _smooth(information, aims, variance)
+        moved = 0.0
         for j in range(size):
             ahead = aims[j] + _MOMENTUM * (aims[j] - earlier[j]) if step else aims[j]
-            levels[j], earlier[j] = min(max(ahead, limits[0, j]), limits[1, j]), aims[j]
+            ahead = min(max(ahead, limits[0, j]), limits[1, j])
+            moved += _INFORMATION * found[0, j] * (ahead - levels[j]) ** 2
+            levels[j], earlier[j] = ahead, aims[j]
     return occam + _walk_occam(levels, found, variance), misfit + rest, determined

@@ -28,10 +28,10 @@ Member = tuple[Problem, Solution]
 WANDERS = (3.0, 8.0, 20.0, 50.0)
 # The prior odds of each candidate, for each of its effective parameters.
 DEGREE_ODDS = (120.0, 60.0, 30.0, 10.0, 3.0)
-SHAPE_ODDS = {"bumps": 1.0, "ramps": 1.0, "steps": 4.0, "bends": 4.0}
+SHAPE_ODDS = {"bumps": 1.0, "ramps": 2.0, "steps": 4.0, "bends": 4.0}
 WANDERING_ODDS, STRETCHED_ODDS = 2.5, 0.3
 # Candidates with less than this share of the weight are left out.
-LEAST_WEIGHT = 2e-3
+LEAST_WEIGHT = 4e-3
 # A stretched axis is tried if it gives some rows this many times more room.
 _UNEVEN = 3.7
 
@@ -133,24 +133,32 @@ def _flexible(
     distinct = int(data.counts.sum())
     finest = min(max(3 * distinct, 48), MOST_PIECES)
     # A first look at how much detail there is sets the resolution of the rest.
-    detail = family("bends", finest).steady.effective
+    first = family("bends", finest).steady
+    detail = first.effective
     pieces = min(max(2 ** math.ceil(math.log2(12 * detail)), 256), finest)
     yield from _wandering(family("bends", pieces), WANDERS)
     yield from _wandering(family("steps", min(2 * finest, MOST_PIECES)), WANDERS)
-    counts = [n for n in WIDTHS if detail / 10 <= n <= min(1.5 * distinct, 2.5 * detail + 12)]
-    for shape in ("bumps", "ramps") * bool(counts):
-        families = [family(shape, count) for count in counts]
-        best = int(np.argmax([each.steady.marginal.log_density for each in families]))
+    # Where it leaves much unexplained, it may have taken quick waves for noise.
+    is_clear = first.misfit < 0.2 * problem.rows.totals.squares_about_mean
+    least, most = detail / 10, min(1.5 * distinct, 1.7 * detail + 12 if is_clear else math.inf)
+    # Ramps change less with their width than bumps do.
+    for shape, widths, below in (("bumps", WIDTHS, 2), ("ramps", WIDTHS[1::2], 1)):
+        families = [family(shape, count) for count in widths if least <= count <= most]
+        densities = [each.steady.marginal.log_density for each in families]
         for index, each in enumerate(families):
-            is_near = best - 2 <= index <= best + 1 and each.count > 2
+            is_near = -below <= index - np.argmax(densities) <= 1 and each.count > 2
             yield from _wandering(each, WANDERS[:-1] if is_near else ())
 
 
 def _wandering(
     family: Family, wanders: tuple[float, ...]
 ) -> Iterator[tuple[Family, Learned, float]]:
+    """Each starts from the one before, until the evidence falls. Splines go on, since a jump
+    may show only when the levels are free enough."""
     learned = family.steady
     yield family, learned, 0.0
     for wander in wanders:
-        learned = family.learn(learned.levels, wander)
+        before, learned = learned, family.learn(learned.levels, wander)
         yield family, learned, wander
+        if not family.order and learned.marginal.log_density < before.marginal.log_density - 1:
+            return
