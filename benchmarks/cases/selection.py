@@ -24,8 +24,8 @@ def chosen_prior(prior, name, peer, n, p, effects):
     x, y, test_error = regression(n, p, effects)
 
     def check(ours, theirs):
-        # Two draws of folds differ by about this much, where columns are many beside the rows.
-        assert test_error(ours) <= test_error(theirs.predict) * (1 + 0.02 * min(p / n, 1))
+        # Other folds change the error by up to a third of what p parameters cost, or by 2%.
+        assert test_error(ours) <= test_error(theirs.predict) * (1 + min(0.3 * p / n, 0.02))
 
     return Race(lambda: cw.fit(x, y, "linear", prior=prior), {name: lambda: peer.fit(x, y)}, check)
 

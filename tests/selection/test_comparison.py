@@ -93,9 +93,8 @@ def test_held_out_errors_are_those_of_fitting_again(wave, by, folds, entry):
 def test_information_criteria_match_statsmodels(wave):
     x, y = wave
     peer = sm.OLS(y, np.vander(x, 4)).fit()
-    for by, name in (("aicc", "aicc"), ("bic", "bic")):
-        expected = -2 * peer.llf + {"aicc": 10 + 60 / 34, "bic": 5 * np.log(40)}[name]
-        assert cw.compare(x, y, ["poly:3"], by).scores[0] == pytest.approx(expected)
+    for by, charge in (("aicc", 10 + 60 / 34), ("bic", 5 * np.log(40))):
+        assert cw.compare(x, y, ["poly:3"], by).scores[0] == pytest.approx(charge - 2 * peer.llf)
 
 
 @every_rule
@@ -168,3 +167,13 @@ def test_it_prints_and_plots(models):
 def test_bad_requests_are_refused(arguments, named):
     with pytest.raises(cw.InputError, match=named):
         cw.compare(*SINE, **{"models": DEGREES[:3], **arguments})
+
+
+def test_bic_of_counts_uses_their_own_likelihood(rng):
+    x = np.linspace(0, 1, 30)
+    counts = rng.poisson(np.exp(1 + 2 * x))
+    peer = sm.GLM(counts, np.vander(x, 2), sm.families.Poisson()).fit()
+    comparison = cw.compare(x, counts, ["exp(a + b*x)"], "bic", noise="poisson")
+    assert comparison.scores[0] == pytest.approx(peer.bic_llf)
+    with pytest.raises(cw.InputError, match="varying"):
+        cw.compare(x, counts, ["poly:2"], "aicc", noise="varying")

@@ -106,3 +106,10 @@ def test_what_it_cannot_fit_is_refused_by_name(options, named):
 def test_bad_settings_are_refused(settings):
     with pytest.raises(cw.InputError):
         cw.SGD(**settings)
+
+
+@pytest.mark.parametrize("solver", [cw.GradientDescent(0.02), cw.SGD(tolerance=1e-3)], ids=str)
+@pytest.mark.parametrize("model", ["line", "b*x + a + x - 1"])
+def test_linear_formulas_descend_too(solver, model):
+    fit = cw.fit(*LINE, model, solver=solver)
+    np.testing.assert_allclose(fit(LINE[0]), 0.8 + 2.1 * LINE[0], atol=1e-3)

@@ -20,13 +20,8 @@ def as_prior(prior: Any) -> Any:
     )
 
 
-def require_plain_basis(prior: Any, is_plain_basis: bool) -> None:
-    """Refuse the priors that are solved for bases alone."""
-    if is_plain_basis:
-        return
-    if isinstance(prior, Lasso | Relevance) or getattr(prior, "lam", None) == "loo":
-        name = {Lasso: "Lasso", Relevance: 'prior="ard"', Ridge: 'Ridge("loo")'}[type(prior)]
-        raise InputError(
-            f"{name} works with bases, and not with formulas, functions, start, bounds or fixed. "
-            "Use a basis such as cw.Linear() or cw.Functions(...), or cw.Normal(...)."
-        )
+def name_if_linear_only(prior: Any) -> str | None:
+    """What users call the prior, if it is one of those that need a linear model."""
+    if isinstance(prior, Ridge):
+        return 'Ridge("loo")' if prior.lam == "loo" else None
+    return {Lasso: "Lasso", Relevance: 'prior="ard"'}.get(type(prior))

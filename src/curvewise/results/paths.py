@@ -7,13 +7,13 @@ import numpy as np
 
 from curvewise.errors import InputError
 from curvewise.kernels.arrays import Array
-from curvewise.models.basis import Basis
 from curvewise.priors.lasso import Lasso
 from curvewise.priors.relevance import Relevance
 from curvewise.priors.ridge import Ridge
 from curvewise.solvers.evidence import log_density, log_evidence, marginal_of
 from curvewise.solvers.lasso import PER_DECADE, ActiveSet, Coordinates
 from curvewise.solvers.leave_one_out import RidgeFamily
+from curvewise.solvers.linearity import require_linear
 from curvewise.solvers.path import Path
 from curvewise.solvers.penalty import Spectrum, ridge_penalty
 from curvewise.solvers.problem import Problem
@@ -27,12 +27,14 @@ _RIDGE_POINTS = 120
 def path_of(problem: Problem, solution: Solution) -> Path:
     model, prior = problem.model, solution.prior
     trace = {Ridge: _ridge_path, Lasso: _lasso_path, Relevance: _relevance_path}.get(type(prior))
-    is_plain = isinstance(model, Basis) and problem.noise is None and solution.triangle is not None
-    if trace is None or not is_plain or model.size == model.has_constant:
+    if trace is None or model.size == model.has_constant:
         raise InputError(
-            "Only a basis with more than a constant, fitted under normal noise with "
-            'cw.Ridge(...), cw.Lasso(...) or "ard" as its prior, has a path. Pass one as prior=.'
+            'This fit has no path. Pass cw.Ridge(...), cw.Lasso(...) or "ard" as the prior of a '
+            "model with more than a constant."
         )
+    require_linear(problem, "The path", "Fit at each penalty instead.")
+    if problem.noise is not None or solution.triangle is None:
+        raise InputError("The path needs normal noise and the fit's rows. Fit them again for it.")
     return trace(problem, replace(solution, triangle=solution.triangle.dense()))
 
 
@@ -50,7 +52,7 @@ def _ridge_path(problem: Problem, solution: Solution) -> Path:
     # The coefficients move where the penalty is near the squares of the singular values.
     logs = np.log([*family.squares[family.squares < np.inf], *filter(None, [ridge.lam])] or [1])
     logs = np.linspace(logs.max() + 5, max(logs.min(), logs.max() - 60) - 4, _RIDGE_POINTS)
-    if problem.prior.lam != "evidence" and rows.can_revisit:
+    if getattr(problem.prior, "lam", "evidence") != "evidence" and rows.can_revisit:
         measure, scores = "leave-one-out error", family.errors(rows, logs)
     else:
         spectrum = Spectrum(triangle, ridge_penalty(ridge, triangle, model))
@@ -65,7 +67,6 @@ def _ridge_path(problem: Problem, solution: Solution) -> Path:
 
 def _lasso_path(problem: Problem, solution: Solution) -> Path:
     model, lasso, triangle = problem.model, solution.prior, solution.triangle
-    assert isinstance(model, Basis)
     coordinates = Coordinates(model, triangle, lasso)
     solver = ActiveSet(coordinates.block(triangle.matrix), coordinates.spared)
     if solution.details is None:

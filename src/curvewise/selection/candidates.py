@@ -1,13 +1,14 @@
 """The models to choose among, and fits of them all that reduce the rows as seldom as possible."""
 
+import functools
 import inspect
+import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from curvewise.data.band import BandedTriangle
 from curvewise.data.rows import Rows
 from curvewise.data.triangle import Triangle
 from curvewise.errors import FitError, InputError, suggest
@@ -104,20 +105,25 @@ class Reductions:
     def __init__(self, rows: Rows, candidates: Sequence[Candidate]) -> None:
         self.rows = rows
         self._degree = max(getattr(each.basis, "degree", 0) for each in candidates)
-        self._triangles: dict[Any, Triangle | BandedTriangle] = {}
+        self._triangles: dict[Any, Any] = {}
 
     def of(self, candidate: Candidate, bound: Any) -> Any:
-        """For the candidate's basis, as it is `bound` to these or other rows."""
-        if not isinstance(bound, Polynomial):
-            return self._reduced((candidate.basis, _frozen_by(candidate)), bound)
-        if _frozen_by(candidate) is not None:
-            return reduce(bound, self.rows)
+        """For the candidate's basis, as it is `bound` to these rows or to all."""
+        frozen = _frozen_by(candidate)
+        if frozen is not None or not isinstance(bound, Polynomial):
+            return self.kept((candidate.basis, frozen), bound)
         if Polynomial not in self._triangles:
-            self._reduced(Polynomial, Polynomial(self._degree).bind(self.rows))
-        highest = self._triangles[Polynomial].dense()
-        matrix = highest.matrix[: bound.size + 1, [*range(bound.size), -1]]
-        matrix[-1, -1] = np.linalg.norm(highest.matrix[bound.size :, -1])
-        return Triangle(np.ascontiguousarray(matrix), highest.n)
+            self.kept(Polynomial, Polynomial(self._degree).bind(self.rows))
+        highest, size = self._triangles[Polynomial], bound.size
+        matrix, rest = highest.matrix[: size + 1, : size + 1].copy(), highest.matrix[size:, -1]
+        matrix[:, -1] = highest.matrix[: size + 1, -1]
+        matrix[-1, -1] = math.sqrt(rest @ rest)
+        return Triangle(matrix, highest.n)
+
+    def kept(self, key: Any, bound: Basis) -> Any:
+        if key not in self._triangles:
+            self._triangles[key] = self._reduce(key, bound)
+        return self._triangles[key]
 
     def fit(self, candidate: Candidate) -> Fit | FitError:
         """The candidate's fit to these rows, or the reason why there is none."""
@@ -130,10 +136,19 @@ class Reductions:
         except FitError as error:
             return error
 
-    def _reduced(self, key: Any, bound: Basis) -> Triangle | BandedTriangle:
-        if key not in self._triangles:
-            self._triangles[key] = reduce(bound, self.rows)
-        return self._triangles[key]
+    def _reduce(self, key: Any, bound: Basis) -> Any:
+        return reduce(bound, self.rows)
+
+
+class Merged(Reductions):
+    """The triangles of several `parts` of the rows together, which cost nothing per row."""
+
+    def __init__(self, parts: Sequence[Reductions], candidates: Sequence[Candidate]) -> None:
+        super().__init__(parts[0].rows, candidates)
+        self._parts = parts
+
+    def _reduce(self, key: Any, bound: Basis) -> Triangle:
+        return functools.reduce(Triangle.merge, (part.kept(key, bound) for part in self._parts))
 
 
 def needs_only_triangle(candidate: Candidate, rows: Rows) -> bool:

@@ -57,7 +57,7 @@ class Contest:
 
     @property
     def estimates_noise(self) -> bool:
-        return any(self._estimates_noise(each) for each in self.candidates)
+        return not self.rows.has_sigma or any(c.options.get("rescale") for c in self.candidates)
 
     @cached_property
     def errors(self) -> Array:
@@ -90,10 +90,7 @@ class Contest:
             train, test = self.errors
             mixed = weight * train + (1 - weight) * test if weight < 1 else train
             return np.maximum(mixed, criteria.rounding_error(rows))
-        return self.each(lambda f, c: criteria.information(f, rows, by, self._estimates_noise(c)))
-
-    def _estimates_noise(self, candidate: Candidate) -> bool:
-        return bool(candidate.options.get("rescale")) or not self.rows.has_sigma
+        return self.each(lambda fit, _: criteria.information(fit, rows, by))
 
     def _check(self, truth: Any, has_test_rows: bool) -> None:
         by = self.by
@@ -107,16 +104,10 @@ class Contest:
             raise InputError('by="truth" and a function truth= go together. Pass both or neither.')
         for each in self.candidates:
             noise = each.options.get("noise", "normal")
-            is_normal = isinstance(noise, str) and noise == "normal" and self.rows.sigma_x is None
             if by == "evidence" and isinstance(each.options.get("prior"), Lasso):
                 raise InputError(
                     f'The lasso has no evidence, so "{each.name}" cannot be ranked by it. '
                     'Pass by="cv" or by="loo".'
-                )
-            if by in ("aicc", "bic") and not is_normal:
-                raise InputError(
-                    f'{criteria.CRITERIA[by]} needs normal noise in y alone, which "{each.name}" '
-                    'does not have. Pass by="evidence".'
                 )
             if by in ("cv", "holdout") and not (isinstance(noise, str) or has_test_rows):
                 raise InputError('Rows cannot be held out of a Covariance. Pass by="evidence".')

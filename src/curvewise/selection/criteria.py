@@ -11,6 +11,7 @@ from curvewise.errors import InputError, suggest
 from curvewise.kernels.arrays import EPSILON, Array
 from curvewise.probability.arguments import finite
 from curvewise.results.fit import Fit
+from curvewise.solvers.evidence import log_density
 
 # What each criterion's score is called. Only the evidence is better for being larger.
 CRITERIA = {
@@ -38,20 +39,28 @@ def rounding_error(rows: Rows) -> float:
     return rows.totals.weight / rows.n * (16 * EPSILON * (max(map(abs, rows.y_range)) or 1)) ** 2
 
 
-def information(fit: Fit, rows: Rows, by: str, estimates_noise: bool) -> float:
-    """AICc or BIC under normal noise. The effective parameters count, and so does the noise."""
-    n, count = rows.n, rows.n - fit.dof + estimates_noise
-    misfit = fit.rss
-    if estimates_noise:
-        if fit.dof < 1:
-            return math.inf
-        misfit = n * (1 + math.log(max(fit.rss / n, rounding_error(rows))))
-    deviance = misfit + n * math.log(2 * math.pi) + 2 * rows.totals.log_sigmas
+def information(fit: Fit, rows: Rows, by: str) -> float:
+    """AICc or BIC. The effective parameters count, and so does the noise if it is estimated."""
+    noise = fit.solution.noise
+    is_estimated = fit.problem.estimates_noise if noise is None else noise.is_estimated
+    n, count = rows.n, rows.n - fit.dof + is_estimated
+    if is_estimated and fit.dof < 1:
+        return math.inf
+    deviance = -2 * _log_likelihood(fit, rows)
     if by == "bic":
         return deviance + count * math.log(n)
-    if not estimates_noise:
-        return deviance + 2 * count  # With known noise there is nothing to correct.
+    if not is_estimated:
+        return deviance + 2 * count  # The correction is for estimating the noise.
     return deviance + 2 * count * n / (n - count - 1) if n > count + 1 else math.inf
+
+
+def _log_likelihood(fit: Fit, rows: Rows) -> float:
+    if (noise := fit.solution.noise) is None:
+        misfit = max(fit.rss, rows.n * rounding_error(rows))
+        return log_density(rows.totals.log_sigmas, misfit, rows.n, not fit.problem.estimates_noise)
+    if (density := noise.log_likelihood(rows, fit.curve_at)) is None:
+        raise InputError(f'AICc and BIC do not work with noise {noise.name!r}. Pass by="evidence".')
+    return density
 
 
 def distance_from(truth: Callable[[Array], Any], fit: Fit, rows: Rows) -> float:

@@ -3,13 +3,11 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import reduce
 
 import numpy as np
 
 from curvewise.data.rows import Rows
 from curvewise.data.source import Source
-from curvewise.data.triangle import Triangle
 from curvewise.errors import FitError, InputError
 from curvewise.fitting import fit_rows
 from curvewise.kernels.arrays import Array
@@ -19,12 +17,15 @@ from curvewise.priors.lasso import Lasso
 from curvewise.priors.relevance import Relevance
 from curvewise.results.average import Average
 from curvewise.results.fit import Fit
-from curvewise.selection.candidates import Candidate, Reductions, needs_only_triangle
+from curvewise.selection.candidates import Candidate, Merged, Reductions, needs_only_triangle
 from curvewise.solvers.folds import Positions, order_by_value
+from curvewise.solvers.rank import solve_triangle
 from curvewise.solvers.solving import solve_reduced
 
 # Up to this many rows, fits that are not linear in y are made again without each row.
 MOST_REFITS = 200
+# With more folds than this, merging costs more than reducing the rows again.
+_MOST_MERGED = 20
 
 
 def error_on(fit: Fit, rows: Rows) -> float:
@@ -77,6 +78,10 @@ class Splits:
         rest[np.concatenate(folds)] = False
         parts = [*folds, *[np.flatnonzero(rest)] * int(rest.any())]
         self._parts = [Reductions(rows.take(part), candidates) for part in parts]
+        self._others = [
+            Merged(self._parts[:index] + self._parts[index + 1 :], candidates)
+            for index in range(len(folds) * (len(folds) <= _MOST_MERGED))
+        ]
 
     def errors(self, fit: Fit, candidate: Candidate) -> tuple[float, float]:
         """The training and the test error; NaN if the fit to some rows failed."""
@@ -86,28 +91,30 @@ class Splits:
         except FitError:
             return math.nan, math.nan
         sizes = [len(fold) for fold in self.folds]
-        return float(train.mean()), float(np.average(test, weights=sizes))
+        return float(train.mean()), float(test @ sizes) / sum(sizes)
 
     def _can_merge(self, fit: Fit, candidate: Candidate) -> bool:
-        """Splines are reduced again as fast as they are merged, and so are single rows."""
+        """Splines are reduced again as fast as they are merged."""
         rule = getattr(candidate.options.get("prior"), "lam", None)
         return (
             needs_only_triangle(candidate, self.rows)
             and rule not in ("loo", "cv")
             and not isinstance(fit.model, Splines)
-            and len(self.folds) <= 20
+            and bool(self._others)
         )
 
     def _from_triangles(self, fit: Fit, candidate: Candidate) -> list[tuple[float, float]]:
-        triangles = [part.of(candidate, fit.model) for part in self._parts]
         errors = []
-        for index, test in enumerate(triangles[: len(self.folds)]):
-            train = reduce(Triangle.merge, triangles[:index] + triangles[index + 1 :])
-            counted = Source()
-            counted.n, counted.sigma = train.n, self.rows.sigma
-            counted.sigma_per_row = self.rows.sigma_per_row
-            solution = solve_reduced(replace(fit.problem, rows=counted), train)
-            errors.append((solution.rss / train.n, test.rss(solution.coefficients) / test.n))
+        for part, others in zip(self._parts, self._others, strict=False):
+            test, train = part.of(candidate, fit.model), others.of(candidate, fit.model)
+            if fit.problem.prior is None:
+                coefficients = solve_triangle(train, fit.model).coefficients
+            else:
+                counted = Source()
+                counted.n, counted.sigma = train.n, self.rows.sigma
+                counted.sigma_per_row = self.rows.sigma_per_row
+                coefficients = solve_reduced(replace(fit.problem, rows=counted), train).coefficients
+            errors.append((train.rss(coefficients) / train.n, test.rss(coefficients) / test.n))
         return errors
 
     def _from_rows(self, fit: Fit, candidate: Candidate) -> list[tuple[float, float]]:

@@ -11,10 +11,10 @@ from curvewise.data.triangle import Triangle
 from curvewise.errors import FitError, InputError
 from curvewise.kernels.arrays import EPSILON, Array
 from curvewise.kernels.descent import descend
-from curvewise.models.basis import Basis
 from curvewise.priors.ridge import Ridge
 from curvewise.solvers.descent import SGD, Descent, Schedule, Terrain
 from curvewise.solvers.folds import rows_for
+from curvewise.solvers.linearity import require_linear, weighted_block
 from curvewise.solvers.path import Path
 from curvewise.solvers.penalty import ridge_penalty
 from curvewise.solvers.problem import Problem
@@ -36,23 +36,17 @@ class DescentError(FitError):
 
 
 def check_descent(problem: Problem) -> None:
-    solver, constraints = problem.solver, problem.constraints
+    solver = problem.solver
     if not isinstance(solver, Descent):
         raise InputError(
             f"solver must be None, cw.GradientDescent(...) or cw.SGD(...), not {solver!r:.60}."
         )
-    obstacles = {
-        "a formula or function": not isinstance(problem.model, Basis),
-        "bounds or fixed": constraints is not None and (constraints.bounds or constraints.fixed),
-        "a prior other than Ridge": not isinstance(problem.prior, Ridge | None),
-        "this noise, or sigma_x": problem.noise is not None,
-    }
-    for obstacle, is_present in obstacles.items():
-        if is_present:
-            raise InputError(
-                f"{type(solver).__name__} fits bases by least squares or ridge, and does not "
-                f"work with {obstacle}. Leave out solver=."
-            )
+    name, remedy = type(solver).__name__, "Leave out solver=."
+    if problem.noise is not None or getattr(problem.rows, "groups", None) is not None:
+        raise InputError(f"{name} does not work with this noise, sigma_x or groups. {remedy}")
+    if not isinstance(problem.prior, Ridge | None):
+        raise InputError(f"{name} works with no prior other than Ridge. {remedy}")
+    require_linear(problem, name, remedy)
 
 
 def solve_by_descent(problem: Problem, exact: Solution) -> Solution:
@@ -121,7 +115,7 @@ def _lines_of_rows(problem: Problem) -> Array:
             f"SGD holds at most {MOST_NUMBERS:,} numbers, and {rows.n:,} rows of {model.size} "
             "columns are more. Use GradientDescent, or leave out solver=."
         )
-    return (np.vstack([model.jacobian(rows.x, np.zeros(model.size)), rows.y]) / rows.errors).T
+    return weighted_block(model, rows).T
 
 
 def _curvatures(factor: Array) -> tuple[float, float]:

@@ -26,7 +26,8 @@ def deal(rows: Rows, folds: int, seed: int) -> list[Positions]:
         raise InputError(f"{folds} folds need as many rows, but there are {rows.n}. Use fewer.")
     runs = np.tile(np.arange(folds), (-(-rows.n // folds), 1))
     labels = np.empty(rows.n, np.intp)
-    labels[order_by_value(rows)] = np.random.default_rng(seed).permuted(runs, axis=1).flat[: rows.n]
+    rng = np.random.default_rng(seed)
+    labels[_lined_up(rows, rng)] = rng.permuted(runs, axis=1).ravel()[: rows.n]
     return [np.flatnonzero(labels == fold) for fold in range(folds)]
 
 
@@ -36,7 +37,14 @@ def hold_out(rows: Rows, share: float, seed: int) -> Positions:
         raise InputError("One row cannot be split for training and testing. Add rows.")
     count = min(max(round(share * rows.n), 1), rows.n - 1)
     edges = np.arange(count + 1) * rows.n // count
-    return order_by_value(rows)[np.random.default_rng(seed).integers(edges[:-1], edges[1:])]
+    rng = np.random.default_rng(seed)
+    return _lined_up(rows, rng)[rng.integers(edges[:-1], edges[1:])]
+
+
+def _lined_up(rows: Rows, rng: np.random.Generator) -> Positions:
+    """Along x, or at random if x has several columns: neighbours in y would share their noise."""
+    order = order_by_value(rows)
+    return order if rows.columns == 1 else rng.permutation(order)
 
 
 def order_by_value(rows: Rows) -> Positions:

@@ -12,9 +12,12 @@ from curvewise.data.triangle import Triangle
 from curvewise.errors import FitError
 from curvewise.kernels import lasso as kernels
 from curvewise.kernels.arrays import EPSILON, Array
+from curvewise.models.base import Model
 from curvewise.models.basis import Basis
 from curvewise.priors.lasso import Lasso
 from curvewise.solvers.folds import deal, rows_for
+from curvewise.solvers.linear import least_squares
+from curvewise.solvers.linearity import weighted_block
 from curvewise.solvers.penalty import ridge_penalty
 from curvewise.solvers.problem import Problem
 from curvewise.solvers.rank import column_spreads
@@ -28,6 +31,11 @@ _WORST_GAP = 1e-6
 # About how many multiplications the kernel may do before Python looks for Ctrl-C.
 _WORK = 1 << 28
 
+
+_TOO_ALIKE = (
+    "The lasso cannot close its duality gap, because the columns differ too little for float64. "
+    "Use standardize=True or a larger lam, or fit against x - x0 with x0 near the data."
+)
 NO_ERRORS = Finding(
     "no_errors",
     "The lasso has no errors, band or evidence: those of a plain fit to the columns it kept "
@@ -67,6 +75,13 @@ class ActiveSet:
         weights[:spared] = self._levels[:, -1] - self._levels[:, :-1] @ weights[spared:]
         return weights
 
+    @property
+    def rss(self) -> float:
+        """The residual sum of the last solution."""
+        count = self._count
+        weights, columns = self._state[kernels.WEIGHT, :count], self._columns[self._active[:count]]
+        return float(np.square(self._target - weights @ columns).sum())
+
     def _advance(self, lam: float) -> None:
         problem = self._columns, self._lengths, self._target, lam
         factors = self._basis, self._factor, self._state, self._active
@@ -75,16 +90,13 @@ class ActiveSet:
             self._count, gap = kernels.advance(*problem, *factors, self._count, self._budget)
             if gap <= _WORST_GAP:
                 return
-        raise FitError(
-            f"The lasso did not close its duality gap at lam = {lam:.4g}, because the columns "
-            "differ too little for float64. Use standardize=True, or a larger lam."
-        )
+        raise FitError(_TOO_ALIKE)
 
 
 class Coordinates:
     """Converts between a model's coefficients and the weights on which the lasso acts."""
 
-    def __init__(self, model: Basis, triangle: Triangle, lasso: Lasso) -> None:
+    def __init__(self, model: Model, triangle: Triangle, lasso: Lasso) -> None:
         penalty = ridge_penalty(lasso.as_ridge(), triangle, model)
         self.model, self.spared = model, model.size - len(penalty.rows)
         self._matrix = np.vstack([np.eye(self.spared, model.size), penalty.rows[:, :-1]])
@@ -121,7 +133,6 @@ class Coordinates:
 
 def solve_lasso(problem: Problem, triangle: Triangle, lasso: Lasso) -> Solution:
     model = problem.model
-    assert isinstance(model, Basis)
     coordinates = Coordinates(model, triangle, lasso)
     whole = ActiveSet(coordinates.block(triangle.matrix), coordinates.spared)
     tried = None
@@ -130,24 +141,38 @@ def solve_lasso(problem: Problem, triangle: Triangle, lasso: Lasso) -> Solution:
         lam = float(lams[errors.argmin()])
     else:
         lam = float(lasso.lam)
-    weights = whole.solve(lam)
-    is_free = (weights != 0) | (np.arange(model.size) < coordinates.spared)
-    free = coordinates.coefficients(np.eye(model.size)[:, is_free])
-    influence = Spread(free @ triangle.transformed(free).inverse().root)
-    coefficients = coordinates.coefficients(weights)
-    rss = triangle.rss(coefficients)
+    if lam:
+        solution = _shrunk(problem, triangle, coordinates, whole, lam)
+    else:
+        solution = least_squares(problem, triangle)
     return replace(
-        conclude(problem, coefficients, influence, rss, int(is_free.sum())),
-        params=coordinates.params(weights),
+        solution,
         stderr=np.full(model.size, np.nan),
         spread=Spread(np.full((model.size, 1), np.nan)),
-        influence=influence,
+        influence=solution.spread,
         triangle=triangle,
         prior=replace(lasso, lam=lam, standardize=lasso.is_standardized),
         marginal=Marginal(math.nan, 0),
         findings=(NO_ERRORS,),
         details=tried,
     )
+
+
+def _shrunk(
+    problem: Problem, triangle: Triangle, coordinates: Coordinates, solver: ActiveSet, lam: float
+) -> Solution:
+    """The lasso's estimates, with the spread of a plain fit to the columns that it keeps."""
+    weights = solver.solve(lam)
+    coefficients = coordinates.coefficients(weights)
+    rss = triangle.rss(coefficients)
+    # Raw powers of an x far from zero can cancel so much that the weights describe another curve.
+    if not abs(rss - solver.rss) <= 1e-3 * rss + 1e-9 * triangle.rss(0 * weights):
+        raise FitError(_TOO_ALIKE)
+    is_free = (weights != 0) | (np.arange(len(weights)) < coordinates.spared)
+    free = coordinates.coefficients(np.eye(len(weights))[:, is_free])
+    spread = Spread(free @ triangle.transformed(free).inverse().root)
+    solution = conclude(problem, coefficients, spread, rss, int(is_free.sum()))
+    return replace(solution, params=coordinates.params(weights))
 
 
 def _cross_validate(
@@ -181,11 +206,11 @@ def _is_past_the_best(errors: list[float], is_wide: bool) -> bool:
     return len(errors) > 3 * PER_DECADE and min(errors) >= 0.999 * min(errors[:-PER_DECADE])
 
 
-def _reduced(model: Basis, rows: Rows) -> Array:
-    """The fewest lines that have the residual sums of these rows."""
-    if rows.n > model.size:
+def _reduced(model: Model, rows: Rows) -> Array:
+    """These rows' triangle, or the weighted rows themselves if they are fewer."""
+    if rows.n > model.size and isinstance(model, Basis):
         return reduce(model, rows).dense().matrix
-    return (np.vstack([model.jacobian(rows.x), rows.y]) / rows.errors).T
+    return _joined([weighted_block(model, rows)]).T
 
 
 def _joined(blocks: list[Array]) -> Array:

@@ -16,6 +16,7 @@ from curvewise.models.base import Model
 from curvewise.priors.ridge import Ridge
 from curvewise.solvers.bayes import solve_ridge
 from curvewise.solvers.evidence import maximise
+from curvewise.solvers.linearity import weighted_block
 from curvewise.solvers.penalty import Spectrum, ridge_penalty
 from curvewise.solvers.problem import Problem
 from curvewise.solvers.solution import Solution
@@ -59,9 +60,9 @@ class RidgeFamily:
         return np.exp(log_strengths)[:, None] / self.squares
 
     def _errors_of_part(self, shrinks: Array, rows: Rows) -> Array:
-        curves = self.directions.T @ self.model.jacobian(rows.x, self.along)
-        curves /= rows.errors
-        residuals, squares = rows.y / rows.errors - self.along @ curves, curves * curves
+        block = weighted_block(self.model, rows)
+        curves = self.directions.T @ block[:-1]
+        residuals, squares = block[-1] - self.along @ curves, curves * curves
         room = 1 - squares.sum(axis=0)
         # Where least squares passes through a row, both would be rounding error alone.
         is_fitted = np.abs(room) < 1e-9

@@ -6,11 +6,12 @@ from curvewise.data.band import BandedTriangle
 from curvewise.data.triangle import Triangle
 from curvewise.models.basis import Basis
 from curvewise.priors.lasso import Lasso
-from curvewise.priors.naming import require_plain_basis
+from curvewise.priors.naming import name_if_linear_only
 from curvewise.priors.relevance import Relevance
 from curvewise.priors.ridge import Automatic, Ridge
 from curvewise.solvers.bayes import solve_automatic, solve_normal, solve_ridge
 from curvewise.solvers.linear import least_squares, solve_small
+from curvewise.solvers.linearity import require_linear
 from curvewise.solvers.problem import Problem
 from curvewise.solvers.reduction import is_small, reduce
 from curvewise.solvers.solution import Solution
@@ -23,12 +24,12 @@ def solve(problem: Problem) -> Solution:
 
         check_descent(problem)
         return solve_by_descent(problem, solve(replace(problem, solver=None, constraints=None)))
+    if problem.prior is not None and (name := name_if_linear_only(problem.prior)):
+        require_linear(problem, name, "Use cw.Normal(...) or a Ridge with a number instead.")
     if problem.noise is not None:
         from curvewise.solvers.noisy import solve_noisy
 
         return solve_noisy(problem)
-    if problem.prior is not None:
-        require_plain_basis(problem.prior, isinstance(model, Basis) and not problem.constraints)
     if isinstance(model, Basis) and problem.constraints is None:
         rows = problem.rows
         if problem.prior is None and is_small(model, rows):
