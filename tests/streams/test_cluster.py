@@ -1,5 +1,8 @@
+import json
 import os
 import signal
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -53,6 +56,17 @@ def test_a_frame_gives_the_batch_fit(frame, x, model, options):
     fit = cw.fit(x, "y", model, data=dd.from_pandas(frame, npartitions=19), **options)
     assert_same(fit, cw.fit(x, "y", model, data=frame, **options))
     assert fit.rows.labels.y == "y"
+
+
+def test_what_needs_all_rows_gathers_them(frame):
+    frame["site"] = pd.Categorical(np.where(frame["dy"] > 0.07, "north", "south"))
+    frame["y"] = frame["y"].astype("Float64")
+    data = dd.from_pandas(frame, npartitions=5)
+    for options in ({"noise": "robust"}, {"groups": "site"}):
+        fit = cw.fit("t", "y", "poly:2", data=data, **options)
+        batch = cw.fit("t", "y", "poly:2", data=frame, **options)
+        assert (fit.names, fit.dropped) == (batch.names, batch.dropped)
+        assert fit.params == pytest.approx(batch.params, rel=1e-9)
 
 
 def test_each_partition_is_computed_once(frame):
@@ -118,6 +132,18 @@ def test_workers_read_parts_of_a_file(workers, frame, tmp_path, monkeypatch, suf
         fit = cw.fit("when", "y", "poly:4", sigma="dy", data=table)
     assert_same(fit, cw.fit("when", "y", "poly:4", sigma="dy", data=frame))
     assert table.counts == (COUNT, 3 if suffix == "csv" else 0)
+
+
+def test_the_command_uses_a_scheduler(workers, frame, tmp_path):
+    frame.to_csv(tmp_path / "run.csv", index=False)
+    arguments = ["fit", tmp_path / "run.csv", "-y", "y", "--model", "poly:3", "--json"]
+    arguments += ["--scheduler", workers.scheduler_address]
+    tasks = workers.scheduler.n_tasks
+    done = subprocess.run([sys.executable, "-m", "curvewise", *arguments], capture_output=True)
+    batch = cw.fit("t", "y", "poly:3", data=frame)
+    assert json.loads(done.stdout)["params"] == pytest.approx(batch.params, rel=1e-9)
+    assert b"6,000 rows" in done.stderr
+    assert workers.scheduler.n_tasks > tasks
 
 
 def test_a_worker_names_the_line_of_a_flaw(workers, tmp_path, monkeypatch):

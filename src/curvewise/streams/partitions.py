@@ -16,44 +16,52 @@ from curvewise.streams.scattered import Block, Scattered
 
 
 class DaskSource(Scattered):
-    """`columns` holds, for each argument of `gather`, a Dask collection or an array."""
+    """`columns` holds a Dask collection or an array for each argument of `gather`.
 
-    def __init__(self, columns: dict[str, Any], constants: dict[str, Any]) -> None:
-        x = columns["x"]
+    With a `frame`, it may hold the names of that frame's columns instead.
+    """
+
+    def __init__(self, frame: Any, columns: dict[str, Any], constants: dict[str, Any]) -> None:
+        picks = {} if frame is None else _picks(frame, columns)
+        columns = columns | {argument: frame[pick] for argument, pick in picks.items()}
+        x, y = columns["x"], columns["y"]
         is_frame = hasattr(x, "index") and getattr(x, "ndim", 1) == 2
         dtypes = x.dtypes if is_frame else [getattr(x, "dtype", np.dtype(float))]
         self._dated = any(dtype.kind == "M" for dtype in dtypes)
         # A Dask array's `name` is that of its task.
-        x_names, y_names = (
-            column_names(c) if hasattr(c, "index") else () for c in (x, columns["y"])
-        )
+        x_names, y_names = (column_names(c) if hasattr(c, "index") else () for c in (x, y))
         self._labels = Labels(x_names, "".join(y_names))
-        block = dask.delayed(partial(_block, list(columns), constants))
-        parts = zip(*_partitions(columns), strict=True)
-        self._blocks = [block(index, *part) for index, part in enumerate(parts)]
-
-    @classmethod
-    def of_frame(cls, frame: Any, columns: dict[str, Any], constants: dict[str, Any]) -> Any:
-        """Where an argument names columns, they are those of a Dask frame."""
-        chosen = dict(columns)
-        for argument, value in columns.items():
-            if names := [match_column(frame, name, argument) for name in names_in(value)]:
-                chosen[argument] = frame[names if argument == "x" else names[0]]
-        return cls(chosen, constants)
+        if len(picks) == len(columns):  # Keep the columns of a partition on one worker.
+            needed = [*picks["x"], *(pick for argument, pick in picks.items() if argument != "x")]
+            self._parts = [[part] for part in frame[list(dict.fromkeys(needed))].to_delayed()]
+            self._block = partial(_picked_block, picks, constants)
+        else:
+            self._parts = list(map(list, zip(*_partitions(columns), strict=True)))
+            self._block = partial(_block, list(columns), constants)
 
     def fold_blocks(
         self, work: Callable[[Block], Part], merge: Callable[[Part, Part], Part]
     ) -> Part:
-        return fold_tasks(list(map(dask.delayed(work), self._blocks)), merge)
+        task = dask.delayed(partial(_work_on, work, self._block))
+        return fold_tasks([task(index, *parts) for index, parts in enumerate(self._parts)], merge)
 
     def likely_origin(self) -> np.datetime64 | None:
         if not self._dated:
             return None
-        first = dask.delayed(Block.earliest)(self._blocks[0]).compute()
+        first = dask.delayed(_work_on)(Block.earliest, self._block, 0, *self._parts[0]).compute()
         return np.datetime64(0, "us") if first is None else first
 
     def labelled(self, labels: Labels) -> Labels:
         return self._labels
+
+
+def _picks(frame: Any, columns: dict[str, Any]) -> dict[str, Any]:
+    """What to index the frame with, for each argument that names columns."""
+    picks: dict[str, Any] = {}
+    for argument, value in columns.items():
+        if names := [match_column(frame, name, argument) for name in names_in(value)]:
+            picks[argument] = names if argument == "x" else names[0]
+    return picks
 
 
 def _partitions(columns: dict[str, Any]) -> list[list[Any]]:
@@ -65,8 +73,7 @@ def _partitions(columns: dict[str, Any]) -> list[list[Any]]:
                 "The Dask columns are partitioned differently, so it is unclear which values "
                 "belong together. Put them in one frame, and pass it as data=."
             )
-        # Optimised together, the columns of one frame read each partition once.
-        return [value.to_delayed(optimize_graph=False) for value in _optimised(values)]
+        return [value.to_delayed() for value in values]
     arrays = {argument: _as_dask_array(value, argument) for argument, value in columns.items()}
     chunks = next(
         a.chunks[0] for name, a in arrays.items() if dask.is_dask_collection(columns[name])
@@ -80,10 +87,6 @@ def _partitions(columns: dict[str, Any]) -> list[list[Any]]:
     return [list(a.rechunk((chunks, -1)[: a.ndim]).to_delayed().ravel()) for a in arrays.values()]
 
 
-def _optimised(values: list[Any]) -> list[Any]:
-    return [value.optimize(fuse=False) for value in values]
-
-
 def _as_dask_array(value: Any, argument: str) -> Any:
     import dask.array
 
@@ -95,6 +98,14 @@ def _as_dask_array(value: Any, argument: str) -> Any:
     if not 0 < array.ndim < 3:
         raise InputError(f"{argument} must have shape (n,) or (n, k), not {array.shape}.")
     return array.copy().compute_chunk_sizes() if np.isnan(array.shape).any() else array
+
+
+def _work_on(work: Callable[[Block], Part], block: Callable[..., Block], *parts: Any) -> Part:
+    return work(block(*parts))
+
+
+def _picked_block(picks: dict[str, Any], constants: dict[str, Any], index: int, part: Any) -> Block:
+    return _block(list(picks), constants, index, *(part[pick] for pick in picks.values()))
 
 
 def _block(arguments: list[str], constants: dict[str, Any], index: int, *parts: Any) -> Block:

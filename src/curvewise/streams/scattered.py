@@ -153,7 +153,7 @@ class _Survey(NamedTuple):
         cls, basis: Basis | None, count: int, origin: np.datetime64 | None, block: Block
     ) -> "_Survey":
         rows = block.gathered(origin)
-        earliest = None if origin is None else block.earliest()
+        earliest = None if rows.origin is None else block.earliest()
         if not rows.n:
             return cls(None, None, rows.dropped, earliest)
         known = Tally.of(rows) if basis is None else Summary.of(basis, rows)

@@ -29,7 +29,11 @@ def find_rows(
         scattered = _on_dask(data, arguments) if "dask" in sys.modules else None
     if scattered is None:
         return gather_from(data, **arguments, origin=origin)
-    if model in (None, "auto") or arguments["groups"] is not None or arguments["sigma_x"] is not None:
+    if (
+        model in (None, "auto")
+        or arguments["groups"] is not None
+        or arguments["sigma_x"] is not None
+    ):
         return scattered.load(origin)
     from curvewise.models.naming import as_model
 
@@ -75,6 +79,4 @@ def _on_dask(data: Any, arguments: dict[str, Any]) -> Any:
         return None
     from curvewise.streams.partitions import DaskSource
 
-    if is_frame:
-        return DaskSource.of_frame(data, *_split(arguments))
-    return DaskSource(*_split(arguments))
+    return DaskSource(data, *_split(arguments))

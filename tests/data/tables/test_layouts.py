@@ -149,7 +149,7 @@ LAYOUTS = {
     "spectrometer with a long footer": (
         "TITLE\tblank\nXUNITS\tSEC\nFIRSTX\t0\nNPOINTS\t6\nXYDATA\n"
         + TABS
-        + "\n##### Extended Information\n[Comments]\nBand width\t2 nm\nScans\t3\nDate\t2024/03/01\n",
+        + "\n##### Extended Information\n[Comments]\nSlit\t2 nm\nScans\t3\nDate\t2024/03/01\n",
         UNNAMED,
     ),
     "jcamp": ("##TITLE=decay\n##XYPOINTS=(XY..XY)\n" + rows("{x}, {y}") + "##END=\n", UNNAMED),

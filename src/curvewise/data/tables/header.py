@@ -22,7 +22,8 @@ _SYMBOL = (
     r"|[°º] ?[CFK]?|%|‰|Å|h|d|dB[mVA]?|1(?=/)"
     r"|(?i:(?:[kmµu]|milli|micro|nano|kilo)?"
     r"(?:sec|second|volt|amp|ampere|ohm|watt|met(?:er|re)|gram)s?"
-    r"|(?:min|minute|hr|hour|day|week|month|yr|year|count|degree|unit)s?|sekunden|deg ?[CF]?|celsius|kelvin"
+    r"|(?:min|minute|hr|hour|day|week|month|yr|year|count|degree|unit)s?"
+    r"|sekunden|deg ?[CF]?|celsius|kelvin"
     r"|hertz|pp[mb]|rpm|psi|torr|atm|lux|cps|a\.? ?u\.?|arb\.?(?: units?)?|od|r[fl]u|ft|lbf?|px))"
     r"(?:\^?[-⁻]?[1-4¹²³])?"
 )

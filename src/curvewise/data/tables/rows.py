@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeAlias
 
 from curvewise.data.tables.cells import TEXT, VALUE, is_blank, kind, shorten, split
 from curvewise.data.tables.files import TableFile
-from curvewise.data.tables.layout import Grid
+from curvewise.data.tables.grid import Grid
 from curvewise.errors import InputError
 
 Row: TypeAlias = tuple[int, list[str]]
