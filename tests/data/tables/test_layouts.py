@@ -43,6 +43,9 @@ LAYOUTS = {
     "german thousands": ("t;U\n" + GERMAN.replace("1250", "1.250"), PLAIN),
     "french thousands": ("t;U\n" + GERMAN.replace("1250", "1\u202f250"), PLAIN),
     "swiss thousands": ("t;U\n" + rows("{x};{y}").replace("1250", "1'250"), PLAIN),
+    "whole lines quoted": ('"t,U"\n' + rows('"{x},{y}"'), PLAIN),
+    "footer of statistics": ("t,U\n" + COMMAS + "Max,1250.75\nMin,-3.5\n", PLAIN),
+    "footer of settings": ("t\tU\n" + TABS + "Number of points:\t6\n", PLAIN),
     "all quoted": ('"t","U"\n' + rows('"{x}","{y}"'), PLAIN),
     "single-quoted names": ("'t','U'\n" + COMMAS, PLAIN),
     "quoted names over spaces": ('"t (s)" "U (V)"\n' + SPACES, UNITS),
@@ -254,6 +257,7 @@ REFUSED = {
     "thousands or decimals": ("t;U\n1;1,234\n2;2,345\n3;3,456\n", "line 2.*could be 1.234 or 1234"),
     "points among commas": ("t;U\n" + GERMAN.replace("-3,5", "-3.5"), "line 3.*decimal mark"),
     "open quote": ('t,U,note\n1,2,"5 in\n2,3,ok\n3,4,6"\n4,5,ok\n', "line 2.*quotation mark"),
+    "decorated numbers": ("t,U,I\n" + rows("{x},${y},1"), "line 2.*not a number"),
     "names only": ("t,U\n", "no rows of numbers"),
     "prose": ("Dear all,\nthe data follow tomorrow.\n", "no rows of numbers"),
 }
@@ -264,4 +268,4 @@ def test_a_doubtful_file_is_refused_with_its_line_and_cause(saved, name):
     text, message = REFUSED[name]
     with pytest.raises(cw.InputError, match=message):
         table = cw.read(saved(text))
-        table.numbers(0), table.numbers(1)
+        [table.numbers(i) for i in table.data_columns[:2]]

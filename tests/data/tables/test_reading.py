@@ -50,6 +50,12 @@ def test_case_tells_names_apart_only_where_it_must(saved):
         table["x"]
 
 
+def test_labels_may_mix_numbers_and_words(saved):
+    table = cw.read(saved("dose,batch,U\n1,1,0.5\n2,1,0.7\ncontrol,2,0.1\n10,2,0.9\n"))
+    assert table.labels("dose").tolist() == ["1", "2", "control", "10"]
+    assert table.labels("batch").tolist() == [1, 1, 2, 2]
+
+
 def test_the_description_counts_every_line(saved):
     table = cw.read(saved("Run 4\n\nt;U\n1;2,5\n\n2;3,5\n# paused\n3;4\nEnd of run\n"))
     assert table.description.endswith(

@@ -30,6 +30,8 @@ def split(line: str, separator: str) -> list[str]:
             line = line[: remark.end(1)]
     if separator == SPACES:
         return _words(line)
+    if line.count('"') == 2 and line[0] == line[-1] == '"':
+        line = line[1:-1]  # A spreadsheet took the whole line for one cell, and saved it so.
     cells = line.split(separator)
     if '"' in line:
         try:

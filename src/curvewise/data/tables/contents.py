@@ -1,5 +1,6 @@
 """What a table's files hold: its columns by name, and a line that describes them."""
 
+import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -12,6 +13,8 @@ from curvewise.data.tables.files import TableFile
 from curvewise.data.tables.numerals import unit_shown
 from curvewise.data.tables.options import Options
 from curvewise.errors import InputError, suggest
+
+_DECORATED = re.compile(r"[<>~≈$€£(]? ?[-+−]?\d+[.,:]\d")
 
 
 class Contents:
@@ -68,7 +71,9 @@ class Contents:
     def data_columns(self) -> list[int]:
         """The columns of numbers or dates, without the row counter that pandas and R add."""
         file, unnamed = self._files[0], self._header.unnamed
-        columns = [i for i, kind in enumerate(file.kinds) if kind == VALUE or self._cell_units[i]]
+        columns = [
+            i for i, kind in enumerate(file.kinds) if kind == VALUE or self._is_numeric_text(i)
+        ]
         counts_rows = unnamed[0] and not any(unnamed[1:]) and len(columns) > 2
         if counts_rows and columns[0] == 0 and all(map(str.isdecimal, file.sample(0))):
             del columns[0]
@@ -110,6 +115,12 @@ class Contents:
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.description}>"
+
+    def _is_numeric_text(self, column: int) -> bool:
+        """Whether it holds the likes of "2 mV" or "$4.50", which it would be wrong to pass over."""
+        cells = self._files[0].sample(column)[:50]
+        decorated = 2 * sum(bool(_DECORATED.match(cell)) for cell in cells) > len(cells)
+        return decorated or bool(self._cell_units[column])
 
     def _converter(self, file: TableFile, column: int) -> Converter:
         name, sample, unit = self.names[column], file.sample(column), self._cell_units[column]

@@ -11,7 +11,13 @@ from curvewise.errors import InputError
 
 Row: TypeAlias = tuple[int, list[str]]
 
-_SUMMARY = re.compile(r"(?i)(?:grand )?(?:totals?|sum|summe|gesamt|mean|average|avg)\b[ :.]*")
+_TOTAL = re.compile(
+    r"(?i)(?:(?:grand )?totals?|sum|summe|gesamt|mean|mittelwert|average|avg)[ :.]*"
+)
+_SUMMARY = re.compile(
+    rf"{_TOTAL.pattern}|checksum|median|m(?:in|ax)(?:imum)?|sd|std?\.? ?(?:dev)?|standard \w+"
+    r"|count|n|points|rows|[^\W\d]\D*[:=]"
+)
 _STARTS_AS_NUMBER = re.compile(r"[-+]?\.?\d")
 # No footer is made of this many lines that each could be a row.
 _MAX_DOUBTFUL = 1000
@@ -68,7 +74,7 @@ class RowSorter:
     def _sort_odd(self, line: int, text: str, cells: list[str], row: list[str] | None) -> list[Row]:
         resembles = self._grid.resembles_row(cells)
         found = self._grid.value_shape(row) if row else ""
-        summary = _SUMMARY.fullmatch(next(cell for cell in cells if cell))
+        summary = self._is_summary(next(cell for cell in cells if cell))
         if row is None and resembles and not summary and not (self._stray and len(cells) == 1):
             if self._stray and self._is_setting(cells):
                 return []
@@ -89,6 +95,11 @@ class RowSorter:
             return []
         rows, self._doubtful, self._after_gap = self._doubtful, [], False
         return rows
+
+    def _is_summary(self, first: str) -> bool:
+        """Where rows have labels, a label such as "max" may be just another of them."""
+        labelled = self._grid.kinds[0] != VALUE
+        return bool((_TOTAL if labelled else _SUMMARY).fullmatch(first))
 
     def _is_setting(self, cells: list[str]) -> bool:
         """Whether a line in a footer starts with a word where rows have a value."""

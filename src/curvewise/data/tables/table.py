@@ -36,12 +36,7 @@ class Table(Contents):
     def __getitem__(self, column: str | int) -> Column:
         """float64 with NaN for empty cells, datetime64, or strings for a column of text."""
         i = self.index(column)
-        try:
-            return self.numbers(i)
-        except InputError:
-            if self._files[0].kinds[i] == VALUE:
-                raise
-        return self.text(i)
+        return self.numbers(i) if self._files[0].kinds[i] == VALUE else self.labels(i)
 
     def numbers(self, column: str | int) -> Column:
         """A column as numbers or dates. Text, or a cell with two meanings, is refused."""
@@ -57,8 +52,15 @@ class Table(Contents):
             self._numbers[i].flags.writeable = False
         return self._numbers[i]
 
+    def labels(self, column: str | int) -> Column:
+        """A column that names groups: numbers if all of its cells are, or else strings."""
+        try:
+            return self.numbers(column)
+        except InputError:
+            return self.text(column)
+
     def text(self, column: str | int) -> Column:
-        """A column as strings, such as the labels of groups."""
+        """A column as strings."""
         i = self.index(column)
         parts = [piece.cells[i] for _, piece in self._pieces]
         if all(isinstance(part, list) for part in parts):
