@@ -45,6 +45,7 @@ from curvewise.kernels.levenberg import (
     OBJECTIVE,
     POINT,
     PROJECT,
+    PROJECTIONS,
     ROWS,
     STATE_LINES,
     STEP,
@@ -57,8 +58,8 @@ from curvewise.kernels.levenberg import (
 from curvewise.kernels.tape import BLOCK, run
 
 # Columns of the report on each job. SERIAL is the correlation of neighbouring residuals.
-RSS, OUTCOME, COUNT, SERIAL, Y_LENGTH = range(5)
-REPORT_SIZE = 5
+RSS, OUTCOME, COUNT, SERIAL, Y_LENGTH, PROJECTED = range(6)
+REPORT_SIZE = 6
 # In place of a number of iterations.
 ONLY_LINEARISE = -1
 # The length of a line of the block: room for a shifted read, and spread over the cache.
@@ -281,6 +282,7 @@ def descend(
             request = advance(control, state, fall, rest)
         report[job, RSS] = math.inf if request == UNDEFINED else control[OBJECTIVE]
         report[job, OUTCOME], report[job, COUNT], report[job, Y_LENGTH] = request, rows, length
+        report[job, PROJECTED] = control[PROJECTIONS]
         if CONVERGED <= request < UNDEFINED:
             for j in range(size):
                 points[job, order[j]] = state[POINT, j]

@@ -28,7 +28,8 @@ STATE_LINES = 11
 TOLERANCE, ITERATIONS, ROWS, MAGNITUDE, OBJECTIVE, _RSS, _ASKED, _STEPS = range(8)
 _TRIAL_OBJECTIVE, _TRIAL_RSS, _REPAIRS, _GRAIN, _NOISE, _FALL, _LENGTH, _RADIUS = range(8, 16)
 _LAMBDA, _SHORT_LAMBDA, _SHORT_LENGTH, _TRIES, _FULL_FALL, _REJECTED, _IDLE = range(16, 23)
-CONTROL_SIZE = 23
+# How often the linear parameters were solved again.
+PROJECTIONS, CONTROL_SIZE = 23, 24
 
 # The least share of the predicted fall that keeps a step, and the share that makes it good.
 _ENOUGH, _GOOD = 0.05, 0.75
@@ -146,6 +147,7 @@ def _projected(control: OutVector, state: OutMatrix, fall: float, rest: float) -
         worthwhile = fall > 4.0 * rest
     if not worthwhile:
         return _judge(control, state)
+    control[PROJECTIONS] += 1.0
     _move(state, state[TRIAL], state[TRIAL])
     return EVALUATE
 

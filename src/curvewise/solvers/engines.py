@@ -1,5 +1,6 @@
 """Many small descents at once: of one curve from many starts, or of many curves."""
 
+import copy
 import math
 from functools import partial
 from typing import Any, NamedTuple
@@ -14,7 +15,7 @@ from curvewise.kernels.levenberg import CONVERGED
 from curvewise.models.base import Model
 from curvewise.models.formula.model import Formula
 from curvewise.solvers.constraints import Box
-from curvewise.solvers.levenberg import Dense, Optimum, minimise
+from curvewise.solvers.levenberg import ITERATIONS, Dense, Optimum, minimise
 
 # x is `(m, n, k)`, and y and the sigmas are `(m, n)`, or `(1, 0)` for none. m may be 1 for all.
 Data = tuple[Array, Array, Array]
@@ -48,9 +49,23 @@ class Descents(NamedTuple):
         return self.report[:, kernel.Y_LENGTH]
 
     @property
-    def serial(self) -> Array:
-        """The correlation of neighbouring residuals."""
-        return self.report[:, kernel.SERIAL]
+    def doubt(self) -> Array:
+        """The correlation of neighbouring residuals, in its own standard deviations.
+
+        It is large for a job that did not converge, and NaN for one with nothing to gain.
+        """
+        doubt = np.where(self.converged, self.report[:, kernel.SERIAL] * np.sqrt(self.n), 1e3)
+        return np.where(self.n >= self.triangles.shape[1], doubt, math.nan)
+
+    def beats(self, rss: Array) -> Any:
+        """Where the residual sum is lower than `rss`, by more than one optimum's would vary."""
+        return self.rss < rss * (1 - 0.01 / np.maximum(self.n, 1))
+
+    def improve(self, jobs: Any, others: "Descents") -> None:
+        """Take the `others` in place of these jobs, wherever they are better."""
+        better = others.beats(self.rss[jobs])
+        for old, new in zip(self, others, strict=True):
+            old[jobs[better]] = new[better]
 
 
 class Engine:
@@ -63,6 +78,24 @@ class Engine:
 
     def descend(self, data: Data, points: Array, iterations: int, tolerance: float) -> Descents:
         return self._run(data, points, len(self.columns), iterations, tolerance)
+
+    def from_starts(self, data: Data, starts: Array, tolerance: float) -> Descents:
+        """`descend` from a user's starts, by a second path wherever the first is in doubt.
+
+        Solving for the linear parameters on the way follows narrow valleys, but it can also turn
+        a peak upside down before that has found its place.
+        """
+        found = self.descend(data, starts, ITERATIONS, tolerance)
+        projected = found.report[:, kernel.PROJECTED]
+        if self.linear < len(self.columns) and np.count_nonzero(projected):
+            is_trusted = (found.doubt < 1.5) & (found.n > 20) & is_in_order(data[0])
+            if len(jobs := np.flatnonzero((projected > 0) & ~is_trusted)):
+                plain = copy.copy(self)
+                plain.linear = 0
+                again = plain.descend(some_of(data, jobs), starts[jobs], ITERATIONS, tolerance)
+                again.rss[~again.converged] = math.inf
+                found.improve(jobs, again)
+        return found
 
     def project(self, data: Data, points: Array, *, exactly: bool = False) -> Descents:
         """Solve for the linear parameters alone."""
@@ -165,7 +198,7 @@ def engine_for(model: Model, box: Box, x: Array, points: Array) -> Engine:
 
 def report_of(optimum: Optimum, n: int, serial: float, magnitude: float) -> tuple[float, ...]:
     """What the kernel would have reported."""
-    return optimum.objective, CONVERGED * optimum.converged, n, serial, magnitude
+    return optimum.objective, CONVERGED * optimum.converged, n, serial, magnitude, 1.0
 
 
 def rows_of(data: Data, job: int) -> Rows:
@@ -174,6 +207,10 @@ def rows_of(data: Data, job: int) -> Rows:
     kept = ~(np.isnan(y + sigmas if len(sigmas) else y) | np.isnan(x).any(axis=1))
     rows = Rows(x[kept, 0] if x.shape[1] == 1 else x[kept], y[kept])
     return rows.replace(columns=x.shape[1], sigmas=sigmas[kept] if len(sigmas) else sigmas)
+
+
+def is_in_order(x: Array) -> bool:
+    return not (x[:, 1:, 0] < x[:, :-1, 0]).any()
 
 
 def some_of(data: Data, jobs: Any) -> Data:

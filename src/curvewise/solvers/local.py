@@ -16,11 +16,11 @@ from curvewise.models.basis import Basis
 from curvewise.models.formula.model import Formula, as_curve
 from curvewise.solvers.constraints import Box
 from curvewise.solvers.engines import Descents, engine_for, report_of
-from curvewise.solvers.levenberg import ITERATIONS, TOLERANCE, Optimum, minimise
+from curvewise.solvers.levenberg import TOLERANCE, Optimum, minimise
 from curvewise.solvers.reduction import reduce
 
-# Up to this many products in one pass, a whole descent is short enough for one kernel call.
-_SMALL = 1 << 19
+# Up to these many rows, and products in one pass, a descent is short enough for one kernel call.
+_FEW_ROWS, _FEW_PRODUCTS = 1 << 15, 1 << 22
 _PILOT_ROWS = 4096
 # With many rows, standard errors are so small that this share of one is all the digits.
 _BIG_TOLERANCE = 1e-7
@@ -46,10 +46,10 @@ def descend(model: Model, rows: Source, box: Box, tolerance: float = TOLERANCE) 
         return _driven(lambda point: triangle.shifted(-point), box, box.free, rows, tolerance)
     if not isinstance(model, Formula):
         return _at_once(model, rows.held(), box, tolerance)
-    if rows.in_memory and rows.n * (model.size + 1) ** 2 <= _SMALL:
+    if rows.in_memory and rows.n <= min(_FEW_ROWS, _FEW_PRODUCTS // (model.size + 1) ** 2):
         return _at_once(model, rows, box, tolerance)
     linearise = partial(model.linearise, rows)
-    if rows.n > 8 * _PILOT_ROWS and tolerance <= TOLERANCE:
+    if rows.n > _FEW_ROWS and tolerance <= TOLERANCE:
         pilot = _at_once(model, rows.sample(_PILOT_ROWS), box, 1e-2).point
         # The sample may have missed a narrow feature, and wandered off.
         box, linearise = _better_start(linearise, box, pilot)
@@ -60,7 +60,7 @@ def descend(model: Model, rows: Source, box: Box, tolerance: float = TOLERANCE) 
 def _at_once(model: Model, rows: Any, box: Box, tolerance: float) -> Optimum:
     starts = box.start[None]
     engine = engine_for(model, box, rows.x, starts)
-    found = engine.descend(as_curve(rows), starts, ITERATIONS, tolerance)
+    found = engine.from_starts(as_curve(rows), starts, tolerance)
     if rows.sigma is not None:
         found.triangles[:] /= rows.sigma
         found.rss[:] /= rows.sigma**2

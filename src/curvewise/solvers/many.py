@@ -14,7 +14,6 @@ from curvewise.models.formula.model import Formula
 from curvewise.solvers.constraints import Box
 from curvewise.solvers.engines import Data, Descents, rows_of, some_of
 from curvewise.solvers.laplace import Errors
-from curvewise.solvers.levenberg import ITERATIONS
 from curvewise.solvers.search import crowd
 from curvewise.solvers.search.rounds import engine_to_search
 
@@ -106,13 +105,13 @@ class _Batch:
                 starts = engine.project(
                     data, engine.box.starting(np.nan_to_num(starts)).start
                 ).points
-            found = engine.descend(data, starts, ITERATIONS, crowd.TOLERANCE)
+            found = engine.from_starts(data, starts, crowd.TOLERANCE)
             crowd.make_conventional(engine, data, found, starts)
         else:
             data = crowd.in_order_of_x(engine, data)
             found = self.crowd.descend(data, starts)
             crowd.make_conventional(engine, data, found, None)
-            self.doubts[jobs] = crowd.doubt_of(found)
+            self.doubts[jobs] = found.doubt
         self._record(jobs, data, found)
         return stop - first
 
@@ -123,7 +122,7 @@ class _Batch:
         data = self._chunk(jobs)
         found = self.crowd.search_one(data, self.starts[job])
         before = np.where(self.results.ok[jobs], self.results.rss[jobs], math.inf)
-        if not crowd.is_better(found, before)[0]:
+        if not found.beats(before)[0]:
             return False
         self._record(jobs, data, found)
         return bool(self.results.ok[job])

@@ -14,7 +14,7 @@ import numpy as np
 
 from curvewise.kernels.arrays import Array
 from curvewise.models.formula.model import Formula
-from curvewise.solvers.engines import Data, Descents, Engine, rows_of, some_of
+from curvewise.solvers.engines import Data, Descents, Engine, is_in_order, rows_of, some_of
 from curvewise.solvers.levenberg import ITERATIONS
 from curvewise.solvers.search.mirrors import Mirrors
 from curvewise.solvers.search.rounds import search
@@ -22,7 +22,6 @@ from curvewise.solvers.search.templates import Screen, Templates, draw_stock
 
 # In standard errors. The last step, which is taken unseen, gains a digit or two more.
 TOLERANCE = 1e-5
-# Doubt is the correlation of neighbouring residuals, in its own standard deviations.
 _DOUBTFUL = 2.0
 _DOUBT_BANDS = (math.inf, 6.0, 3.0, -math.inf)
 # An optimum is weak if it beats the typical candidate by fewer noise variances than this.
@@ -50,7 +49,7 @@ class Crowd:
         quick = self.descend(data, starts)
         self.is_wary = True
         careful = self.descend(data, starts)
-        self.is_wary = bool(is_better(careful, quick.rss).any())
+        self.is_wary = bool(careful.beats(quick.rss).any())
         optima = careful.points[careful.converged]
         self.screen = self._screen(
             np.concatenate([optima[:: 1 + len(optima) // 28], stock]), data, starts
@@ -75,10 +74,9 @@ class Crowd:
                 lead = lead / np.nanmean(np.square(data[2]), axis=1)
             is_weak = ~((lead + projected.rss - found.rss) * found.n > _WEAK * found.rss)
         is_weak |= found.n < 5 * len(engine.columns)
-        jobs = np.flatnonzero(self.is_wary | is_weak | (doubt_of(found) > _DOUBTFUL))
+        jobs = np.flatnonzero(self.is_wary | is_weak | (found.doubt > _DOUBTFUL))
         if len(jobs):
-            replace_jobs(
-                found,
+            found.improve(
                 jobs,
                 self._retry(some_of(data, jobs), starts[jobs], scores[jobs], found.rss[jobs]),
             )
@@ -90,13 +88,13 @@ class Crowd:
             points = self.screen.filled(starts, ranked[:, rank % ranked.shape[1]])
             tried = self.engine.descend(data, self.engine.project(data, points).points, *_ROUGH)
             if best is not None:
-                replace_jobs(best, np.arange(len(rss)), tried)
+                best.improve(np.arange(len(rss)), tried)
             best = tried if best is None else best
         assert best is not None
-        jobs = np.flatnonzero(is_better(best, rss))
+        jobs = np.flatnonzero(best.beats(rss))
         best.rss[:] = math.inf
         final = self.engine.descend(some_of(data, jobs), best.points[jobs], ITERATIONS, TOLERANCE)
-        replace_jobs(best, jobs, final)
+        best.improve(jobs, final)
         return best
 
     def search_one(self, data: Data, start: Array) -> Descents:
@@ -110,29 +108,12 @@ class Crowd:
 def in_order_of_x(engine: Engine, data: Data) -> Data:
     """The curves sorted by x, so that neighbouring residuals can be compared."""
     x, y, sigmas = data
-    if not isinstance(engine.model, Formula) or not (x[:, 1:, 0] < x[:, :-1, 0]).any():
+    if not isinstance(engine.model, Formula) or is_in_order(x):
         return data
     order = np.argsort(x[:, :, 0], axis=1, kind="stable")
     x, y = np.take_along_axis(x, order[:, :, None], 1), np.take_along_axis(y, order, 1)
     sigmas = np.take_along_axis(sigmas, order, 1) if sigmas.size else sigmas
     return np.ascontiguousarray(x), np.ascontiguousarray(y), np.ascontiguousarray(sigmas)
-
-
-def doubt_of(found: Descents) -> Array:
-    """Large for a curve that may be at the wrong optimum, and NaN for one with nothing to gain."""
-    doubt = np.where(found.converged, found.serial * np.sqrt(found.n), 1e3)
-    return np.where(found.n > found.triangles.shape[1] - 1, doubt, math.nan)
-
-
-def is_better(found: Descents, rss: Array) -> Any:
-    return found.rss < rss * (1 - 0.01 / np.maximum(found.n, 1))
-
-
-def replace_jobs(found: Descents, jobs: Any, others: Descents) -> None:
-    """Take the `others` in place of these jobs, wherever they are better."""
-    better = is_better(others, found.rss[jobs])
-    for old, new in zip(found, others, strict=True):
-        old[jobs[better]] = new[better]
 
 
 def make_conventional(engine: Engine, data: Data, found: Descents, starts: Array | None) -> None:
@@ -142,7 +123,7 @@ def make_conventional(engine: Engine, data: Data, found: Descents, starts: Array
     if len(jobs := np.flatnonzero(moved)):
         found.rss[jobs] = math.inf
         again = engine.descend(some_of(data, jobs), found.points[jobs], ITERATIONS, TOLERANCE)
-        replace_jobs(found, jobs, again)
+        found.improve(jobs, again)
 
 
 def audit(doubts: Array, improves: Callable[[int], bool]) -> None:
