@@ -74,7 +74,7 @@ def test_nonlinear_models_and_constraints_are_refused_by_name(prior, model, fixe
 def test_a_linear_formula_is_as_good_as_a_basis(rng, prior):
     x, y, _ = sparse_problem(rng, 40, 3)
     expected = cw.fit(x, y, "linear", prior=prior)
-    fit = cw.fit(x, y + x[:, 0] ** 2, "k + a*x1 + b*x2 + c*x3 + x1^2", prior=prior)
+    fit = cw.fit(x, y + 7, "k + a*x1 + b*x2 + c*x3 + 7", prior=prior)
     np.testing.assert_allclose(fit.params, expected.params, rtol=1e-6)
     with pytest.raises(cw.InputError, match="constant first"):
         cw.fit(*LINE, "a*x + b", prior=prior)

@@ -113,3 +113,10 @@ def test_bad_settings_are_refused(settings):
 def test_linear_formulas_descend_too(solver, model):
     fit = cw.fit(*LINE, model, solver=solver)
     np.testing.assert_allclose(fit(LINE[0]), 0.8 + 2.1 * LINE[0], atol=1e-3)
+
+
+@pytest.mark.parametrize("model", ["poly:1", "line"])
+@pytest.mark.parametrize("solver", [cw.GradientDescent(), cw.SGD(tolerance=1e-3)], ids=str)
+def test_it_reaches_the_mode_of_a_posterior(model, solver):
+    fit = cw.fit(*LINE, model, sigma=0.5, prior=cw.Normal(0, 0.5), solver=solver)
+    np.testing.assert_allclose(fit.params, [0.774908, 2.073801], atol=1e-3)

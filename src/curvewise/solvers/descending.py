@@ -11,12 +11,13 @@ from curvewise.data.triangle import Triangle
 from curvewise.errors import FitError, InputError
 from curvewise.kernels.arrays import EPSILON, Array
 from curvewise.kernels.descent import descend
-from curvewise.priors.ridge import Ridge
+from curvewise.priors.lasso import Lasso
+from curvewise.priors.relevance import Relevance
+from curvewise.solvers.confined import prior_rows
 from curvewise.solvers.descent import SGD, Descent, Schedule, Terrain
 from curvewise.solvers.folds import rows_for
 from curvewise.solvers.linearity import require_linear, weighted_block
 from curvewise.solvers.path import Path
-from curvewise.solvers.penalty import ridge_penalty
 from curvewise.solvers.problem import Problem
 from curvewise.solvers.rank import standardiser
 from curvewise.solvers.solution import Finding, Solution, conclude
@@ -44,17 +45,15 @@ def check_descent(problem: Problem) -> None:
     name, remedy = type(solver).__name__, "Leave out solver=."
     if problem.noise is not None or getattr(problem.rows, "groups", None) is not None:
         raise InputError(f"{name} does not work with this noise, sigma_x or groups. {remedy}")
-    if not isinstance(problem.prior, Ridge | None):
-        raise InputError(f"{name} works with no prior other than Ridge. {remedy}")
+    if isinstance(problem.prior, Lasso | Relevance):
+        raise InputError(f'{name} does not work with a Lasso or "ard" as the prior. {remedy}')
     require_linear(problem, name, remedy)
 
 
 def solve_by_descent(problem: Problem, exact: Solution) -> Solution:
     """Descend towards the `exact` solution, which the steps themselves never look at."""
     model, solver, triangle = problem.model, problem.solver, exact.triangle.dense()
-    penalty = np.empty((0, model.size + 1))
-    if exact.prior is not None:
-        penalty = ridge_penalty(exact.prior, triangle, model).rows * math.sqrt(exact.prior.lam)
+    penalty = prior_rows(replace(problem, prior=exact.prior), triangle)[0]
     merged = triangle.with_rows(penalty)
     # Steps move weights w from zero, and the coefficients are start + change @ w.
     start, change = _start(problem, merged), model.to_coefficients(np.eye(model.size))
@@ -177,7 +176,7 @@ def _remedy(solver: Descent, terrain: Terrain) -> str:
     ways = "more steps" if solver.is_standardized else "more steps or the default step"
     return (
         f"The steepest direction curves {ratio:.3g} times as much as the flattest, and the steps "
-        f"needed grow with that. Use {ways}, add a Ridge, or leave out solver=."
+        f"needed grow with that. Use {ways}, add a prior, or leave out solver=."
     )
 
 

@@ -7,6 +7,7 @@ from curvewise.errors import InputError
 from curvewise.kernels.arrays import Array
 from curvewise.models.base import Model
 from curvewise.models.basis import Basis
+from curvewise.probability.normal import Normal
 from curvewise.solvers.problem import Problem
 
 
@@ -22,7 +23,7 @@ def require_linear(problem: Problem, subject: str, remedy: str) -> None:
             f"{subject} works with bases, and under normal noise with formulas that are linear "
             f"in their parameters, but not with {model}. {remedy}"
         )
-    if problem.prior is not None and not model.has_constant:
+    if not isinstance(problem.prior, Normal | None) and not model.has_constant:
         slopes = model.jacobian(problem.rows.sample(64).x, np.zeros(model.size))
         if (slopes == 1).all(axis=1).any():
             raise InputError(f"{subject} needs the constant first in {model}. Move it there.")
