@@ -30,7 +30,7 @@ def summarise_average(fit: "Average", level: float) -> Synopsis:
     best, weight, count = fit.best, fit.weights[0], len(fit.members)
     tables, facts = [], []
     is_simple = not (isinstance(best.model, Flexible) or hasattr(best, "members"))
-    if is_simple and (weight > _CLEAR or abs(fit.dof - best.dof) < 1):
+    if is_simple and (weight > _CLEAR or abs(fit.dof - best.dof) < 2):
         facts.append(("model", f"{_simple_in_words(best)} ({weight:.0%} of the weight)"))
         facts += facts_of_curve(best)
         tables.append(shown_parameters(best, level))
@@ -68,6 +68,6 @@ def _in_words(fit: "Average") -> str:
     parameters = f"about {size:,} effective parameter{'s' * (size != 1)}"
     if not any(isinstance(member.model, Flexible) for member in fit.members):
         return f"an average of {len(fit.members)} models, with {parameters}"
-    if fit.mean_of(lambda member: getattr(member.model, "shape", "") == "steps") > 0.5:
+    if fit.mean_of(lambda m: isinstance(m.model, Flexible) and m.model.form.shape == "steps") > 0.5:
         return f"a curve with sharp changes and {parameters}"
     return f"a smooth curve with {parameters}"

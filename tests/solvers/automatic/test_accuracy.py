@@ -7,9 +7,9 @@ from benchmarks.automatic import FRESH, score, summarise
 
 
 def test_it_beats_the_smoothing_spline_and_its_bands_cover():
-    scores = [score(curve, 60, 3, even=True) for curve in FRESH.values()]
+    scores = [score(curve, 60, 2, even=True) for curve in FRESH.values()]
     ratio, worst, coverage = summarise(scores)
-    assert ratio < 0.85
+    assert ratio < 0.8
     assert worst < 1.3
     assert 0.92 < coverage < 0.98
 

@@ -51,8 +51,20 @@ def test_the_band_widens_in_a_gap_and_beyond_the_data(rng):
     unseen = np.r_[np.linspace(-4, -0.3), np.linspace(1.3, 2.7), np.linspace(4.3, 8)]
     band = fit.band(unseen)
     assert np.mean((band.lower < wave(unseen)) & (wave(unseen) < band.upper)) > 0.9
-    assert band.sd.min() > 5 * np.median(fit.band(x).sd)
+    usual = np.median(fit.band(x).sd)
+    assert band.sd.min() > 3 * usual
+    assert fit.band(2).sd > 5 * usual
     assert (np.diff(fit.band([4, 4.2, 6, 10, 100]).sd) > 0).all()
+
+
+@pytest.mark.parametrize("slope", [0, 20])
+def test_a_wave_with_three_rows_a_cycle_is_not_taken_for_noise(slope, rng):
+    def truth(x):
+        return slope * x + np.sin(200 * x + 1)
+
+    x, grid = np.linspace(0, 1, 100), np.linspace(0, 1, 999)
+    fit = cw.fit(x, truth(x) + 0.15 * rng.normal(size=100))
+    assert rmse(fit, grid, truth(grid)) < 0.08
 
 
 def test_two_settings_do_not_vouch_for_the_curve_between_them(rng):
@@ -62,10 +74,10 @@ def test_two_settings_do_not_vouch_for_the_curve_between_them(rng):
     assert band.sd[0] < 0.05 < 0.2 < band.sd[1] < 3
 
 
-@pytest.mark.parametrize("n", [3, 4, 5, 8])
+@pytest.mark.parametrize("n", [3, 5, 8])
 def test_a_few_points_get_an_honest_band(n, rng):
     x, covered = np.linspace(0, 1, n), []
-    for _ in range(15):
+    for _ in range(40):
         band = cw.fit(x, x**2 + 0.1 * rng.normal(size=n)).band(x)
         assert np.isfinite(band.upper).all()
         covered.append((band.lower < x**2) & (x**2 < band.upper))

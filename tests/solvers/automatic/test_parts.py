@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 import curvewise as cw
 from curvewise.data.gathering import gather
 from curvewise.models.axis import even_axis, positions, spread_axis
-from curvewise.models.flexible import ORDERS, layout
+from curvewise.models.forms import ORDERS, Form, layout
 from curvewise.results.fit import Fit
 from curvewise.solvers.automatic.condensing import condense
 from curvewise.solvers.automatic.families import Family
@@ -28,8 +28,9 @@ def test_a_member_is_the_dense_posterior_of_its_model(shape, rng):
     x, sigma = np.linspace(2, 5, 40), rng.uniform(10, 30, 40)
     rows = gather(x, 500 + 100 * np.tanh(4 * x - 13) + sigma * rng.normal(size=40), sigma)
     data, axis = condense(rows), even_axis(2, 5)
-    band = layout(shape, 12).spline.reduce_banded(data.rows.replace(x=positions(x, axis)))
-    family = Family(Problem(rows, cw.Polynomial(0)), data, shape, 12, axis, band, 0.0)
+    form = Form(shape, 3, 2.5) if shape.endswith("waves") else Form(shape, 12)
+    band = layout(form).spline.reduce_banded(data.rows.replace(x=positions(x, axis)))
+    family = Family(Problem(rows, cw.Polynomial(0)), data, form, axis, band, 0.0)
     for learned in (family.steady, family.learn(family.steady.levels, 8.0)):
         ours = Fit(*family.solve(learned))
         dense, grid = densely(ours), np.linspace(0, 7)

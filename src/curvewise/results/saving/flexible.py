@@ -4,7 +4,8 @@ import numpy as np
 
 from curvewise.data.source import Source
 from curvewise.models.base import Model
-from curvewise.models.flexible import MOST_PIECES, ORDERS, WIDTHS, Flexible, layout
+from curvewise.models.flexible import Flexible
+from curvewise.models.forms import MOST_CYCLES, MOST_PIECES, ORDERS, WIDTHS, Form, layout
 from curvewise.results.saving.fields import Fields, Record
 from curvewise.results.saving.rows import TRIANGLES, read_banded
 from curvewise.solvers.automatic.spread import FlexibleSpread
@@ -13,18 +14,22 @@ from curvewise.solvers.spread import Spread
 
 
 def write_model(model: Flexible) -> Record:
-    return {"shape": model.shape, "count": model.count, "axis": model.axis, "levels": model.levels}
+    return model.form._asdict() | {"axis": model.axis, "levels": model.levels}
 
 
 def read_model(fields: Fields, rows: Source | None) -> Model:
     if (shape := fields.text("shape")) not in ORDERS:
         raise fields.wrong("shape", f"one of {', '.join(ORDERS)}")
     count = fields.whole("count", 1, MOST_PIECES if ORDERS[shape] else WIDTHS[-1])
+    cycles = fields.number("cycles", least=0)
+    if cycles > MOST_CYCLES or bool(cycles) != shape.endswith("waves"):
+        raise fields.wrong("cycles", f"positive and at most {MOST_CYCLES} for waves, and else 0")
+    form = Form(shape, count, cycles)
     axis = fields.array("axis", 2, None)
     if axis.shape[1] < 2 or (np.diff(axis[0]) <= 0).any() or (axis[1] <= 0).any():
         raise fields.wrong("axis", "rising anchors, and then positive spacings")
-    size = len(layout(shape, count).names) - max(ORDERS[shape], 1)
-    model = Flexible(shape, count, axis, fields.array("levels", size))
+    size = len(layout(form).names) - max(ORDERS[shape], 1)
+    model = Flexible(form, axis, fields.array("levels", size))
     return model if rows is None else model.bind(rows)
 
 
@@ -39,7 +44,7 @@ def write_spread(spread: FlexibleSpread) -> Record:
 def read_spread(fields: Fields, model: Model) -> Spread:
     if not isinstance(model, Flexible):
         raise fields.wrong("kind", "another for a model that is not flexible")
-    spline, mixing, _ = model.layout
+    spline, mixing = model.layout[:2]
     if mixing is None:
         triangle = read_banded(fields.part("triangle"), spline)
         inner: Spread = BandedSpread(triangle, fields.array("covariance", spline.size, 4))

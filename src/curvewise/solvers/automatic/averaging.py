@@ -12,10 +12,11 @@ from curvewise.data.band import BandedTriangle
 from curvewise.data.triangle import Triangle
 from curvewise.kernels.arrays import EPSILON, Array
 from curvewise.models.axis import even_axis, magnification, positions, spread_axis
-from curvewise.models.flexible import MOST_PIECES, WIDTHS, layout
+from curvewise.models.forms import MOST_CYCLES, MOST_PIECES, WIDTHS, Form, layout
 from curvewise.models.polynomial import Polynomial
 from curvewise.solvers.automatic.condensing import Condensed, condense
 from curvewise.solvers.automatic.families import Family, Learned
+from curvewise.solvers.automatic.tones import wave_forms
 from curvewise.solvers.evidence import log_density, log_evidence
 from curvewise.solvers.problem import Problem
 from curvewise.solvers.reduction import reduce
@@ -28,7 +29,14 @@ Member = tuple[Problem, Solution]
 WANDERS = (3.0, 8.0, 20.0, 50.0)
 # The prior odds of each candidate, for each of its effective parameters.
 DEGREE_ODDS = (120.0, 60.0, 30.0, 10.0, 3.0)
-SHAPE_ODDS = {"bumps": 1.0, "ramps": 2.0, "steps": 4.0, "bends": 4.0}
+SHAPE_ODDS = {
+    "bumps": 1.0,
+    "ramps": 2.0,
+    "waves": 1.0,
+    "drifting waves": 1.0,
+    "steps": 4.0,
+    "bends": 4.0,
+}
 WANDERING_ODDS, STRETCHED_ODDS = 2.5, 0.3
 # Candidates with less than this share of the weight are left out.
 LEAST_WEIGHT = 4e-3
@@ -64,7 +72,10 @@ def solve_average(problem: Problem) -> Mixture:
     candidates = list(_polynomials(problem, floor))
     for axis, odds in _axes(problem, data):
         for family, learned, wander in _flexible(problem, data, axis, floor):
-            prior = odds * SHAPE_ODDS[family.shape] * (WANDERING_ODDS if wander else 1)
+            prior = odds * SHAPE_ODDS[family.form.shape] * (WANDERING_ODDS if wander else 1)
+            if family.form.cycles:
+                # Its frequency is the best of about this many, among which the odds are shared.
+                prior /= min(data.counts.sum() / 2, MOST_CYCLES)
             solved = partial(family.solve, learned)
             candidates.append(_Candidate(prior * learned.effective, learned.marginal, solved))
     return _weigh(problem, candidates, floor)
@@ -122,13 +133,13 @@ def _flexible(
     rows = data.rows.replace(x=positions(data.rows.x, axis))
 
     @cache
-    def band(shape: str, count: int) -> BandedTriangle:
-        return layout(shape, count).spline.reduce_banded(rows)
+    def band(form: Form) -> BandedTriangle:
+        return layout(form).spline.reduce_banded(rows)
 
     @cache
-    def family(shape: str, count: int) -> Family:
-        shared = band("bumps" if shape == "ramps" else shape, count)
-        return Family(problem, data, shape, count, axis, shared, floor)
+    def family(shape: str, count: int, cycles: float = 0.0) -> Family:
+        shared = band(Form("bumps" if shape == "ramps" else shape, count, cycles))
+        return Family(problem, data, Form(shape, count, cycles), axis, shared, floor)
 
     distinct = int(data.counts.sum())
     finest = min(max(3 * distinct, 48), MOST_PIECES)
@@ -146,8 +157,10 @@ def _flexible(
         families = [family(shape, count) for count in widths if least <= count <= most]
         densities = [each.steady.marginal.log_density for each in families]
         for index, each in enumerate(families):
-            is_near = -below <= index - np.argmax(densities) <= 1 and each.count > 2
+            is_near = -below <= index - np.argmax(densities) <= 1 and each.form.count > 2
             yield from _wandering(each, WANDERS[:-1] if is_near else ())
+    for form in wave_forms(rows, positions(data.places, axis), distinct):
+        yield from _wandering(family(*form), WANDERS[:2])
 
 
 def _wandering(

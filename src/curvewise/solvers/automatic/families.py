@@ -1,4 +1,4 @@
-"""One shape of flexible curve on the condensed rows: its evidence, and its solution."""
+"""One form of flexible curve on the condensed rows: its evidence, and its solution."""
 
 import math
 from dataclasses import replace
@@ -11,7 +11,8 @@ from curvewise.data.rows import EMPTY
 from curvewise.data.triangle import Triangle
 from curvewise.kernels import adaptive, banded
 from curvewise.kernels.arrays import Array
-from curvewise.models.flexible import ORDERS, Flexible, layout
+from curvewise.models.flexible import Flexible
+from curvewise.models.forms import ORDERS, Form, layout
 from curvewise.priors.ridge import Automatic
 from curvewise.solvers.automatic.condensing import Condensed
 from curvewise.solvers.automatic.spread import FlexibleSpread
@@ -34,23 +35,22 @@ class Learned(NamedTuple):
 
 
 class Family:
-    """`band` is the triangle of the data for the shape's spline. `floor` is y's rounding error."""
+    """`band` is the triangle of the data for the form's spline. `floor` is y's rounding error."""
 
     def __init__(
         self,
         problem: Problem,
         data: Condensed,
-        shape: str,
-        count: int,
+        form: Form,
         axis: Array,
         band: BandedTriangle,
         floor: float,
     ) -> None:
         self.problem, self.data = problem, data
-        self.shape, self.count, self.axis, self.band = shape, count, axis, band
-        self.order = ORDERS[shape]
+        self.form, self.axis, self.band = form, axis, band
+        self.order = ORDERS[form.shape]
         self.spared = max(self.order, 1)
-        if (mixing := layout(shape, count).mixing) is None:
+        if (mixing := layout(form).mixing) is None:
             lines, products, weights, self._spared_volume = _banded_form(band, self.order)
         else:
             self.triangle = _mixed(band, mixing)
@@ -68,7 +68,8 @@ class Family:
     def learn(self, start: Array, wander: float) -> Learned:
         """For levels that walk by about `wander` from one end of the data to the other."""
         levels, problem = start.copy(), self.problem
-        occam, misfit, determined = adaptive.learn(*self._arguments, levels, wander**2 / self.count)
+        variance = wander**2 / (len(start) if self.form.cycles else self.form.count)
+        occam, misfit, determined = adaptive.learn(*self._arguments, levels, variance)
         density = log_density(
             occam - self._spared_volume,
             misfit,
@@ -82,9 +83,7 @@ class Family:
         """The learned curve as a solution for the original rows."""
         data, rows = self.data, self.problem.rows
         drifts = self._drift_levels(learned.levels)
-        model = Flexible(
-            self.shape, self.count, self.axis, np.concatenate([learned.levels, drifts])
-        )
+        model = Flexible(self.form, self.axis, np.concatenate([learned.levels, drifts]))
         problem = replace(self.problem, model=model.bind(rows), prior=Automatic())
         solve = self._solve_banded if self.order else self._solve_dense
         coefficients, inner, rss = solve(np.exp(-0.5 * learned.levels))
@@ -121,7 +120,9 @@ class Family:
     def _drift_levels(self, levels: Array) -> Array:
         """Beyond each end the curve is as lively as at that end, or as it is overall if more."""
         ends = np.maximum(levels[[0, -1]], self.steady.levels[[0, -1]])
-        return ends + math.log(self.count**3 / 3 if self.order == 2 else self.count)
+        if self.form.cycles:
+            ends = ends.clip(levels.max())
+        return ends + math.log(layout(self.form).rate)
 
 
 def _banded_form(band: BandedTriangle, order: int) -> tuple[Array, Array, Array, float]:
