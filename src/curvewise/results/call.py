@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from curvewise.results.fit import Fit
 
 _LONGEST_ARRAY = 64
+_NOISES = {None: None, "sigma_x": None, "covariance": "cw.Covariance(matrix)"}
 
 
 def call_of(fit: "Fit") -> str:
@@ -25,14 +26,14 @@ def call_of(fit: "Fit") -> str:
     arguments = [repr(x[0] if len(x) == 1 else list(x)) if x else "x", repr(y) if y else "y"]
     if not hasattr(fit, "members"):
         arguments.append(_model(problem.model))
-    constraints = problem.constraints
+    constraints, noise = problem.constraints, problem.noise and problem.noise.name
     keywords = {
         "data": "data" if x or y else None,
-        "sigma": "sigma" if rows.sigma_per_row else rows.sigma,
+        "sigma": "sigma" if rows.sigma_per_row else rows.has_sigma and repr(rows.sigma),
         "rescale": problem.rescale,
-        "sigma_x": None if getattr(rows, "sigma_x", None) is None else "sigma_x",
+        "sigma_x": _sigma_x(rows) if noise == "sigma_x" else None,
         "groups": "groups" if getattr(rows, "group_names", ()) else None,
-        "noise": problem.noise and _code(problem.noise),
+        "noise": _NOISES.get(noise, repr(noise)),
         "prior": problem.prior and _code(problem.prior),
         **{
             name: _code(given)
@@ -47,6 +48,11 @@ def call_of(fit: "Fit") -> str:
     if len(call) > 76:
         call = "fit = cw.fit(\n{})".format("".join(f"    {each},\n" for each in arguments))
     return f"import curvewise as cw\n\n{call}"
+
+
+def _sigma_x(rows: Any) -> str:
+    is_one_number = rows.in_memory and not np.ptp(rows.sigma_x)
+    return _code(rows.sigma_x[0]) if is_one_number else "sigma_x"
 
 
 def _model(model: Model) -> str:

@@ -74,7 +74,7 @@ def picture_of(
     if source.can_revisit or source.columns > 1:
         rows = source.held() if source.in_memory else source.sample(_SAMPLED_ROWS)
         points = _points_of(fit, rows)
-        picture.residual_label += " / σ" * rows.has_sigma
+        picture.residual_label += " / σ" * _has_scores(fit)
         if rows.n < source.n:
             picture.data_label = f"{rows.n:,} of {source.n:,} rows"
     shown = None if points is None else _on_log_axes(points, picture)
@@ -131,15 +131,23 @@ def _points_of(fit: "Fit", rows: Rows) -> Points:
         residuals = rows.y - fit.curve_at(rows.x)
     x = rows.x if rows.columns == 1 else rows.y - residuals
     sigma = None
-    if rows.has_sigma:
+    if rows.sigma_per_row or rows.sigma:
         sigma = np.broadcast_to(rows.errors * _scale_of_sigma(fit), rows.n)
-        residuals = residuals / sigma
-    marked = np.asarray(getattr(fit, "discounted", ()), np.intp)
+    if _has_scores(fit):
+        residuals = (
+            residuals / sigma if fit.noise is None else fit.noise.scores(rows, fit.curve_at).values
+        )
+    marked = fit.discounted if rows is fit.rows else ()
     return Points(x, rows.y, residuals, rows.sigma_x, sigma, marked)
 
 
+def _has_scores(fit: "Fit") -> bool:
+    """Whether the noise may differ from row to row, so that residuals are shown in its units."""
+    return fit.rows.has_sigma or (fit.noise is not None and fit.noise.name not in ("robust", "ar1"))
+
+
 def _scale_of_sigma(fit: "Fit") -> float:
-    scale = fit.solution.scale
+    scale = (fit.noise or fit.solution).scale
     return scale if fit.problem.rescale and 0 < scale < math.inf else 1.0
 
 
