@@ -83,3 +83,15 @@ def test_the_plots_show_the_terms_and_the_average():
 def test_bad_requests_are_refused(x, y, options, named):
     with pytest.raises(cw.InputError, match=named):
         cw.bias_variance(x, y, "poly:1", **options)
+
+
+@pytest.mark.parametrize(
+    ("models", "prior", "names"),
+    [
+        (("poly:3", "auto"), None, ("poly:3, auto prior",)),
+        (("poly:1", "poly:3"), None, ("poly:1", "poly:3")),
+        ("poly:3", map(cw.Ridge, (1, 2)), ("poly:3, ridge 1", "poly:3, ridge 2")),
+    ],
+)
+def test_the_ways_to_give_a_sweep(models, prior, names):
+    assert cw.bias_variance(*SINE, models, prior=prior, sets=2).names == names

@@ -166,7 +166,7 @@ class Comparison(Immutable, Displayed):
             )
             if math.isnan(score)
         ]
-        title = f"{len(self.names)} models of {title_of(contest.rows)}"
+        title = f"Models of {title_of(contest.rows)}"
         return Synopsis(title, facts, [self.table()], findings)
 
     def to_dict(self) -> dict[str, Any]:

@@ -116,7 +116,7 @@ class Contest:
 def _as_test_rows(test: Any, rows: Rows) -> Rows:
     if len(test) not in (2, 3):
         raise InputError("test must be a share of the rows, (x, y) or (x, y, sigma).")
-    x, y, sigma = *test, *[None] * (3 - len(test))
+    x, y, sigma = [*test, None][:3]
     if sigma is not None and not rows.has_sigma:
         raise InputError("The test rows have sigma but the others do not. Give it to both or none.")
     return gather(as_points(x, rows)[0], y, sigma_of_new_rows(sigma, rows))

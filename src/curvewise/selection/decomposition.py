@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from curvewise.data.naming import gather_from
 from curvewise.data.rows import Rows
 from curvewise.errors import InputError
 from curvewise.kernels.arrays import Array
-from curvewise.models.base import as_count
+from curvewise.models.base import Model, as_count
 from curvewise.present import choosing
 from curvewise.present.listing import Listing, Rounded
 from curvewise.present.synopsis import Displayed, Synopsis
@@ -100,13 +101,22 @@ def _against_truth(
 
 
 def _settings(models: Any, prior: Any, options: dict[str, Any]) -> list[Candidate]:
-    is_one = isinstance(models, str) or not isinstance(models, Iterable)
-    models = [models] if is_one or (isinstance(models, Mapping) and "model" in models) else models
-    if not isinstance(prior, list | tuple):
+    models = [models] if _is_one_entry(models) else models
+    if isinstance(prior, str) or not isinstance(prior, Iterable):
         return as_candidates(models, {"prior": prior, **options})
     entries = models.values() if isinstance(models, Mapping) else models
-    swept = [{**as_arguments(entry), "prior": each} for entry in entries for each in prior]
+    swept = [{**as_arguments(entry), "prior": each} for entry, each in product(entries, prior)]
     return as_candidates(swept, options)
+
+
+def _is_one_entry(models: Any) -> bool:
+    if isinstance(models, tuple) and len(models) == 2:
+        second = models[1]
+        is_model = isinstance(second, Model | str) or callable(second)
+        return not is_model or second in ("auto", "ard")
+    if isinstance(models, Mapping):
+        return "model" in models
+    return isinstance(models, str) or not isinstance(models, Iterable)
 
 
 def _as_noise(noise_sd: Any) -> float:

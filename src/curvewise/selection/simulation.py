@@ -53,7 +53,8 @@ def run_trials(
 ) -> Trials:
     """Each draw is the rows to fit, and the positions in `x` of those that it left out."""
     on_grid, held_out = Moments(len(candidates), len(grid)), Moments(len(candidates), len(x))
-    curves, failures = [], {}
+    curves: list[Array] = []
+    failures = {}
     for rows, others in draws:
         reductions, drawn = Reductions(rows, candidates), np.full(on_grid.means.shape, np.nan)
         for index, candidate in enumerate(candidates):

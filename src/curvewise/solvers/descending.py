@@ -14,7 +14,7 @@ from curvewise.kernels.descent import descend
 from curvewise.priors.lasso import Lasso
 from curvewise.priors.relevance import Relevance
 from curvewise.solvers.confined import prior_rows
-from curvewise.solvers.descent import SGD, Descent, Schedule, Terrain
+from curvewise.solvers.descent import CLOSE_ENOUGH, SGD, Descent, Schedule, Terrain
 from curvewise.solvers.folds import rows_for
 from curvewise.solvers.linearity import require_linear, weighted_block
 from curvewise.solvers.path import Path
@@ -56,9 +56,9 @@ def solve_by_descent(problem: Problem, exact: Solution) -> Solution:
     penalty = prior_rows(replace(problem, prior=exact.prior), triangle)[0]
     merged = triangle.with_rows(penalty)
     # Steps move weights w from zero, and the coefficients are start + change @ w.
-    start, change = _start(problem, merged), model.to_coefficients(np.eye(model.size))
-    if solver.is_standardized:
-        change = np.linalg.inv(standardiser(merged, model))
+    start, identity = _start(problem, merged), np.eye(model.size)
+    acted_on = standardiser(merged, model) if solver.is_standardized else model.to_params(identity)
+    change = np.asarray(np.linalg.inv(acted_on), float)
     lines = np.r_[_lines_of_rows(problem), penalty] if isinstance(solver, SGD) else merged.matrix
     design, target = lines[:, :-1] @ change, lines[:, -1] - lines[:, :-1] @ start
 
@@ -66,7 +66,7 @@ def solve_by_descent(problem: Problem, exact: Solution) -> Solution:
     first = float(np.linalg.norm(way))
     noise = exact.scale if exact.scale < math.inf else 0.0
     rounding = max(1e-11 * first, 16 * EPSILON * float(np.linalg.norm(merged.response)), 1e-300)
-    near = max((solver.tolerance or SGD.tolerance) * noise, rounding)
+    near = max((solver.tolerance or CLOSE_ENOUGH) * noise, rounding)
     terrain = Terrain(design, *_curvatures(factor), math.log(max(first / near, 1)))
 
     trail = _trail(solver, solver.schedule(terrain), design, target, problem.seed)
@@ -145,7 +145,8 @@ def _follow(
     trail: Iterator[tuple[NDArray[np.int64], Array]], gaps: Callable[[Array], Array], near: float
 ) -> tuple[NDArray[np.int64], Array, float]:
     """The trail until it comes near the optimum or runs away, and its last distance from it."""
-    runs, far = [], math.inf
+    runs: list[tuple[NDArray[np.int64], Array]] = []
+    far = math.inf
     for marks, trace in trail:
         with np.errstate(over="ignore", invalid="ignore"):
             distances = np.linalg.norm(gaps(trace), axis=1)

@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 from curvewise.kernels.arrays import Array
 from curvewise.probability.arguments import positive, whole
 
+# A distance from the optimum, in standard errors, that changes no conclusion.
+CLOSE_ENOUGH = 0.02
 # How many rows the kernel is given before Python looks at its progress, unless one pass has more.
 _ROWS_AT_ONCE = 1 << 16
 
@@ -100,7 +102,7 @@ class SGD(Descent):
     after `steps`; with `tolerance=None` it takes them all.
     """
 
-    tolerance: float | None = 0.02
+    tolerance: float | None = CLOSE_ENOUGH
     batch: int = 1
     decay: float | None = None
 

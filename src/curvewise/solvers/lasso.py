@@ -9,7 +9,7 @@ from scipy.linalg.blas import dger
 
 from curvewise.data.rows import Rows
 from curvewise.data.triangle import Triangle
-from curvewise.errors import FitError
+from curvewise.errors import FitError, InputError
 from curvewise.kernels import lasso as kernels
 from curvewise.kernels.arrays import EPSILON, Array
 from curvewise.models.base import Model
@@ -180,7 +180,9 @@ def _cross_validate(
 ) -> tuple[Array, Array]:
     """Falling penalties, and the mean squared error on held-out rows at each."""
     rows = rows_for('Lasso("cv")', problem.rows, 'Give the lasso a number, or use prior="ard".')
-    parts = [rows.take(fold) for fold in deal(rows, min(folds, max(rows.n, 2)), problem.seed)]
+    if rows.n < 2:
+        raise InputError('Lasso("cv") needs at least two rows. Give the lasso a number.')
+    parts = [rows.take(fold) for fold in deal(rows, min(folds, rows.n), problem.seed)]
     tests = [coordinates.block(_reduced(coordinates.model, part)) for part in parts]
     trained = [
         ActiveSet(_joined(tests[:index] + tests[index + 1 :]), coordinates.spared)

@@ -1,9 +1,10 @@
 """How the parameters move with a penalty, or with a solver's steps."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from curvewise.kernels.arrays import Array
 from curvewise.present.listing import Listing
@@ -23,7 +24,7 @@ class Path(Displayed):
 
     names: tuple[str, ...]
     axis: str
-    at: Array
+    at: NDArray[Any]
     params: Array
     measure: str
     scores: Array
