@@ -23,6 +23,12 @@ class Constraints:
             self.bounds = {name: _limits(pair, name) for name, pair in pairs}
 
 
+def started_at(constraints: Constraints | None, names: Sequence[str], point: Array) -> Constraints:
+    """The same bounds and fixed values, with a full start."""
+    limits = (constraints.bounds, constraints.fixed) if constraints else ()
+    return Constraints(dict(zip(names, point.tolist(), strict=True)), *limits)
+
+
 class Box(NamedTuple):
     """Arrays in the order of the parameters. A start that is not known is NaN.
 
@@ -41,6 +47,11 @@ class Box(NamedTuple):
     def is_started(self) -> bool:
         return not any(map(math.isnan, self.start.ravel().tolist()))
 
+    @property
+    def is_confined(self) -> bool:
+        """Whether anything is bounded or fixed."""
+        return bool(np.isfinite(self.lower).any() or np.isfinite(self.upper).any())
+
     def starting(self, point: Array) -> "Box":
         """With this start, as far as the bounds allow."""
         return Box(np.minimum(np.maximum(point, self.lower), self.upper), self.lower, self.upper)
@@ -56,12 +67,14 @@ def box_of(constraints: Constraints | None, names: Sequence[str]) -> Box:
     size = len(names)
     start, lower, upper = [math.nan] * size, [-math.inf] * size, [math.inf] * size
     if constraints is not None:
+        index = {name: j for j, name in enumerate(names)}
         for name, (low, high) in constraints.bounds.items():
-            j = _position(name, names, "bounds")
-            start[j], lower[j], upper[j] = low if low == high else math.nan, low, high
+            for j in _positions(name, index, "bounds", constraints.bounds):
+                start[j], lower[j], upper[j] = low if low == high else math.nan, low, high
         for argument, values in (("start", constraints.start), ("fixed", constraints.fixed)):
-            for name, value in values.items():
-                j = _position(name, names, argument)
+            places = {j: name for name in values for j in _positions(name, index, argument, values)}
+            for j, name in places.items():
+                value = values[name]
                 if not lower[j] <= value <= upper[j]:
                     raise InputError(
                         f"{argument} puts {name} at {value:g}, outside its bounds "
@@ -73,12 +86,16 @@ def box_of(constraints: Constraints | None, names: Sequence[str]) -> Box:
     return Box(np.array(start), np.array(lower), np.array(upper))
 
 
-def _position(name: str, names: Sequence[str], argument: str) -> int:
-    if name not in names:
+def _positions(name: str, index: dict[str, int], argument: str, given: Any) -> list[int]:
+    """A plain name also stands for its copies in all groups, but for those that are `given`."""
+    if name in index:
+        return [index[name]]
+    copies = [copy for copy in index if copy.startswith(f"{name}[")]
+    if not copies:
         raise InputError(
-            f"{argument} names {name!r}, which is not a parameter. {suggest(str(name), names)}"
+            f"{argument} names {name!r}, which is not a parameter. {suggest(str(name), index)}"
         )
-    return names.index(name)
+    return [index[copy] for copy in copies if copy not in given]
 
 
 def _items(given: Any, argument: str, example: str) -> Any:

@@ -38,8 +38,13 @@ class Local(NamedTuple):
         return Triangle(self.found.triangles[0], int(self.found.n[0]))
 
 
-def descend(model: Model, rows: Source, box: Box, tolerance: float = TOLERANCE) -> Optimum:
-    """The optimum nearest to `box.start`. Its point is in parameters, and it has a `Local`."""
+def descend(
+    model: Model, rows: Source, box: Box, tolerance: float = TOLERANCE, *, is_near: bool = False
+) -> Optimum:
+    """The optimum nearest to `box.start`. Its point is in parameters, and it has a `Local`.
+
+    Many rows are approached through a sample, unless the start `is_near` already.
+    """
     if isinstance(model, Basis):
         triangle = reduce(model, rows).dense()
         triangle = triangle.transformed(model.to_coefficients(np.eye(model.size)))
@@ -49,7 +54,7 @@ def descend(model: Model, rows: Source, box: Box, tolerance: float = TOLERANCE) 
     if rows.in_memory and rows.n <= min(_FEW_ROWS, _FEW_PRODUCTS // (model.size + 1) ** 2):
         return _at_once(model, rows, box, tolerance)
     linearise = partial(model.linearise, rows)
-    if rows.n > _FEW_ROWS and tolerance <= TOLERANCE:
+    if rows.n > _FEW_ROWS and not is_near and tolerance <= TOLERANCE:
         pilot = _at_once(model, rows.sample(_PILOT_ROWS), box, 1e-2).point
         # The sample may have missed a narrow feature, and wandered off.
         box, linearise = _better_start(linearise, box, pilot)

@@ -35,7 +35,7 @@ def solve_from(
     model, box = problem.model, box_of(problem.constraints, problem.model.names)
     # Bounds are on parameters; without them, the better conditioned coefficients can be moved.
     change = None
-    if model.conversion is not None and np.isfinite([box.lower, box.upper]).any():
+    if model.conversion is not None and box.is_confined:
         change = model.to_coefficients(np.eye(model.size))
     points = [start if change is None else model.to_params(start) for start in starts]
     coefficients, penalty, prior = starts[0], None, None
@@ -46,7 +46,7 @@ def solve_from(
             penalty, prior = prior_rows(problem, local.triangle.shifted(coefficients))
             if before is not None and np.allclose(before, penalty, rtol=1e-7, atol=0):
                 break
-        objective = partial(_Penalised, linearise, change, penalty)
+        objective = partial(Penalised, linearise, change, penalty)
         optima = [minimise(objective, box.starting(p), tolerance=tolerance) for p in points]
         best = min(optima, key=lambda optimum: optimum.objective)
         if not best.converged:
@@ -70,7 +70,7 @@ def _as_dense(found: Triangle | Dense) -> Dense:
     return Dense(found) if isinstance(found, Triangle) else found
 
 
-class _Penalised(Dense):
+class Penalised(Dense):
     """The `data`'s quadratic at a point, with the prior's rows, over the coordinates that move."""
 
     def __init__(

@@ -21,9 +21,11 @@ from curvewise.solvers.laplace import Errors, bounds_reached
 from curvewise.solvers.levenberg import Optimum
 from curvewise.solvers.local import descend
 from curvewise.solvers.modes import solve_from
+from curvewise.solvers.origins import beyond_float64, from_near_origin, is_far, solve_as_polynomial
 from curvewise.solvers.problem import Problem
 from curvewise.solvers.reduction import reduce
-from curvewise.solvers.search import as_started, search
+from curvewise.solvers.search import as_started, search, with_small_phases
+from curvewise.solvers.search.rounds import SAMPLES
 from curvewise.solvers.solution import Finding, Solution, with_noise
 from curvewise.solvers.solving import solve_reduced
 from curvewise.solvers.spread import Spread
@@ -40,19 +42,35 @@ def solve_nonlinear(problem: Problem) -> Solution:
     if isinstance(model, Basis):
         return _solve_linear(problem, box, reduce(model, rows).dense())
     if isinstance(model, Formula) and model.is_linear:
+        is_plain = is_far(rows) and problem.prior is None and not box.is_confined
+        if is_plain and (solution := solve_as_polynomial(problem)):
+            return solution
         return _solve_linear(problem, box, _reduce_formula(problem))
     if problem.prior is not None:
         return _solve_with_prior(problem, box)
-    if box.is_started:
-        return _solution(problem, box, as_started(model, rows, box, descend(model, rows, box)))
+    if not box.is_started:
+        return _solve_by_search(problem, box)
+    optimum = as_started(model, rows, box, descend(model, rows, box))
+    errors = Errors(*optimum.local)
+    if is_far(rows) and (errors.needs_care or not optimum.converged):
+        # The fit stays local, but if no start could have worked, this says so.
+        from_near_origin(problem, box, optimum)
+    return _solution(problem, box, optimum, errors)
+
+
+def _solve_by_search(problem: Problem, box: Box) -> Solution:
+    model, rows = problem.model, problem.rows
     found = search(model, rows, box, problem.seed)
     # The search may have seen only a sample, on which a near rival's loss could be chance.
-    near = found[0].objective * (1 + 25 / min(rows.n, 1000))
+    near = found[0].objective * (1 + 20 / min(rows.n, SAMPLES[-1]))
     rivals = [optimum for optimum in found[:4] if optimum.objective <= near]
-    optima = [descend(model, rows, box.starting(optimum.point)) for optimum in rivals or found[:1]]
-    optima.sort(key=lambda optimum: optimum.objective)
-    solution = _solution(problem, box, optima[0])
-    solution.findings += _other_optima(problem, solution, optima[1:])
+    optima = [descend(model, rows, box.starting(r.point), is_near=True) for r in rivals]
+    best, *others = sorted(optima, key=lambda optimum: optimum.objective)
+    if is_far(rows):
+        best = from_near_origin(problem, box, best) or best
+    best = best._replace(point=with_small_phases(model, rows, box, best.point))
+    solution = _solution(problem, box, best, Errors(*best.local))
+    solution.findings += _other_optima(problem, solution, others)
     return solution
 
 
@@ -70,30 +88,29 @@ def _reduce_formula(problem: Problem) -> Triangle:
 
 def _solve_linear(problem: Problem, box: Box, triangle: Triangle) -> Solution:
     model, prior = problem.model, problem.prior
-    is_confined = np.isfinite(box.lower).any() or np.isfinite(box.upper).any()
     if isinstance(model, Formula) and not model.has_constant and is_plain_ridge(prior):
         return solve_within(problem, box, triangle)
     if isinstance(model, Formula) and isinstance(prior, Automatic):
         prior = Ridge("evidence")
     if box.free.all():
         solution = solve_reduced(replace(problem, prior=prior, constraints=None), triangle)
-        if not is_confined or (box.starting(solution.params).start == solution.params).all():
+        if not box.is_confined or (box.starting(solution.params).start == solution.params).all():
             return solution
     return solve_within(problem, box, triangle)
 
 
-def _solution(problem: Problem, box: Box, optimum: Optimum) -> Solution:
+def _solution(problem: Problem, box: Box, optimum: Optimum, errors: Errors) -> Solution:
     if optimum.objective == math.inf:
-        raise _undefined(problem, optimum.point, "at the start" if box.is_started else "anywhere")
+        raise _undefined(
+            problem,
+            optimum.point,
+            "at the start" if box.is_started else "at any start that was tried",
+        )
     point, columns, converged = optimum.point, optimum.local.columns, optimum.converged
-    errors = Errors(*optimum.local)
     spread = Spread(errors.roots[0])
     if errors.needs_care:
         if errors.is_out_of_range[0]:
-            raise FitError(
-                "A parameter or its variance is beyond the range of float64. "
-                "Write the model in x - x0, with a number x0 near the data."
-            )
+            raise beyond_float64(problem.rows)
 
         def triangles_at(_jobs: Any, points: Array) -> Array:
             return problem.model.linearise(problem.rows, points[0]).matrix[None, :, columns]
@@ -149,7 +166,7 @@ def _solve_with_prior(problem: Problem, box: Box) -> Solution:
 def _undefined(problem: Problem, point: Array, when: str) -> FitError:
     model, rows = problem.model, problem.rows
     x = rows.held().x if isinstance(model, PythonFunction) else rows.sample(1 << 16).x
-    advice = "Check its logarithms, roots and divisions, or give another start."
+    advice = "Check its logarithms, powers and divisions, and whether it should be in x - x0."
     if isinstance(model, PythonFunction):
         try:
             model.call(x, point)
@@ -157,7 +174,4 @@ def _undefined(problem: Problem, point: Array, when: str) -> FitError:
             advice = f"It raised {type(error).__name__}: {error}"
     bad = x[~np.isfinite(model.evaluate(x, point))]
     place = f", for example at x = {bad[0]}" if len(bad) else ""
-    return FitError(
-        f"{model} is not finite on all rows {when}{place}. {advice} "
-        "If x is far from 0, write the model in x - x0."
-    )
+    return FitError(f"{model} is undefined or infinite on some rows {when}{place}. {advice}")

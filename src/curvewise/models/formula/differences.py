@@ -31,17 +31,17 @@ def slope_along(curve: Callable[[float], Array], value: float, here: Array) -> A
                     best, least_error = side / width, 1e-5
             factor = 1e-3
         elif change == 0:
-            factor = 1e6 if bend == 0 else 1.0
+            factor = 1e6 if bend == 0 else 1e-3
         else:
             bend = max(bend - 8 * EPSILON * size, 0.0) / change
             if (error := bend**2 + EPSILON * size / change) < least_error:
                 best, least_error = (rise + fall) / (above - below), error
             if bend > _MOST_BEND:
-                factor = 0.3 * _MOST_BEND / min(bend, 1.0)
+                factor = max(0.3 * _MOST_BEND / bend, 1e-3)
             else:
                 factor = 100 * _LEAST_CHANGE * size / change if change < _LEAST_CHANGE * size else 1
                 factor = min(factor, max(_MOST_BEND / (bend + EPSILON), 1.0))
-        step, last = max(step * factor, 4 * EPSILON * abs(value)), step
+        step, last = max(step * factor, 2 * EPSILON * abs(value)), step
         if 0.5 < step / last < 2:
             break
     return best

@@ -22,7 +22,9 @@ class Expression:
         root = parse(text, {name: parameter(name) for name in names}, closed=True).root
         self.text, self.size = text, len(names)
         self.used = [index for index, name in enumerate(names) if name in root.names]
-        self._tape = program_of(root, tuple(names[index] for index in self.used), 1).tape
+        program = program_of(root, tuple(names[index] for index in self.used), 1)
+        self._tape = program.tape
+        self.is_linear = program.plan(np.ones(len(self.used), bool)).linear == len(self.used)
 
     def values(self, points: Array) -> Array:
         """The value at each line of `points`."""

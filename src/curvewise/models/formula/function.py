@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -13,11 +14,14 @@ from curvewise.errors import InputError
 from curvewise.kernels.arrays import Array
 from curvewise.models.base import Model
 from curvewise.models.formula.differences import slope_along
+from curvewise.models.formula.fingerprint import fingerprint
 from curvewise.models.formula.model import MAX_PARAMETERS, Formula, plain_variables
 from curvewise.models.formula.tracing import trace
 
 # Arbitrary numbers near 1, at which most formulas are defined and none is special.
 _ORDINARY = 0.3 + 1.4 * (np.arange(1, 2 * MAX_PARAMETERS + 1) * 0.6180339887498949 % 1)
+_MOST_TRACED = 1024
+_traced: dict[Any, Formula] = {}
 _POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
 
 
@@ -39,8 +43,13 @@ class PythonFunction(Model):
             )
 
     def bind(self, rows: Source) -> Model:
-        if not self.is_bound and (formula := self._as_formula(rows)):
-            return formula.bind(rows)
+        if not self.is_bound:
+            key = fingerprint(self.function), self.names, rows.columns
+            formula = _traced.get(key) or self._as_formula(rows)
+            if formula is not None:
+                if key[0] is not None and len(_traced) < _MOST_TRACED:
+                    _traced[key] = formula
+                return formula.bind(rows)
         return self._with(is_bound=True, origin=rows.origin)
 
     def _as_formula(self, rows: Source) -> Formula | None:
@@ -127,6 +136,9 @@ def _slope_in_x(model: PythonFunction, index: int, x: Array, *params: float) -> 
 
 
 def _names_of(function: Callable[..., Any]) -> tuple[str, ...]:
+    if type(function) is FunctionType and not vars(function):
+        # `inspect` would take as long as a small fit does.
+        return function.__code__.co_varnames[1 : function.__code__.co_argcount]
     try:
         parameters = inspect.signature(function).parameters.values()
     except (TypeError, ValueError):

@@ -6,7 +6,7 @@ import operator
 import re
 from collections.abc import Callable, Iterable, Mapping
 from functools import reduce
-from typing import Any, NamedTuple, NoReturn
+from typing import NamedTuple, NoReturn
 
 from curvewise.errors import InputError, suggest
 from curvewise.models.formula.functions import FUNCTIONS, either, equal, less, where
@@ -14,11 +14,12 @@ from curvewise.models.formula.graph import Node, apply, number, parameter
 
 MAX_LENGTH = 10_000
 MAX_NESTING = 40
-MAX_OPERATORS = 1500
+MAX_VALUES = 1500
 
 _NUMBER = r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
 # A module's name before a function is dropped, so that pasted NumPy code works.
 _NAME = r"(?:(?:np|numpy|math)\.)?[^\W\d]\w*"
+_MISSING = "an operator is missing here. Write a product with *."
 _TYPESET = {"^": "**", "−": "-", "×": "*", "·": "*"}
 _ARITHMETIC: dict[type, Callable[[Node, Node], Node]] = {
     ast.Add: operator.add,
@@ -97,8 +98,9 @@ class _Reader:
             if match.lastgroup is None and token not in _TYPESET:
                 hint = " Write only what follows the = sign." if token == "=" else ""
                 self.fail(place, f"{token!r} has no meaning in a formula.{hint}")
-            if seen == "q" and last in ("q", ")"):
-                self.fail(place, "an operator is missing here. Write a product with *.")
+            follows_value = last == ")" or (last == "q" and not self._may_be_called())
+            if (seen == "q" and last in ("q", ")")) or (seen == "(" and follows_value):
+                self.fail(place, _MISSING)
             if seen == "(":
                 opened.append(place)
             elif seen == ")" and not opened:
@@ -111,9 +113,13 @@ class _Reader:
             self.tokens += [(place, token)] * (len(seen) + 1)
         if opened:
             self.fail(opened[-1], "this bracket is never closed.")
-        if masked.count("q") > MAX_OPERATORS:
-            self.fail(0, f"it has more than {MAX_OPERATORS} names and numbers.")
+        if masked.count("q") > MAX_VALUES:
+            self.fail(0, f"it has more than {MAX_VALUES} names and numbers.")
         return masked
+
+    def _may_be_called(self) -> bool:
+        token = self.tokens[-1][1]
+        return token in FUNCTIONS or not (token in self.known or re.fullmatch(_NUMBER, token))
 
     def build(self, tree: ast.expr, depth: int) -> Node:
         if depth > 4 * MAX_NESTING:
@@ -162,12 +168,10 @@ class _Reader:
     def _call(self, tree: ast.Call, depth: int) -> Node:
         place, token = self.tokens[tree.func.col_offset]
         name = token.rpartition(".")[2]
-        if not isinstance(tree.func, ast.Name) or not name.isidentifier():
-            bracket: Any = tree.func.end_col_offset
-            self.fail_at(bracket + 1, "an operator is missing here. Write a product with *.")
         if name not in FUNCTIONS:
             advice = suggest(name.lower(), FUNCTIONS)
-            self.fail(place, f"there is no function {name!r}. {advice} A product needs its *.")
+            advice = advice if advice.endswith("?") else "If this is a product, write it with *."
+            self.fail(place, f"there is no function {name!r}. {advice}")
         build, least, most = FUNCTIONS[name]
         if tree.keywords or not least <= len(tree.args) <= most:
             wanted = f"{least} argument{'s' * (least > 1)}{' or more' * (most > least)}"

@@ -67,7 +67,7 @@ class _Draft:
         j, hints = self.index[name], self.hints
         if values is None:
             values = hints.blind(self.count)
-        elif not (usable := np.isfinite(values)).all():
+        elif not (usable := np.isfinite(values) & (values != 0)).all():
             spare = values[usable] if usable.any() else hints.blind(self.count)
             values = np.where(usable, values, np.resize(spare, self.count))
         low, high = self.box.lower[j], self.box.upper[j]

@@ -52,7 +52,7 @@ class Hints:
             sizes = lengths**x_powers * float(np.abs(self.rows.y).max() or 1) ** y_powers
             values = sizes * self.factors(count, -0.6, 0.6, 0.2)
         values = np.where(rng.random(count) < 0.2, places, values)
-        return np.where(np.isfinite(values), values, 1.0)
+        return np.where(np.isfinite(values) & (values != 0), values, 1.0)
 
     def frequencies(self, count: int) -> Array:
         """Radians for each unit of x: mostly the periodogram's peaks, or simple ratios of them."""

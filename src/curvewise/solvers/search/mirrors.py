@@ -45,6 +45,20 @@ def as_started(model: Model, rows: Source, box: Box, optimum: Optimum) -> Optimu
     return descend(model, rows, box.starting(mirrors.points[0]))
 
 
+def with_small_phases(model: Model, rows: Source, box: Box, point: Array) -> Array:
+    """Less whole turns. With x far from 0, even the last step of a descent adds many."""
+    for j, rate, is_shift_of_x in anatomy(model).phases:
+        if not is_shift_of_x and np.isnan(box.start[j]):
+            x, moved = rows.sample(32).x, point.copy()
+            period = 2 * math.pi / abs(rate.evaluate(x[:1], point[None], 1).item())
+            moved[j] = math.remainder(point[j], period)
+            if moved[j] != point[j] and box.lower[j] <= moved[j] <= box.upper[j]:
+                curve = model.evaluate(x, point)
+                if np.abs(model.evaluate(x, moved) - curve).max() <= 1e-3 * np.ptp(curve):
+                    point = moved
+    return point
+
+
 class Mirrors:
     """Moves `points`, in place. Its two methods return a mask of those that moved."""
 
@@ -148,7 +162,7 @@ class Mirrors:
         after = engine.project(data, trials, exactly=True)
         weighted = data[1] / data[2] if data[2].size else data[1]
         rounding = 1e-20 * np.nansum(np.square(weighted), axis=1)
-        kept = after.rss <= before.rss * (1 + 1e-3 / np.maximum(after.n, 1)) + rounding
+        kept = after.rss <= before.rss * (1 + 0.02 / np.maximum(after.n, 1)) + rounding
         kept &= ((engine.box.lower <= trials) & (trials <= engine.box.upper)).all(axis=1)
         if allows is not None:
             kept &= allows(before.points[:, self.linear], after.points[:, self.linear])

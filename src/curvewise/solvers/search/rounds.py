@@ -18,7 +18,7 @@ from curvewise.solvers.search.hints import Hints, is_structured
 from curvewise.solvers.search.mirrors import Mirrors, anatomy
 
 # The search runs on samples of these sizes in turn, each begun from the optima of the last.
-_SAMPLES = (600, 6000, 60_000)
+SAMPLES = (600, 6000, 60_000)
 _KEPT = 8
 # Optima whose residual sums differ by less than this many noise variances count as equally good.
 _TIE = 1e-3
@@ -34,8 +34,8 @@ def search(model: Model, rows: Source, box: Box, seed: int = 0) -> list[Optimum]
     """
     rng = np.random.default_rng(seed)
     if isinstance(model, Formula):
-        widest = _in_order(rows.sample(_SAMPLES[-1]))
-        samples = [widest.sample(size) for size in _SAMPLES[:-1] if 2 * size <= widest.n]
+        widest = _in_order(rows.sample(SAMPLES[-1]))
+        samples = [widest.sample(size) for size in SAMPLES[:-1] if 2 * size <= widest.n]
     else:
         # A function may depend on having every row, in the order given.
         widest, samples = rows.held(), []
@@ -95,7 +95,7 @@ class _Pool:
                 patience = min(size, 6) + 3 if doubtful else (size > 1) + size // 3
                 patience += 2 * (self.hits < 4) + (not is_tape) * size
             else:
-                patience = 2 if doubtful else int(self.rows.n <= 2 * _SAMPLES[1])
+                patience = 2 if doubtful else int(self.rows.n <= 2 * SAMPLES[1])
             if (round_number or not self.is_first) and (idle >= patience or not size):
                 break
             wider = None if self.widest is self.rows else self._wider
