@@ -5,9 +5,12 @@ from typing import Any
 import numpy as np
 
 from curvewise.data.gathering import gather
+from curvewise.data.groups import with_codes, without_codes
+from curvewise.data.rows import Rows
 from curvewise.data.source import Source
 from curvewise.errors import InputError
-from curvewise.models.base import as_count
+from curvewise.models.base import Model, as_count
+from curvewise.models.grouped import Grouped
 from curvewise.models.naming import as_model
 from curvewise.priors.naming import as_prior
 from curvewise.priors.posterior import Posterior
@@ -113,10 +116,15 @@ def pose(
         raise InputError(f"rescale must be True or False, not {rescale!r:.60}.")
     if prior is not None:
         prior = as_prior(prior)
+    bound = as_model(model)
+    if rows.group_names:
+        rows, bound = _in_groups(rows.held(), bound, shared)
+    elif shared is not None:
+        raise InputError("shared needs groups: pass groups=, with a label for each row.")
     if isinstance(prior, Posterior):
-        bound = prior.model_for(as_model(model), rows)
-    else:
-        bound = as_model(model).bind(rows)
+        bound = prior.model_for(bound, rows)
+    elif not rows.is_coded:
+        bound = bound.bind(rows)
     constraints = None
     if start is not None or bounds is not None or fixed is not None:
         from curvewise.solvers.constraints import Constraints
@@ -130,3 +138,10 @@ def pose(
         scatter = as_noise(noise, has_sigma_x)
     seed = as_count(seed, "seed", 0, 2**63 - 1)
     return Problem(rows, bound, prior, scatter, bool(rescale), constraints, solver, seed)
+
+
+def _in_groups(rows: Rows, model: Model, shared: Any) -> tuple[Rows, Model]:
+    if isinstance(model, Grouped):
+        model, shared = model.model, model.shared if shared is None else shared
+    rows = without_codes(rows)
+    return with_codes(rows), Grouped(model.bind(rows), rows.group_names, shared)

@@ -53,7 +53,7 @@ def gather(
         errors = errors if errors.ndim else np.full(len(values), errors)
         arrays["sigma_x"] = as_column(errors, "sigma_x")
     if groups is not None:
-        arrays["groups"], group_names = _number_groups(groups)
+        arrays["groups"], group_names = number_groups(groups)
     _check_lengths(arrays)
     if type(x) is not np.ndarray or type(y) is not np.ndarray or len(arrays) > 2:
         _check_indexes(x=x, y=y, sigma=sigma, sigma_x=sigma_x, groups=groups)
@@ -216,7 +216,7 @@ def _check_magnitude(rows: Rows) -> None:
         )
 
 
-def _number_groups(groups: Any) -> tuple[Array, Any]:
+def number_groups(groups: Any) -> tuple[Array, Any]:
     """Each row's position among the sorted labels (NaN where it has none), and the labels."""
     labels = np.asarray(groups)
     if labels.ndim != 1:

@@ -30,7 +30,6 @@ class Rows(Source):
     sigmas: Array = EMPTY
     sigma_x: Array | None = None
     groups: NDArray[np.int64] | None = None
-    group_names: tuple[str, ...] = ()
     kept: NDArray[np.bool_] | None = None
     # The name, array and fingerprint of each large argument that was not copied.
     borrowed: tuple[tuple[str, Array, int], ...] = ()

@@ -61,6 +61,9 @@ class Source:
     origin: np.datetime64 | None = None
     sigma: float | None = None
     sigma_per_row: bool = False
+    group_names: tuple[str, ...] = ()
+    # Whether the last column of x is the group, as it is in a joint fit.
+    is_coded: bool = False
     # Whether `fold` and `sample` work, and whether `held` does.
     can_revisit: bool = False
     in_memory: bool = False
@@ -68,6 +71,11 @@ class Source:
     @property
     def has_sigma(self) -> bool:
         return self.sigma_per_row or self.sigma is not None
+
+    @property
+    def own_columns(self) -> int:
+        """How many columns of x the user gave."""
+        return self.columns - self.is_coded
 
     def fold(
         self, work: Callable[["Rows"], Part], merge: Callable[[Part, Part], Part], step: int

@@ -13,12 +13,13 @@ from curvewise.data.rows import Rows
 from curvewise.data.source import Source
 from curvewise.errors import InputError
 from curvewise.kernels.arrays import Array
+from curvewise.kernels.threads import in_blocks
 from curvewise.models.base import Model, as_count
 from curvewise.present.listing import Listing
 from curvewise.present.synopsis import Synopsis
 from curvewise.results.estimates import Band, quantile
 from curvewise.results.fit import Fit, read_only
-from curvewise.results.prediction import as_points, in_blocks
+from curvewise.results.prediction import as_points
 
 
 class Average(Fit):
@@ -75,9 +76,11 @@ class Average(Fit):
         sd = np.sqrt(average(np.square(sds)) + scatter)
         return Band(mean[()], sd[()], (mean - below)[()], (mean + above)[()], bands[0].level)
 
-    def band(self, x: Any, level: float = 0.95, of: str = "curve", sigma: Any = None) -> Band:
+    def band(
+        self, x: Any, level: float = 0.95, of: str = "curve", sigma: Any = None, group: Any = None
+    ) -> Band:
         """Where the true curve lies at each x, or with `of="data"` where a new reading will."""
-        return self.band_of(lambda member: member.band(x, level, of, sigma))
+        return self.band_of(lambda member: member.band(x, level, of, sigma, group))
 
     def curve_at(self, points: Array) -> Array:
         first = self.best.curve_at(points)
@@ -160,7 +163,7 @@ class Average(Fit):
         )
 
     names = params = stderr = cov = corr = posterior = property(refuse_parameters)  # type: ignore[assignment]
-    estimate = interval = derive = plot_ellipse = refuse_parameters
+    estimate = interval = derive = plot_ellipse = plot_profile = bootstrap = refuse_parameters
 
     def _curves(self) -> list[tuple[float, Model, Array]]:
         curves = []

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from curvewise.data.groups import without_codes
 from curvewise.data.rows import Rows
 from curvewise.errors import InputError
 from curvewise.kernels.arrays import Array
@@ -14,7 +15,7 @@ from curvewise.present.curves import Picture, Points, Series, draw_picture
 from curvewise.present.ellipses import draw_ellipses
 from curvewise.present.style import axes, new_figure, style
 from curvewise.probability.arguments import fraction
-from curvewise.results.prediction import as_points
+from curvewise.results.prediction import as_own_points
 from curvewise.results.summary import x_labels, y_label
 
 if TYPE_CHECKING:
@@ -67,22 +68,22 @@ def picture_of(
     source = fit.rows
     if of not in ("curve", "data"):
         raise InputError(f'of must be "curve" or "data", not {of!r}.')
-    if logx and source.origin is not None and source.columns == 1:
+    if logx and source.origin is not None and source.own_columns == 1:
         raise InputError("Dates have no logarithmic axis. Leave logx out.")
     picture = Picture([], x_labels(source)[0], y_label(source), logx=logx, logy=logy)
     rows = points = None
-    if source.can_revisit or source.columns > 1:
+    if source.can_revisit or source.own_columns > 1:
         rows = source.held() if source.in_memory else source.sample(_SAMPLED_ROWS)
         points = _points_of(fit, rows)
         picture.residual_label += " / σ" * _has_scores(fit)
         if rows.n < source.n:
             picture.data_label = f"{rows.n:,} of {source.n:,} rows"
     shown = None if points is None else _on_log_axes(points, picture)
-    if points is not None and source.columns > 1:
+    if points is not None and source.own_columns > 1:
         return _against_fitted(picture, _some(points, shown))
     picture.origin, picture.extrapolates = source.origin, span is not None
 
-    names = getattr(source, "group_names", ())
+    names = source.group_names
     if len(names) > MOST_GROUPS:
         picture.note = f"first {MOST_GROUPS} of {len(names):,} groups"
     series = []
@@ -129,7 +130,7 @@ def _points_of(fit: "Fit", rows: Rows) -> Points:
         residuals = fit.residuals if rows.kept is None else fit.residuals[rows.kept]
     else:
         residuals = rows.y - fit.curve_at(rows.x)
-    x = rows.x if rows.columns == 1 else rows.y - residuals
+    x = without_codes(rows).x if rows.own_columns == 1 else rows.y - residuals
     sigma = None
     if rows.sigma_per_row or rows.sigma:
         sigma = np.broadcast_to(rows.errors * _scale_of_sigma(fit), rows.n)
@@ -184,7 +185,7 @@ def _grid(fit: "Fit", points: Points | None, span: Any, logx: bool) -> Array:
     own = points.x if points is not None else np.empty(0)
     ends = np.array([own.min(), own.max()] if len(own) else fit.rows.x_range)
     if span is not None:
-        ends = np.sort(as_points(span, fit.rows)[0])
+        ends = np.sort(as_own_points(span, fit.rows)[0])
     elif logx and ends[0] <= 0:
         ends[0] = ends[1] / 1000
     if len(ends) != 2 or not np.isfinite(ends).all() or (logx and ends[0] <= 0):

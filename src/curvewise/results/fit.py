@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 
 from curvewise.data.gathering import gather, join
+from curvewise.data.groups import with_codes, without_codes
 from curvewise.data.source import Source
 from curvewise.errors import InputError, suggest
 from curvewise.kernels.arrays import Array
+from curvewise.kernels.threads import in_blocks
 from curvewise.models.base import Model
 from curvewise.present.listing import Listing
 from curvewise.present.synopsis import Displayed, Synopsis
@@ -18,9 +20,10 @@ from curvewise.priors.posterior import Posterior
 from curvewise.probability.arguments import fraction
 from curvewise.probability.roots import unit_rows
 from curvewise.results import scatter
-from curvewise.results.estimates import Band, Estimate, Immutable, half_width
+from curvewise.results.estimates import Band, Estimate, Immutable
 from curvewise.results.findings import doubts_of_solution, listed
-from curvewise.results.prediction import as_deviations, as_points, in_blocks, sigma_of_new_rows
+from curvewise.results.intervals import Intervals
+from curvewise.results.prediction import as_deviations, as_own_points, as_points, sigma_of_new_rows
 from curvewise.solvers.evidence import log_evidence
 from curvewise.solvers.path import Path
 from curvewise.solvers.problem import Problem
@@ -198,22 +201,73 @@ class Fit(Immutable, Displayed):
         return Estimate(name, value, error, lambda: self._limits(index, level), level)
 
     def interval(self, level: float = 0.95) -> Array:
-        """The lower and upper limit of each parameter, `(p, 2)`."""
-        if level == 0.95 and self.saved_interval is not None:
+        """The limits of each parameter, `(p, 2)`: Student t if that is exact, else by profile."""
+        if self.saved_interval is None:
+            return self.intervals.of_all(level)
+        if level == 0.95:
             return self.saved_interval.copy()
-        reach = half_width(self.stderr, level, self.solution.t_dof)
-        return np.column_stack([self.params - reach, self.params + reach])
+        if not np.array_equal(self.saved_interval, self.intervals.of_all(0.95), equal_nan=True):
+            self.rows.held()  # They were profiles, and another needs the rows.
+        return self.intervals.of_all(level)
 
-    def __call__(self, x: Any) -> Any:
-        """The curve at x, in x's shape."""
-        points, shape = as_points(x, self.rows)
+    @cached_property
+    def intervals(self) -> Intervals:
+        return Intervals(self.problem, self.solution)
+
+    def derive(self, formula: str, level: float = 0.95) -> Estimate:
+        """A function of the parameters, such as "tau*log(2)"."""
+        return self.intervals.derive(formula, fraction(level, "level"))
+
+    def invert(
+        self,
+        y: float,
+        *,
+        sigma: Any = None,
+        readings: int = 1,
+        level: float = 0.95,
+        span: Any = None,
+        group: Any = None,
+    ) -> Estimate:
+        """The x at which a new reading y was taken, or the mean y of several `readings`.
+
+        With `sigma=0`, y is an exact level. `span=(low, high)` chooses among several solutions.
+        """
+        from curvewise.results.inversion import invert
+
+        return invert(self, y, sigma, readings, level, span, group)
+
+    def derivative(
+        self, x: Any, level: float = 0.95, *, column: str | None = None, group: Any = None
+    ) -> Any:
+        """The curve's slope: an `Estimate` at one x, and a `Band` at several."""
+        from curvewise.results.calculus import derivative
+
+        return derivative(self, x, level, column, group)
+
+    def integral(self, low: Any, high: Any, level: float = 0.95, *, group: Any = None) -> Estimate:
+        """The area under the curve between two x."""
+        from curvewise.results.calculus import integral
+
+        return integral(self, low, high, level, group)
+
+    def bootstrap(self, k: int = 1000, *, by: str = "residuals", seed: int | None = 0) -> Any:
+        """Check the errors by `k` refits to resampled "residuals" or "rows"."""
+        from curvewise.results.bootstrap import bootstrap
+
+        return bootstrap(self, k, by, seed)
+
+    def __call__(self, x: Any, group: Any = None) -> Any:
+        """The curve at x, in x's shape. A joint fit needs one `group`, or one for each x."""
+        points, shape = as_points(x, self.rows, group)
         return self.curve_at(points).reshape(shape)[()]
 
-    def band(self, x: Any, level: float = 0.95, of: str = "curve", sigma: Any = None) -> Band:
+    def band(
+        self, x: Any, level: float = 0.95, of: str = "curve", sigma: Any = None, group: Any = None
+    ) -> Band:
         """Where the true curve lies at each x, or with `of="data"` where a new reading will."""
         if of not in ("curve", "data"):
             raise InputError(f'of must be "curve" or "data", not {of!r}.')
-        points, shape = as_points(x, self.rows)
+        points, shape = as_points(x, self.rows, group)
         mean, variance = self.curve_at(points), self.variance_at(points)
         if of == "data" and self.noise is not None and sigma is None:
             return scatter.band_of_readings(self, points, shape, level)
@@ -241,12 +295,12 @@ class Fit(Immutable, Displayed):
         self, x: Any, y: Any, sigma: Any = None, sigma_x: Any = None, groups: Any = None
     ) -> "Fit":
         """The fit of the rows so far and these too, with the same frozen model."""
-        points = as_points(x, self.rows)[0]
+        points = as_own_points(x, self.rows)[0]
         sigma = sigma_of_new_rows(sigma, self.rows)
         y = y if np.ndim(y) else [y]
         added = gather(points, y, sigma, sigma_x, groups, allow_empty=True)
         if self.rows.in_memory:
-            return self.refit(join(self.rows.held(), added))
+            return self.refit(join(without_codes(self.rows.held()), added))
         from curvewise.results.continuing import updated
 
         return Fit(*updated(self, added))
@@ -324,8 +378,16 @@ class Fit(Immutable, Displayed):
 
         return plot_ellipse(self, first, second, levels, ax)
 
+    def plot_profile(self, name: str, level: float = 0.95, ax: Any = None) -> Any:
+        """Draw how the misfit rises as one parameter moves. Returns the figure."""
+        from curvewise.results.profiles import plot_profile
+
+        return plot_profile(self, name, level, ax)
+
     def refit(self, rows: Source) -> "Fit":
         """The same model, noise and prior on other rows."""
+        if self.rows.is_coded and not rows.is_coded:
+            rows = with_codes(rows.held())
         model = self.model if isinstance(self.problem.prior, Posterior) else self.model.bind(rows)
         problem = replace(self.problem, rows=rows, model=model)
         return Fit(problem, solve(problem))
@@ -357,6 +419,8 @@ class Fit(Immutable, Displayed):
         )
 
     def _limits(self, index: int, level: float) -> Array:
+        if self.saved_interval is None:
+            return self.intervals.of_one(index, level)
         return self.interval(level)[index]
 
 

@@ -1,46 +1,70 @@
 """Evaluates a fit at new x, block by block."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from curvewise.data.columns import as_numbers, as_predictors, column_names
+from curvewise.data.groups import codes_of, without_codes
 from curvewise.data.source import Source
 from curvewise.errors import InputError
 from curvewise.kernels.arrays import Array
-from curvewise.kernels.threads import run_ranges
 
 
-def as_points(x: Any, rows: Source) -> tuple[Array, tuple[int, ...]]:
+def as_points(x: Any, rows: Source, group: Any = None) -> tuple[Array, tuple[int, ...]]:
     """New x in the form of the fitted x, and the shape that results at it should have."""
-    if (given := column_names(x)) and rows.labels.x and (rows.columns > 1 or len(given) > 1):
+    points, shape = as_own_points(x, rows)
+    if rows.is_coded:
+        return np.column_stack([points, codes_of(group, rows.group_names, len(points))]), shape
+    if group is not None:
+        raise InputError("The fit has no groups. Leave group out.")
+    return points, shape
+
+
+def as_own_points(x: Any, rows: Source) -> tuple[Array, tuple[int, ...]]:
+    """`as_points`, less any column of groups."""
+    columns = rows.own_columns
+    if (given := column_names(x)) and rows.labels.x and (columns > 1 or len(given) > 1):
         if missing := [name for name in rows.labels.x if name not in given]:
             raise InputError(f"x lacks the column {missing[0]!r}, which the fit had. Add it.")
         x = {name: x[name] for name in rows.labels.x}
     values, _, origin = as_predictors(x, rows.origin)
     if origin is not None and rows.origin is None:
         raise InputError("x holds dates, but the fit was made on numbers. Pass numbers.")
-    if rows.columns == 1:
+    if columns == 1:
         return np.ascontiguousarray(values).ravel(), np.shape(values)
-    if np.shape(values)[-1:] != (rows.columns,):
+    if np.shape(values)[-1:] != (columns,):
         raise InputError(
-            f"x needs {rows.columns} columns, as the fit had, but has shape {np.shape(values)}."
+            f"x needs {columns} columns, as the fit had, but has shape {np.shape(values)}."
         )
-    return values.reshape(-1, rows.columns), values.shape[:-1]
+    return values.reshape(-1, columns), values.shape[:-1]
 
 
-def in_blocks(function: Callable[[Array], Array], points: Array, step: int) -> Array:
-    """One value for each of the points, from a function of at most `step` of them."""
-    if 0 < len(points) <= step:
-        return function(points)
-    values = np.empty(len(points))
+class Along:
+    """The one axis of x, within one group if there are any."""
 
-    def fill(start: int, stop: int) -> None:
-        values[start:stop] = function(points[start:stop])
+    def __init__(self, rows: Source, group: Any, subject: str) -> None:
+        if rows.own_columns != 1:
+            raise InputError(f"{subject} needs a fit with one column of x, not {rows.own_columns}.")
+        self.rows, self.code = rows, as_points(0.0, rows, group)[0].ravel()[1:]
+        self.ends, self.known = rows.x_range, np.empty(0)
+        self.extent = self.ends[1] - self.ends[0] or abs(self.ends[0]) or 1.0
+        if rows.in_memory:
+            self.known = without_codes(rows.sample(2048)).x
 
-    run_ranges(fill, len(points), step)
-    return values
+    def position(self, x: Any, argument: str) -> float:
+        points, shape = as_own_points(x, self.rows)
+        if shape or not np.isfinite(points).all():
+            raise InputError(f"{argument} must be one finite x, not {x!r:.60}.")
+        return points.item()
+
+    def points(self, x: Array) -> Array:
+        return np.column_stack([x, self.code.repeat(len(x))]) if len(self.code) else x
+
+    def grid(self, low: float, high: float, count: int) -> Array:
+        """Even steps, and some of the data's own x, which are dense where the curve needs them."""
+        inside = self.known[(low < self.known) & (self.known < high)]
+        return np.union1d(np.linspace(low, high, count), inside)
 
 
 def sigma_of_new_rows(sigma: Any, rows: Source) -> Any:

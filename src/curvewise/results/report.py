@@ -44,7 +44,7 @@ def write_report(
         tables.append(estimate_table(estimates, "quantity", estimates[0].level))
     summary = replace(summary, title=title or summary.title, tables=tables)
     curve = None
-    if fit.rows.can_revisit or fit.rows.columns == 1:
+    if fit.rows.can_revisit or fit.rows.own_columns == 1:
         draw = partial(draw_on, picture=picture_of(fit, **look))
         curve = image_of(draw, _CURVE_SIZE, f"The fitted curve: {summary.title}")
     pairs = [] if is_average else _strongest_pairs(fit)

@@ -64,13 +64,13 @@ def estimate_table(estimates: Iterable[Estimate], heading: str, level: float = 0
 
 
 def x_names(rows: Source) -> list[str]:
-    numbered = ["x"] if rows.columns == 1 else [f"x{j + 1}" for j in range(rows.columns)]
+    numbered = ["x"] if rows.own_columns == 1 else [f"x{j + 1}" for j in range(rows.own_columns)]
     return list(rows.labels.x or numbered)
 
 
 def x_labels(rows: Source) -> list[str]:
     """The name of each column of x, with its unit."""
-    return list(map(_with_unit, x_names(rows), rows.labels.x_units or [""] * rows.columns))
+    return list(map(_with_unit, x_names(rows), rows.labels.x_units or [""] * rows.own_columns))
 
 
 def y_label(rows: Source) -> str:
@@ -103,7 +103,7 @@ def facts_of_curve(fit: "Fit") -> list[Fact]:
 
 def facts_of_rows(rows: Source) -> list[Fact]:
     count = f"{rows.n:,}" if isinstance(rows.n, int) else f"{rows.n:,.1f} after forgetting"
-    if groups := getattr(rows, "group_names", ()):
+    if groups := rows.group_names:
         count += f" in {len(groups):,} groups"
     if rows.dropped:
         count += f", and {rows.dropped:,} dropped for a missing value"
@@ -119,7 +119,7 @@ def facts_of_noise(fit: "Fit") -> list[Fact]:
     freedom = f"{plain_number(round(fit.dof, 1), 12)} degree{'s' * (fit.dof != 1)} of freedom"
     misfit = f"{plain_number(fit.rss)} on {freedom}"
     if noise is not None:
-        return [("noise", str(noise)), ("deviance" if noise.name == "poisson" else "rss", misfit)]
+        return [("noise", str(noise)), ("rss", misfit)]
     if not math.isfinite(fit.solution.scale):
         return [("noise", "unknown: no degree of freedom is left to estimate it")]
     if not rows.has_sigma:

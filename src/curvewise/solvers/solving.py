@@ -5,6 +5,7 @@ from dataclasses import replace
 from curvewise.data.band import BandedTriangle
 from curvewise.data.triangle import Triangle
 from curvewise.models.basis import Basis
+from curvewise.models.grouped import Grouped
 from curvewise.priors.lasso import Lasso
 from curvewise.priors.naming import name_if_linear_only
 from curvewise.priors.relevance import Relevance
@@ -39,6 +40,10 @@ def solve(problem: Problem) -> Solution:
         # Large files and clusters may have reduced their rows while counting them.
         triangle = rows.reduced(model) if hasattr(rows, "reduced") else reduce(model, rows)
         return solve_reduced(problem, triangle)
+    if isinstance(model, Grouped):
+        from curvewise.solvers.groups.solving import solve_groups
+
+        return solve_groups(problem, model)
     from curvewise.solvers.nonlinear import solve_nonlinear
 
     return solve_nonlinear(problem)

@@ -15,7 +15,7 @@ from curvewise.models.base import Model
 from curvewise.models.basis import Basis
 from curvewise.priors.ridge import Automatic, Ridge
 from curvewise.probability.normal import Normal
-from curvewise.solvers.constraints import Constraints
+from curvewise.solvers.constraints import started_at
 from curvewise.solvers.evidence import log_density, marginal_of
 from curvewise.solvers.likelihood import weighted_block
 from curvewise.solvers.problem import Problem
@@ -37,8 +37,7 @@ class ModelTrial:
         """The problem's model and prior on plain rows; from `start`, if it needs one."""
         model, limits = problem.model, problem.constraints
         if start is not None and not is_linear(model):
-            starts = dict(zip(model.names, start.tolist(), strict=True))
-            limits = Constraints(starts, *((limits.bounds, limits.fixed) if limits else ()))
+            limits = started_at(limits, model.names, start)
         return cls(
             Problem(rows, model, problem.prior, None, rescale, limits, None, problem.seed), rows
         )

@@ -1,0 +1,50 @@
+"""In a joint fit, each row's group is the last column of x, so that curves stay functions of x."""
+
+from typing import Any
+
+import numpy as np
+
+from curvewise.data.gathering import number_groups
+from curvewise.data.rows import Rows
+from curvewise.errors import InputError, suggest
+from curvewise.kernels.arrays import Array
+
+
+def with_codes(rows: Rows) -> Rows:
+    assert rows.groups is not None
+    x = np.column_stack([rows.x, rows.groups])
+    return rows.replace(x=x, columns=rows.columns + 1, is_coded=True)
+
+
+def without_codes(rows: Rows) -> Rows:
+    if not rows.is_coded:
+        return rows
+    return rows.replace(x=own_x(rows.x), columns=rows.columns - 1, is_coded=False)
+
+
+def own_x(x: Array) -> Array:
+    """x less its column of groups."""
+    return x[:, 0].copy() if x.shape[1] == 2 else x[:, :-1].copy()
+
+
+def members_of(codes: Any) -> dict[int, Any]:
+    """The positions of the rows of each group that has any."""
+    order = codes.argsort(kind="stable")
+    present, firsts = np.unique(codes[order], return_index=True)
+    return dict(zip(present.astype(int).tolist(), np.split(order, firsts[1:]), strict=False))
+
+
+def codes_of(group: Any, names: tuple[str, ...], count: int) -> Array:
+    """The group of each of `count` points, from one label for all or one for each."""
+    if group is None:
+        raise InputError(f"The fit has a curve for each group. Choose one: group={names[0]!r}.")
+    numbered, labels = number_groups(np.ravel(group))
+    if len(numbered) not in (1, count) or np.isnan(numbered).any():
+        raise InputError("group must be one label, or one for each x, and none may be missing.")
+    positions = {name: index for index, name in enumerate(names)}
+    for label in labels:
+        if label not in positions:
+            raise InputError(f"There is no group {label!r}. {suggest(label, names)}")
+    return np.broadcast_to([positions[label] for label in labels], len(labels))[
+        np.broadcast_to(numbered.astype(int), count)
+    ]

@@ -1,0 +1,127 @@
+"""One model for several groups of rows."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from curvewise.data.groups import members_of, own_x, without_codes
+from curvewise.data.source import Source
+from curvewise.errors import InputError, suggest
+from curvewise.kernels.arrays import Array
+from curvewise.models.base import Model
+from curvewise.models.basis import Basis
+
+MAX_GROUPS = 200_000
+
+
+class Grouped(Model):
+    """A copy of the bound `model` for each of the `groups`, with some parameters `shared`.
+
+    The last column of x is the group. `places[g, j]` is the position of group g's parameter j.
+    A group's coefficients are `change` times those at its places, or those themselves.
+    """
+
+    is_bound = True
+
+    def __init__(self, model: Model, groups: Sequence[str], shared: Any = ()) -> None:
+        self.model, self.groups, self.origin = model, tuple(groups), model.origin
+        self.shared = _as_shared(shared, model.names)
+        if len(groups) > MAX_GROUPS:
+            raise InputError(
+                f"There are {len(groups):,} groups, and the limit is {MAX_GROUPS:,}. "
+                "Check that groups holds labels; for separate curves use fit_many."
+            )
+        self.is_shared = np.isin(model.names, self.shared)
+        self.names = tuple(
+            copy
+            for name in model.names
+            for copy in ([name] if name in self.shared else [f"{name}[{g}]" for g in groups])
+        )
+        copies = np.where(self.is_shared, 1, len(groups))
+        self.places = copies.cumsum() - copies + np.outer(np.arange(len(groups)), ~self.is_shared)
+        self.is_linear = isinstance(model, Basis) or getattr(model, "is_linear", False)
+        self.change, self.to_own_params = _coordinates(model, self.is_shared)
+
+    def bind(self, rows: Source) -> "Grouped":
+        return Grouped(self.model.bind(without_codes(rows.held())), rows.group_names, self.shared)
+
+    @cached_property
+    def conversion(self) -> Array | None:  # type: ignore[override]
+        if self.model.conversion is None:
+            return None
+        conversion = np.zeros((2, self.size, self.size))
+        conversion[0, self.places[:, :, None], self.places[:, None]] = self.to_own_params
+        return conversion
+
+    def own_coefficients(self, coefficients: Array, group: int) -> Array:
+        own = coefficients[self.places[group]]
+        return own if self.change is None else self.change @ own
+
+    def own_jacobian(self, x: Array, coefficients: Array, group: int) -> Array:
+        """The derivatives in the coefficients at the group's places, for x without its groups."""
+        block = self.model.jacobian(x, self.own_coefficients(coefficients, group))
+        return block if self.change is None else self.change.T @ block
+
+    def evaluate(self, x: Array, coefficients: Array) -> Array:
+        curve, own = np.empty(len(x)), own_x(x)
+        for group, rows in members_of(x[:, -1]).items():
+            curve[rows] = self.model.evaluate(own[rows], self.own_coefficients(coefficients, group))
+        return curve
+
+    def jacobian(self, x: Array, coefficients: Array) -> Array:
+        block, own = np.zeros((self.size, len(x))), own_x(x)
+        for group, rows in members_of(x[:, -1]).items():
+            block[self.places[group, :, None], rows] = self.own_jacobian(
+                own[rows], coefficients, group
+            )
+        return block
+
+    @property
+    def block_rows(self) -> int:
+        """A function that must see all of its x at once still does."""
+        return self.model.block_rows if self.model.block_rows >> 32 else super().block_rows
+
+    @property
+    def curve_rows(self) -> int:
+        return max(self.model.block_rows, 64 * len(self.groups))
+
+    def is_like(self, bound: Model) -> bool:
+        is_joint = isinstance(bound, Grouped) and self.names == bound.names
+        return is_joint and self.model.is_like(getattr(bound, "model", bound))
+
+    def __str__(self) -> str:
+        sharing = f", sharing {', '.join(self.shared)}" if self.shared else ""
+        return f"{self.model} for each group{sharing}"
+
+    def __repr__(self) -> str:
+        return f"Grouped({self.model!r}, {len(self.groups)} groups, shared={list(self.shared)})"
+
+
+def _as_shared(shared: Any, names: tuple[str, ...]) -> tuple[str, ...]:
+    given = [shared] if isinstance(shared, str) else [] if shared is None else shared
+    if not isinstance(given, list | tuple | set | frozenset | np.ndarray):
+        raise InputError(
+            f'shared must be a list of parameters, such as ["tau"], not {shared!r:.60}.'
+        )
+    for name in given:
+        if name not in names:
+            raise InputError(
+                f"shared names {name!r}, which is not a parameter. {suggest(str(name), names)}"
+            )
+    return tuple(name for name in names if name in given)
+
+
+def _coordinates(model: Model, is_shared: Any) -> tuple[Array | None, Array]:
+    """The `change`, and the matrix that gives a group's parameters from what is at its places.
+
+    Sharing the last coefficients shares the last parameters. Otherwise the shared parameters
+    themselves must be among the coordinates.
+    """
+    identity = np.eye(model.size)
+    conversion = model.to_params(identity)
+    if not conversion[is_shared][:, ~is_shared].any():
+        return None, conversion
+    change = np.linalg.inv(np.where(is_shared[:, None], conversion, identity))
+    return change, np.where(is_shared[:, None], identity, conversion @ change)

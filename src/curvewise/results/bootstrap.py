@@ -1,0 +1,109 @@
+"""The bootstrap: a check on a fit's errors that assumes less than they do."""
+
+import math
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from curvewise.data.rows import Rows
+from curvewise.errors import FitError, InputError
+from curvewise.kernels.arrays import Array
+from curvewise.models.base import as_count
+from curvewise.noise.base import in_order_of_x, with_y
+from curvewise.present.listing import Listing, rounded
+from curvewise.present.synopsis import Displayed, Synopsis
+from curvewise.probability.arguments import generator
+from curvewise.results.estimates import quantile
+from curvewise.solvers.constraints import started_at
+from curvewise.solvers.solving import solve
+from curvewise.solvers.trials import is_linear
+
+if TYPE_CHECKING:
+    from curvewise.results.fit import Fit
+
+MOST_DRAWS = 1_000_000
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Bootstrap(Displayed):
+    """The parameters, `samples`, of fits to resampled rows. `failed` more did not converge."""
+
+    fit: "Fit"
+    samples: Array
+    failed: int
+
+    @property
+    def stderr(self) -> Array:
+        return self.samples.std(axis=0, ddof=1)
+
+    def interval(self, level: float = 0.95) -> Array:
+        """Percentiles, `(p, 2)`, moved outwards as far as Student's t is wider than the normal."""
+        tail = 0.5 * math.erfc(quantile(level, self.fit.solution.t_dof) / math.sqrt(2))
+        return np.quantile(self.samples, [tail, 1 - tail], axis=0).T
+
+    def table(self, level: float = 0.95) -> Listing:
+        fit, share = self.fit, f"{100 * level:g}%"
+        header = [
+            "parameter",
+            "value",
+            "stderr",
+            "bootstrap stderr",
+            f"lower {share}",
+            f"upper {share}",
+        ]
+        columns = zip(fit.params, fit.stderr, self.stderr, *self.interval(level).T, strict=True)
+        return Listing(
+            header, [[name, *rounded(*row)] for name, row in zip(fit.names, columns, strict=True)]
+        )
+
+    def summary(self) -> Synopsis:
+        facts = [
+            (
+                "refits",
+                f"{len(self.samples):,}" + f", and {self.failed:,} failed" * bool(self.failed),
+            )
+        ]
+        return Synopsis("Bootstrap", facts=facts, tables=[self.table()])
+
+
+def bootstrap(fit: "Fit", k: int, by: str, seed: int | None) -> Bootstrap:
+    k, rng = as_count(k, "k", 2, MOST_DRAWS), generator(seed)
+    names, noise, problem = fit.names, fit.noise, fit.problem
+    if by not in ("residuals", "rows"):
+        raise InputError(f'by must be "residuals" or "rows", not {by!r:.60}.')
+    if noise is not None and not noise.is_independent and by == "rows":
+        raise InputError('Correlated rows cannot be drawn one by one. Use by="residuals".')
+    if not fit.dof:
+        raise InputError("The curve passes through every row, so there is nothing to resample.")
+    if not is_linear(fit.model):
+        problem = replace(problem, constraints=started_at(problem.constraints, names, fit.params))
+    # A covariance matrix is tied to the order in which the rows came.
+    rows = (
+        fit.rows.held()
+        if noise is not None and not noise.is_independent
+        else in_order_of_x(fit.rows.held())
+    )
+    rows = rows.replace(borrowed=())
+    curve = fit.curve_at(rows.x)
+    scores = (rows.y - curve) / rows.errors
+    scores = (scores - scores.mean()) * math.sqrt(rows.n / fit.dof)
+
+    def draw() -> Rows:
+        if by == "residuals" and noise is not None:
+            return noise.simulate(rows, fit.curve_at, rng)
+        chosen = rng.integers(rows.n, size=rows.n)
+        return (
+            rows.take(chosen)
+            if by == "rows"
+            else with_y(rows, curve + rows.errors * scores[chosen])
+        )
+
+    samples = []
+    for _ in range(k):
+        with suppress(FitError):
+            samples.append(solve(replace(problem, rows=draw())).params)
+    if len(samples) < max(k // 2, 2):
+        raise FitError(f"Only {len(samples)} of {k} refits converged. Use a simpler model.")
+    return Bootstrap(fit, np.array(samples), k - len(samples))

@@ -1,0 +1,129 @@
+"""Intervals of parameters and of functions of them: Student t where exact, else by profile."""
+
+import math
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from curvewise.errors import InputError
+from curvewise.kernels.arrays import Array
+from curvewise.models.basis import Basis
+from curvewise.results.estimates import Estimate, half_width, quantile
+from curvewise.solvers.constraints import box_of
+from curvewise.solvers.problem import Problem
+from curvewise.solvers.solution import Solution, rescaled
+
+if TYPE_CHECKING:
+    from curvewise.solvers.profiles.landscape import Landscape
+    from curvewise.solvers.profiles.limits import Profile
+
+# Profiles cost about the fourth power of the number of parameters.
+MOST_PROFILED = 60
+# Noise below this share of y is rounding error, which no profile can resolve.
+_ROUNDING = 1e-11
+
+
+class Intervals:
+    """Finds the intervals of one fit, each once."""
+
+    def __init__(self, problem: Problem, solution: Solution) -> None:
+        self.problem, self.solution = problem, solution
+        self._found: dict[tuple[int, float], tuple[float, float]] = {}
+
+    @cached_property
+    def are_profiled(self) -> bool:
+        """Whether the misfit is other than a quadratic, and can be explored."""
+        problem, solution = self.problem, self.solution
+        model, rows, noise = problem.model, problem.rows, solution.noise
+        is_linear = isinstance(model, Basis) or getattr(model, "is_linear", False)
+        is_bounded = problem.constraints is not None and problem.constraints.bounds
+        if is_linear and not is_bounded and (noise is None or noise.is_normal):
+            return False
+        if not rows.in_memory or model.size > MOST_PROFILED or problem.solver is not None:
+            return False
+        if noise is not None and problem.prior is not None:
+            return False
+        magnitude = max(map(abs, rows.y_range)) if noise is None and not rows.has_sigma else 0
+        return _ROUNDING * magnitude < solution.scale < math.inf
+
+    def of_all(self, level: float) -> Array:
+        if self.are_profiled:
+            return np.array([self.of_one(j, level) for j in range(self.problem.model.size)])
+        params = self.solution.params
+        reach = half_width(self.solution.stderr, level, self.solution.t_dof)
+        limits = np.column_stack([params - reach, params + reach])
+        if self.problem.constraints is not None:
+            box = box_of(self.problem.constraints, self.problem.model.names)
+            limits = limits.clip(box.lower[:, None], box.upper[:, None])
+        return limits
+
+    def of_one(self, index: int, level: float) -> Any:
+        if not self.are_profiled:
+            return self.of_all(level)[index]
+        if (index, level) not in self._found:
+            value, target = self.solution.params[index], quantile(level, self.solution.t_dof)
+            is_free = self.solution.stderr[index] != 0
+            limits = self.profile(index).interval(target) if is_free else (value, value)
+            self._found[index, level] = limits
+        return self._found[index, level]
+
+    def profile(self, index: int) -> "Profile":
+        from curvewise.solvers.profiles.limits import Profile
+
+        gradient = np.eye(1, self.problem.model.size, index)[0]
+        landscape = self._landscape if self.are_profiled else self._gaussian([index])
+        index_if_held = index if self.are_profiled else None
+        return Profile(landscape, lambda params: (params.item(index), gradient), index_if_held)
+
+    def derive(self, formula: str, level: float) -> Estimate:
+        from curvewise.models.formula.expression import Expression
+
+        model, solution = self.problem.model, self.solution
+        expression = Expression(formula, model.names)
+        value, gradient = expression.value_and_gradient(solution.params)
+        if not np.isfinite([value, *gradient]).all():
+            raise InputError(
+                f"{formula!r:.80} or its slope is not finite at the fitted parameters."
+            )
+        functional = gradient if model.conversion is None else gradient @ model.conversion[0]
+        error = rescaled(np.sqrt(solution.spread.variance_of(functional[:, None])), solution.scale)[
+            0
+        ]
+        if solution.spread.determined is None and np.isinf(solution.stderr[gradient != 0]).any():
+            error = math.inf
+        return Estimate(
+            formula, value, error, partial(self._derived, expression, value, error, level), level
+        )
+
+    def _derived(self, expression: Any, value: float, error: float, level: float) -> Any:
+        from curvewise.solvers.profiles.limits import Profile
+
+        errors, dof = self.solution.stderr[expression.used], self.solution.t_dof
+        if self.are_profiled and errors.any():
+            landscape = self._landscape
+        elif error > 1e-12 * abs(value) and np.isfinite(errors).all() and not expression.is_linear:
+            landscape = self._gaussian(expression.used)
+        else:
+            reach = half_width(error, level, dof)
+            return value - reach, value + reach
+        return Profile(landscape, expression.value_and_gradient).interval(quantile(level, dof))
+
+    @cached_property
+    def _landscape(self) -> "Landscape":
+        from curvewise.solvers.profiles.landscape import landscape_of
+
+        return landscape_of(self.problem, self.solution)
+
+    def _gaussian(self, used: list[int]) -> "Landscape":
+        """The landscape that the covariance implies for some of the parameters."""
+        from curvewise.solvers.profiles.landscape import gaussian_landscape
+
+        model, solution = self.problem.model, self.solution
+        factor = np.linalg.qr(model.to_params(solution.spread.root)[used].T, mode="r")
+        root = np.zeros((model.size, len(factor)))
+        root[used] = solution.scale * factor.T
+        return gaussian_landscape(solution.params, root)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Intervals, (self.problem, self.solution)

@@ -1,0 +1,37 @@
+"""The picture of a parameter's profile."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from curvewise.errors import InputError
+from curvewise.present.profiles import draw_profile
+from curvewise.present.style import axes, style
+from curvewise.results.estimates import quantile
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+    from curvewise.results.fit import Fit
+
+
+def plot_profile(fit: "Fit", name: str, level: float, ax: "Axes | None") -> "Figure":
+    estimate, target = fit.estimate(name, level), quantile(level, fit.solution.t_dof)
+    fit.rows.held()
+    is_known = estimate.stderr < np.inf or fit.intervals.are_profiled
+    if not (estimate.stderr > 0 and is_known):
+        raise InputError(f"{name} has no profile, as it is fixed or its error is unknown.")
+    profile = fit.intervals.profile(fit.names.index(name))
+    ends = np.array(profile.interval(1.3 * target))
+    ends = np.where(np.isfinite(ends), ends, estimate.interval)
+    reaches = abs(ends - estimate.value)
+    reach = 5 * reaches[np.isfinite(reaches)].max(initial=min(profile.unit, abs(estimate.value)))
+    lower, upper = (
+        profile.trace(end, 40) for end in ends.clip(estimate.value - reach, estimate.value + reach)
+    )
+    values, scores = np.array([stop[:2] for stop in lower[::-1] + upper]).T
+    with style():
+        ax = axes(ax, (4.8, 3.6))
+        draw_profile(ax, estimate, values, scores, target)
+    return ax.get_figure(root=True)  # type: ignore[return-value]

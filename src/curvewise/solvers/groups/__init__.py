@@ -1,0 +1,1 @@
+"""Joint fits over groups, at a cost linear in their number."""

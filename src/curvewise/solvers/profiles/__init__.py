@@ -1,0 +1,1 @@
+"""Profile likelihood: how far a quantity can move before the best fit with it held is too poor."""

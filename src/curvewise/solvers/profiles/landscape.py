@@ -1,0 +1,147 @@
+"""The misfit about an optimum, and its lowest point for each value of a quantity."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from curvewise.data.triangle import Triangle
+from curvewise.kernels.arrays import Array
+from curvewise.models.basis import Basis
+from curvewise.models.grouped import Grouped
+from curvewise.solvers.confined import prior_rows
+from curvewise.solvers.constraints import Box, box_of
+from curvewise.solvers.levenberg import Dense, minimise
+from curvewise.solvers.likelihood import linearise
+from curvewise.solvers.local import descend
+from curvewise.solvers.modes import Penalised
+from curvewise.solvers.problem import Problem
+from curvewise.solvers.solution import Solution
+
+# In standard errors. The misfit is then right to the square of this.
+_TOLERANCE = 1e-3
+_ITERATIONS = 200
+
+# The value of a function of the parameters, and its gradient.
+Quantity = Callable[[Array], tuple[float, Array]]
+
+
+class Stop(NamedTuple):
+    """The best `point` at which the quantity has this `value`.
+
+    `score` is the root of the rise in the misfit: for a linear fit, a distance in standard errors.
+    """
+
+    value: float
+    score: float
+    point: Array
+
+
+class Landscape:
+    """The misfit over points, whose parameters are `origin + axes @ point`, inside a `box`.
+
+    The box starts at the optimum, about which points have the covariance `root @ root.T`.
+    """
+
+    def __init__(
+        self,
+        quadratic: Callable[[Array], Dense],
+        box: Box,
+        root: Array,
+        scale: float,
+        axes: Array,
+        origin: Array | float = 0.0,
+    ) -> None:
+        self.quadratic, self.box, self.root, self.scale = quadratic, box, root, scale
+        self.axes, self.origin = axes, origin
+        self.least = quadratic(box.start).objective
+
+    def measure(self, quantity: Quantity, point: Array) -> tuple[float, Array]:
+        """The quantity's value, and its gradient over points."""
+        value, gradient = quantity(self.origin + self.axes @ point)
+        return value, gradient @ self.axes
+
+    def pulled(self, quantity: Quantity, error: float, value: float, start: Array) -> Stop:
+        """Pull the quantity to within a sliver of its `error` of the value, if it can go there."""
+        stiffness = 100 * self.scale / error
+
+        def with_spring(point: Array) -> Dense:
+            local, (reached, gradient) = self.quadratic(point), self.measure(quantity, point)
+            row = stiffness * np.append(gradient, value - reached)
+            pulled = Dense(local.triangle.with_rows(row[None]), local.objective + row[-1] ** 2)
+            misfits[point.tobytes()] = local.objective
+            return pulled
+
+        misfits: dict[bytes, float] = {}
+        box = self.box.starting(start)
+        found = minimise(with_spring, box, tolerance=_TOLERANCE, iterations=_ITERATIONS)
+        if found.objective == math.inf:
+            return Stop(value, math.inf, start)
+        misfit = misfits[found.point.tobytes()]
+        return Stop(self.measure(quantity, found.point)[0], self.score(misfit), found.point)
+
+    def held(self, index: int, value: float, start: Array) -> Stop:
+        """Hold one coordinate of the point at a value."""
+        box = self.box.starting(start).holding(index, value)
+        found = minimise(self.quadratic, box, tolerance=_TOLERANCE, iterations=_ITERATIONS)
+        return Stop(value, self.score(found.objective), found.point)
+
+    def score(self, misfit: float) -> float:
+        return (
+            math.sqrt(max(misfit - self.least, 0)) / self.scale if misfit < math.inf else math.inf
+        )
+
+
+class _LeastSquares(Landscape):
+    """That of a plain formula or function, whose descents have a faster route."""
+
+    problem: Problem
+
+    def held(self, index: int, value: float, start: Array) -> Stop:
+        box = self.box.starting(start).holding(index, value)
+        found = descend(self.problem.model, self.problem.rows, box, _TOLERANCE)
+        return Stop(value, self.score(found.objective), found.point)
+
+
+def gaussian_landscape(params: Array, root: Array) -> Landscape:
+    """That of parameters with the covariance `root @ root.T`, over their standard scores."""
+    size = root.shape[1]
+
+    def quadratic(point: Array) -> Dense:
+        matrix = np.eye(size + 1)
+        matrix[:, -1] = np.append(-point, 0)
+        return Dense(Triangle(matrix, 1), float(point @ point))
+
+    box = Box(np.zeros(size), np.full(size, -np.inf), np.full(size, np.inf))
+    return Landscape(quadratic, box, np.eye(size), 1.0, root, params)
+
+
+def landscape_of(problem: Problem, solution: Solution) -> Landscape:
+    """That of a fit whose rows are in memory. The noise's own parameters stay as they were fitted."""
+    model, rows, noise = problem.model, problem.rows.held(), solution.noise
+    box, identity = box_of(problem.constraints, model.names), np.eye(model.size)
+    start, root = solution.coefficients, solution.scale * solution.spread.root
+    at: Callable[[Array], Triangle | Dense] = partial(model.linearise, rows)
+    if noise is not None:
+        at = partial(linearise, noise, model, noise.arrange(rows))
+    penalty = None
+    if problem.prior is not None:
+        penalty = prior_rows(problem, model.linearise(rows, start).shifted(start))[0]
+    change, axes = None, model.to_params(identity)
+    # Bounds are on parameters; without them, the better conditioned coefficients can be moved.
+    if model.conversion is not None and np.isfinite([box.lower, box.upper]).any():
+        change, start, root, axes = (
+            model.to_coefficients(identity),
+            solution.params,
+            axes @ root,
+            identity,
+        )
+    quadratic = partial(Penalised, at, change, penalty)
+    arguments = quadratic, box.starting(start), root, solution.scale, axes
+    if noise is not None or penalty is not None or isinstance(model, Basis | Grouped):
+        return Landscape(*arguments)
+    landscape = _LeastSquares(*arguments)
+    landscape.problem = problem
+    return landscape
