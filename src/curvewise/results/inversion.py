@@ -85,9 +85,9 @@ def _only_solution(
         for end, sign in ((low, -1), (high, 1)):
             found += _beyond(gap, end, sign * along.extent / 1024)
     if len(found) > 1:
+        places = listed([plain_number(x) for x in sorted(found)], 6)
         raise InputError(
-            f"The curve is {reading:g} at several x: {listed(list(map(plain_number, sorted(found))), 6)}. "
-            "Choose one with span=(low, high)."
+            f"The curve is {reading:g} at several x: {places}. Choose one with span=(low, high)."
         )
     if not found:
         lowest, highest = np.fmin.reduce(gaps) + reading, np.fmax.reduce(gaps) + reading

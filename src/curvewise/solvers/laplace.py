@@ -127,24 +127,39 @@ class Errors:
         return spreads, lost.any(axis=1)
 
     def _runaways(self, jobs: Any, triangles_at: Callable[[Any, Array], Array]) -> Any:
-        """Parameters that have gone where the curve no longer responds to them.
-
-        A hundredth of such a parameter's supposed error changes that response altogether. Linear
-        parameters can only run away along with another.
-        """
         points, noise = self.found.points[jobs], self.verdicts[jobs, NOISE, None]
-        roots = self.roots[jobs][:, self.columns]
-        errors = np.linalg.norm(roots, axis=2)
-        lengths = np.linalg.norm(self.found.triangles[jobs, :, :-1], axis=1)
-        suspect = noise * errors > SUSPECT * np.abs(points[:, self.columns])
-        moves = 0.01 * noise * np.where(suspect, errors, 1 / lengths)
-        lost = np.zeros(errors.shape, bool)
-        for j in range(self.linear, len(self.columns)):
-            for sign in (1, -1):
-                moved = points.copy()
-                moved[:, self.columns[j]] += sign * moves[:, j]
-                change = np.linalg.norm(triangles_at(jobs, moved)[:, :, j], axis=1) / lengths[:, j]
-                lost[:, j] |= (change > 2) | (change < 0.5)
-        directions = roots / errors[:, :, None]
-        together = np.abs(directions @ directions.transpose(0, 2, 1)) > 0.99
-        return lost | (suspect & (together & lost[:, None, :]).any(axis=2))
+
+        def lengths_at(values: Array) -> Array:
+            moved = points.copy()
+            moved[:, self.columns] = values
+            return (
+                np.linalg.norm(triangles_at(jobs, moved)[:, :, : len(self.columns)], axis=1) / noise
+            )
+
+        roots = noise[..., None] * self.roots[jobs][:, self.columns]
+        lengths = np.linalg.norm(self.found.triangles[jobs, :, :-1], axis=1) / noise
+        return runaways(points[:, self.columns], roots, lengths, self.linear, lengths_at)
+
+
+def runaways(
+    values: Array, roots: Array, lengths: Array, linear: int, lengths_at: Callable[[Array], Array]
+) -> Any:
+    """For a stack of fits, the parameters that have gone where the curve no longer responds.
+
+    A hundredth of such a parameter's supposed error changes that response altogether. The first
+    `linear` can only run away along with another. `roots` are those of the covariances. `lengths`
+    are those of the Jacobians' columns over the noise, which `lengths_at` gives for other values.
+    """
+    errors = np.linalg.norm(roots, axis=2)
+    suspect = errors > SUSPECT * np.abs(values)
+    moves = 0.01 * np.where(suspect, errors, 1 / lengths)
+    lost = np.zeros(errors.shape, bool)
+    for j in range(linear, values.shape[1]):
+        for sign in (1, -1):
+            moved = values.copy()
+            moved[:, j] += sign * moves[:, j]
+            change = lengths_at(moved)[:, j] / lengths[:, j]
+            lost[:, j] |= (change > 2) | (change < 0.5)
+    directions = roots / errors[:, :, None]
+    together = np.abs(directions @ directions.transpose(0, 2, 1)) > 0.99
+    return lost | (suspect & (together & lost[:, None, :]).any(axis=2))

@@ -9,6 +9,7 @@ import numpy as np
 from curvewise.data.groups import members_of, without_codes
 from curvewise.data.rows import Rows
 from curvewise.errors import FitError, InputError
+from curvewise.kernels.appraisal import SUSPECT
 from curvewise.kernels.arrays import Array
 from curvewise.models.base import MAX_PARAMETERS
 from curvewise.models.grouped import Grouped
@@ -16,7 +17,7 @@ from curvewise.solvers.confined import solve_within
 from curvewise.solvers.constraints import Box, box_of
 from curvewise.solvers.groups.arrow import Arrow, ArrowSpread, columns_of
 from curvewise.solvers.groups.starts import Separately
-from curvewise.solvers.laplace import SUSPECT, bounds_reached, least_noise, runaways
+from curvewise.solvers.laplace import bounds_reached, runaways
 from curvewise.solvers.levenberg import Optimum, minimise
 from curvewise.solvers.local import magnitude_of
 from curvewise.solvers.modes import solve_from
@@ -110,7 +111,7 @@ def _mark_runaways(
     assert isinstance(spread, ArrowSpread)
     if (solution.stderr <= SUSPECT * np.abs(point)).all():
         return False
-    noise = least_noise(solution.scale, magnitude_of(rows))
+    noise = max(solution.scale if solution.scale < math.inf else 0, 1e-9 * magnitude_of(rows))
 
     def lengths_at(values: Array) -> Array:
         moved = point.copy()

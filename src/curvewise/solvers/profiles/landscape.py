@@ -70,17 +70,15 @@ class Landscape:
         def with_spring(point: Array) -> Dense:
             local, (reached, gradient) = self.quadratic(point), self.measure(quantity, point)
             row = stiffness * np.append(gradient, value - reached)
-            pulled = Dense(local.triangle.with_rows(row[None]), local.objective + row[-1] ** 2)
-            misfits[point.tobytes()] = local.objective
-            return pulled
+            return Dense(local.triangle.with_rows(row[None]), local.objective + row[-1] ** 2)
 
-        misfits: dict[bytes, float] = {}
         box = self.box.starting(start)
         found = minimise(with_spring, box, tolerance=_TOLERANCE, iterations=_ITERATIONS)
         if found.objective == math.inf:
             return Stop(value, math.inf, start)
-        misfit = misfits[found.point.tobytes()]
-        return Stop(self.measure(quantity, found.point)[0], self.score(misfit), found.point)
+        reached = self.measure(quantity, found.point)[0]
+        misfit = found.objective - (stiffness * (value - reached)) ** 2
+        return Stop(reached, self.score(misfit), found.point)
 
     def held(self, index: int, value: float, start: Array) -> Stop:
         """Hold one coordinate of the point at a value."""
@@ -119,7 +117,7 @@ def gaussian_landscape(params: Array, root: Array) -> Landscape:
 
 
 def landscape_of(problem: Problem, solution: Solution) -> Landscape:
-    """That of a fit whose rows are in memory. The noise's own parameters stay as they were fitted."""
+    """That of a fit whose rows are in memory. The noise's own parameters stay as fitted."""
     model, rows, noise = problem.model, problem.rows.held(), solution.noise
     box, identity = box_of(problem.constraints, model.names), np.eye(model.size)
     start, root = solution.coefficients, solution.scale * solution.spread.root
