@@ -3,7 +3,7 @@
 Whatever is not plain, a cell or a whole line, is only pointed out, for the general reader.
 """
 
-from typing import Annotated, TypeAlias
+from typing import Annotated, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,8 @@ from curvewise.kernels.compiling import BORROW, kernel, routine
 
 Bytes: TypeAlias = Annotated[NDArray[np.uint8], Layout("uint8", 1)]
 OutSpans: TypeAlias = Annotated[NDArray[np.int64], Layout("int64", 3, writable=True)]
+# Positions are unsigned, which spares the test for wraparound. So are digits, for a 19th.
+Unsigned: TypeAlias = Any
 
 # Within this power of ten, neither part of a product can overflow or lose digits.
 MAX_POWER = 280
@@ -26,11 +28,13 @@ _ONE, _TEN = np.uint64(1), np.uint64(10)
 
 
 @routine(BORROW, inline=True)
-def _rounded(digits: int, power: int, powers: Matrix) -> float:
+def _rounded(digits: Unsigned, power: int, powers: Matrix) -> float:
     """digits * 10^power, correctly rounded; or NaN if 100 bits cannot settle the rounding."""
     if abs(power) > MAX_POWER:
         return np.nan
-    high, low = exact_sum(2048.0 * np.int64(digits >> np.uint64(11)), np.int64(digits) & 2047)
+    high, low = exact_sum(
+        2048.0 * int(np.int64(digits >> np.uint64(11))), int(np.int64(digits) & 2047)
+    )
     line = np.uint64(power + MAX_POWER)
     value, rest = multiply_add(high, low, powers[line, 0], powers[line, 1], 0.0, 0.0)
     doubt = value * 2.0**-90
@@ -39,7 +43,7 @@ def _rounded(digits: int, power: int, powers: Matrix) -> float:
 
 
 @routine(BORROW, inline=True)
-def _digits(text: Bytes, at: int, digits: int) -> tuple[int, int, bool]:
+def _digits(text: Bytes, at: Unsigned, digits: Unsigned) -> tuple[Unsigned, Unsigned, Any]:
     """Append a run of digits: where it ends, the new number, and whether that fits 64 bits."""
     while at + np.uint64(8) <= len(text) and digits < np.uint64(10**11):
         word = np.uint64(0)
@@ -61,7 +65,7 @@ def _digits(text: Bytes, at: int, digits: int) -> tuple[int, int, bool]:
 
 
 @routine(BORROW, inline=True)
-def _number(text: Bytes, start: int, mark: int, powers: Matrix) -> tuple[int, float]:
+def _number(text: Bytes, start: Unsigned, mark: int, powers: Matrix) -> tuple[Unsigned, float]:
     """Where the number at `start` ends, and its value or NaN."""
     negative = text[start] == _MINUS
     first = start + np.uint64(negative | (text[start] == _PLUS))
@@ -70,20 +74,20 @@ def _number(text: Bytes, start: int, mark: int, powers: Matrix) -> tuple[int, fl
     if text[at] == mark:
         first = at + _ONE
         at, digits, fits = _digits(text, first, digits)
-        power, valid = -np.int64(at - first), valid & fits
+        power, valid = -int(np.int64(at - first)), valid & fits
     valid &= count - power > 0
     if text[at] | _LOWER_CASE == _EXPONENT:
         sign = text[at + _ONE]
         first = at + _ONE + np.uint64((sign == _MINUS) | (sign == _PLUS))
         at, exponent, _ = _digits(text, first, np.uint64(0))
         valid &= 0 < np.int64(at - first) < 5
-        power += -np.int64(exponent) if sign == _MINUS else np.int64(exponent)
+        power += int(np.int64(exponent)) * (-1 if sign == _MINUS else 1)
     value = _rounded(digits, power, powers) if valid else np.nan
     return at, value * (1 - 2 * negative)
 
 
 @routine(BORROW, inline=True)
-def _past_padding(text: Bytes, at: int, separator: int) -> int:
+def _past_padding(text: Bytes, at: Unsigned, separator: int) -> Unsigned:
     while text[at] == _SPACE or (text[at] == _TAB and separator != _TAB):
         at += _ONE
     return at

@@ -40,7 +40,7 @@ class Block(NamedTuple):
     place: Callable[[int], str]
 
     def gathered(self, origin: np.datetime64 | None) -> Rows:
-        options = {"origin": origin, "place": self.place, "allow_empty": True}
+        options: dict[str, Any] = {"origin": origin, "place": self.place, "allow_empty": True}
         return gather(**self.columns, **self.constants, **options)
 
     def earliest(self) -> np.datetime64 | None:

@@ -110,7 +110,8 @@ def _mark(layout: Layout, column: int, decimal: str | None) -> str | None:
     first = [cell for cell in sample if not is_missing(cell)][:9]
     if layout.grid.kinds[column] != VALUE or 2 * sum(map(is_number, first)) <= len(first):
         return None
-    usual = layout.decimal if any(layout.decimal in cell for cell in sample) else _NO_MARK
+    is_likely = layout.grid.separator == "," or any(layout.decimal in cell for cell in sample)
+    usual = layout.decimal if is_likely else _NO_MARK
     mark = decimal or decimal_shown(sample) or usual
     # Within quotes a comma may be both, and the kernel would take a separator for the mark.
     return _NO_MARK if mark == layout.grid.separator else mark

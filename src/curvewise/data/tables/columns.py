@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain, islice
 from typing import Any, NamedTuple, TypeAlias
@@ -68,6 +68,7 @@ class Converter:
     options: Options
     # What is written after every number, as in "2.5 mV".
     unit: str = ""
+    _days: dict[str, int] = field(default_factory=dict, init=False)
 
     def values(self, cells: Cells, lines: Lines) -> Column:
         """The cells as float64, or as datetime64."""
@@ -78,7 +79,7 @@ class Converter:
         if self._time_unit:
             with suppress(ValueError):
                 return _plain_dates(cells, self._time_unit)
-            times = self._each(self._date, cells, lines, _NOT_A_TIME)
+            times = self._each(self._date_and_time, cells, lines, _NOT_A_TIME)
             return np.array(times, np.int64).view(f"datetime64[{self._time_unit}]")
         if self._is_clock:
             return self._seconds(cells, lines)
@@ -185,6 +186,20 @@ class Converter:
             return None
         return "ns" if any(map(_FINER_THAN_MICROSECONDS.search, self.sample)) else "us"
 
+    def _date_and_time(self, cell: str) -> int:
+        """A logger repeats each day many times, so it is read once."""
+        day, _, time = cell.partition(" ")
+        clock = dates.CLOCK.fullmatch(time)
+        if clock is None or not (day in self._days or dates.is_date(day)):
+            return self._date(cell)
+        if day not in self._days:
+            self._days[day] = self._date(day)
+        return self._days[day] + dates.nanoseconds(clock) // self._tick
+
+    @cached_property
+    def _tick(self) -> int:
+        return 1000 if self._time_unit == "us" else 1
+
     def _date(self, cell: str) -> int:
         if not (readings := dates.readings(cell)):
             raise _BadCell("is not a date. Correct it, or empty the cell to leave the row out.")
@@ -196,8 +211,8 @@ class Converter:
         if len(times) > 1:
             choices = " or ".join(f"dates={order!r}" for order in self._orders)
             raise _BadCell(f"could be more than one date. Give the order: {choices} (--dates).")
-        time = times.pop() // (1000 if self._time_unit == "us" else 1)
-        if abs(time) >= -_NOT_A_TIME:
+        time = times.pop() // self._tick
+        if abs(time) >= 9 * 10**18:
             raise _BadCell("is too far from today to be counted in nanoseconds.")
         return time
 

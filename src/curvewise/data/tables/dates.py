@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from datetime import date
 from functools import lru_cache
+from itertools import groupby
 
 from curvewise.data.tables.options import DATE_ORDERS
 
@@ -77,8 +78,8 @@ def possible_orders(cells: Iterable[str]) -> list[str]:
     then lie closer together, as the days of one record would.
     """
     spans: dict[str, tuple[int, int]] = {}
-    for cell in cells:
-        found = readings(cell)
+    for _, same_hour in groupby(cells, lambda cell: cell.partition(":")[0]):
+        found = readings(next(same_hour))
         if not spans:
             spans = {order: (time, time) for order, time in found.items()}
         elif agreed := [order for order in spans if order in found]:

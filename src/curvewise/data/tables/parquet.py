@@ -1,6 +1,6 @@
 """A table in a Parquet file, whose columns have names and types already."""
 
-import math
+import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -48,7 +48,7 @@ class ParquetFile(TableFile):
             parquet.ParquetFile(self.stored.path, buffer_size=2**20, pre_buffer=False) as file,
         ):
             groups, first = self._row_groups(file.metadata)
-            done, total = first, min(file.metadata.num_rows, self._limit or math.inf)
+            done, total = first, min(file.metadata.num_rows, self._limit or sys.maxsize)
             chosen = [self._fields[i] for i in dict.fromkeys(columns)]
             for batch in file.iter_batches(_BATCH_ROWS, groups, chosen) if groups else ():
                 batch = batch.slice(0, total - done)

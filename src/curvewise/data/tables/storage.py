@@ -77,11 +77,12 @@ class Stored:
     @contextmanager
     def reading(self, *faults: type[BaseException]) -> Iterator[None]:
         """Report a missing or damaged file as bad input."""
+        expected: tuple[type[BaseException], ...] = (OSError, EOFError, UnicodeError, zlib.error)
         try:
             yield
         except InputError:
             raise
-        except (OSError, EOFError, UnicodeError, zlib.error, *faults) as error:
+        except expected + faults as error:
             cause = str(getattr(error, "strerror", None) or error).partition("\n")[0]
             raise InputError(f"Cannot read {self.name}: {cause.rstrip('.')}.") from error
 

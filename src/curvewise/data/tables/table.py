@@ -1,6 +1,7 @@
 """A table in memory."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -62,7 +63,7 @@ class Table(Contents):
     def text(self, column: str | int) -> Column:
         """A column as strings."""
         i = self.index(column)
-        parts = [piece.cells[i] for _, piece in self._pieces]
+        parts: list[Any] = [piece.cells[i] for _, piece in self._pieces]
         if all(isinstance(part, list) for part in parts):
             return as_text([cell for part in parts for cell in part])
         for file in self._files:

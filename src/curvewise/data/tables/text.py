@@ -95,7 +95,8 @@ class TextFile(TableFile):
         days = [i - 1 for i in dated]
         for piece in self._pieces(sorted({*columns, *days}), [*as_text, *dated, *days]):
             for i in dated:
-                piece.cells[i] = list(map(_join, piece.cells[i - 1], piece.cells[i]))
+                texts: Any = piece.cells
+                texts[i] = list(map(_join, texts[i - 1], texts[i]))
             yield piece
 
     def _pieces(self, columns: list[int], as_text: list[int]) -> Iterator[Piece]:
