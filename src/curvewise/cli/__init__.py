@@ -9,6 +9,7 @@ from importlib import import_module
 import click
 
 from curvewise import __version__
+from curvewise.cli.wording import as_options
 from curvewise.errors import FitError, InputError
 from curvewise.present.escaping import printable
 
@@ -96,5 +97,5 @@ def _fail(message: str, status: int) -> int:
     if lines and last.strip() == "^":  # On one line, a mark under a formula must go into it.
         place, formula = last.index("^"), lines.pop()
         message = " ".join([*lines, f"{formula[:place]} [here] {formula[place:]}"])
-    click.echo(f"curvewise: {printable(' '.join(message.split()))}", err=True)
+    click.echo(f"curvewise: {printable(as_options(' '.join(message.split())))}", err=True)
     return status

@@ -1,7 +1,6 @@
 """`curvewise fit`."""
 
 import re
-import shlex
 from collections import deque
 from dataclasses import replace
 from pathlib import Path
@@ -10,15 +9,16 @@ from typing import Any, NamedTuple
 import click
 
 import curvewise as cw
-from curvewise.cli import ARGUMENTS, output, problem
+from curvewise.cli import output, problem
 from curvewise.cli.options import Command, option, section
+from curvewise.cli.products import paths_of, product_options, write_products
 from curvewise.cli.questions import answers, question_options
 from curvewise.cli.reading import open_table, reader_options
+from curvewise.cli.wording import as_options
 from curvewise.errors import FitError, InputError
 from curvewise.present.listing import Listing
 from curvewise.present.progress import progress
 
-_WRITTEN = ("plot", "report", "save")
 _EXAMPLES = """\b
 Examples:
   curvewise fit run.csv
@@ -38,9 +38,6 @@ class _Curve(NamedTuple):
     name: str
     columns: dict[str, Any]
 
-    def path(self, template: str) -> str:
-        return template.replace("{}", self.name)
-
 
 @click.command("fit", cls=Command, epilog=_EXAMPLES)
 @click.argument("files", metavar="FILE...", nargs=-1, required=True)
@@ -59,17 +56,13 @@ class _Curve(NamedTuple):
 @problem.fitting_options
 @question_options
 @section(
-    "Output",
-    option("--json as_json", None, "Print the whole fit as JSON.", is_flag=True),
+    "What to print",
+    option("--json as_json", None, "The whole fit as JSON.", is_flag=True),
     output.FORMAT,
-    option("--plot", "FILE", "Draw the fit: .png, .pdf or .svg."),
-    option("--report", "FILE", "Write a self-contained HTML page."),
-    option("--save", "FILE", "Save the fit as JSON, for `curvewise predict`."),
-    option("--logx", None, "Draw x on a logarithmic axis.", is_flag=True),
-    option("--logy", None, "Draw y on a logarithmic axis.", is_flag=True),
-    option("--components", None, "Draw each term of the model.", is_flag=True),
-    option("--each", None, "Fit the files of a quoted pattern one by one.", is_flag=True),
+    option("--bootstrap", "K", "Check the errors by K refits to resampled residuals.", type=int),
+    option("--each", None, "A row for each file of a quoted pattern.", is_flag=True),
 )
+@product_options
 @reader_options
 def command(files: tuple[str, ...], **options: Any) -> None:
     """Fit a curve to the columns of a file.
@@ -80,20 +73,20 @@ def command(files: tuple[str, ...], **options: Any) -> None:
     """
     output.refuse_two_forms(options)
     curves = _plan(files, options)
-    paths = {
-        flag: _paths(flag, options[flag], curves) for flag in _WRITTEN if options[flag] is not None
-    }
-    output.check_outputs([*files, *problem.other_inputs(options)], **paths)
+    is_table = len(curves) > 1 or options["each"] or options["y"] == ("all",)
+    if is_table and options["bootstrap"] is not None:
+        raise InputError("--bootstrap checks one fit at a time. Give one file and one y.")
+    output.check_outputs([*files, *problem.other_inputs(options)], **_paths(curves, options))
     arguments = {"model": options["model"], **problem.fitting_arguments(options)}
 
     def run(curve: _Curve) -> tuple[Any, list[Any]]:
         fit = cw.fit(**curve.columns, **arguments)
         found = answers(fit, options)
-        _write(fit, found, {flag: curve.path(options[flag]) for flag in paths}, options)
+        write_products(fit, found, curve.name, options)
         return fit, found
 
     with problem.cluster(options):
-        if len(curves) > 1 or options["each"] or options["y"] == ("all",):
+        if is_table:
             _fit_each(curves, run, options)
         else:
             _print_one(*run(curves[0]), curves[0].columns["data"], options)
@@ -115,46 +108,51 @@ def _plan(files: tuple[str, ...], options: dict[str, Any]) -> deque[_Curve]:
     return curves
 
 
-def _paths(flag: str, template: str, curves: deque[_Curve]) -> list[str]:
-    if len(curves) > 1 and "{}" not in template:
-        raise InputError(
-            f"There are {len(curves)} curves, so --{flag} needs {{}} in its name to stand for each."
-        )
-    return [curve.path(template) for curve in curves]
-
-
-def _write(fit: Any, found: list[Any], paths: dict[str, str], options: dict[str, Any]) -> None:
-    look = {name: options[name] for name in ("level", "logx", "logy", "components")}
-    if "save" in paths:
-        fit.save(paths["save"])
-    if "plot" in paths:
-        output.save_figure(lambda: fit.plot(**look), paths["plot"])
-    if "report" in paths:
-        call = shlex.join(["curvewise", *click.get_current_context().meta[ARGUMENTS]])
-        output.draw_off_screen()
-        fit.report(paths["report"], call=call, estimates=found, **look)
+def _paths(curves: deque[_Curve], options: dict[str, Any]) -> dict[str, list[str]]:
+    templates = paths_of(options, "{}")
+    for flag, template in templates.items():
+        if len(curves) > 1 and "{}" not in template:
+            raise InputError(f"There are {len(curves)} curves, so --{flag} needs {{}} in its name.")
+    return {flag: [paths_of(options, curve.name)[flag] for curve in curves] for flag in templates}
 
 
 def _print_one(fit: Any, found: list[Any], table: Any, options: dict[str, Any]) -> None:
     from curvewise.results.summary import estimate_table, title_of
 
-    level = options["level"]
+    level, draws = options["level"], options["bootstrap"]
+    check = None if draws is None else fit.bootstrap(draws, seed=options["seed"])
     dropped = f", less {fit.dropped:,} with a missing value" if fit.dropped else ""
     output.remark(f"{table.description}; fitted {title_of(fit.rows)}{dropped}")
     if options["as_json"]:
-        output.print_json(output.as_record(fit, found))
+        more = {}
+        if check:
+            interval = check.interval(level)
+            more["bootstrap"] = {
+                "stderr": check.stderr,
+                "interval": interval,
+                "failed": check.failed,
+            }
+        output.print_json(output.as_record(fit, found, **more))
         return
-    asked = estimate_table(found, "quantity", level)
-    if not options["form"]:
+    asked = [estimate_table(found, "quantity", level)] if found else []
+    checked = [check.table(level)] if check else []
+    if options["form"]:
+        for finding in fit.findings:
+            output.remark(f"! {as_options(finding.message)} [{finding.code}]")
+        tables = _joined(fit.table(level), asked) + checked
+        output.say("\n\n".join(output.written(each, options["form"]) for each in tables))
+    else:
         summary = fit.summary(level)
-        output.print_summary(replace(summary, tables=[*summary.tables, *[asked] * bool(found)]))
-        return
-    for finding in fit.findings:
-        output.remark(f"! {finding.message} [{finding.code}]")
-    own = fit.table(level)
-    if found:  # The table of an average lists its members, among which answers have no place.
-        own = asked if hasattr(fit, "members") else Listing(own.header, own.rows + asked.rows)
-    output.print_table(own, options["form"])
+        failures = [f"{check.failed:,} refits failed."] if check and check.failed else []
+        tables, notes = [*summary.tables, *asked, *checked], [*summary.notes, *failures]
+        output.print_summary(replace(summary, tables=tables, notes=notes))
+
+
+def _joined(own: Listing, asked: list[Listing]) -> list[Listing]:
+    """Answers go under the parameters. An average has none: its table is of its members."""
+    if asked and own.header[1:] == asked[0].header[1:]:
+        return [Listing(own.header, own.rows + asked[0].rows)]
+    return asked or [own]
 
 
 def _fit_each(curves: deque[_Curve], run: Any, options: dict[str, Any]) -> None:

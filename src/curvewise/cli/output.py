@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from dataclasses import replace
 from glob import glob
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from typing import Any
 import click
 
 from curvewise.cli.options import option, section
+from curvewise.cli.wording import as_options
 from curvewise.errors import InputError
 from curvewise.present.escaping import printable
 from curvewise.present.listing import Listing
@@ -49,11 +51,16 @@ def print_summary(result: Displayed | Synopsis) -> None:
     colour = (
         sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
     )
-    say(synopsis.to_text(colour), colour)
+    findings = [(code, as_options(message)) for code, message in synopsis.findings]
+    say(replace(synopsis, findings=findings).to_text(colour), colour)
 
 
 def print_table(table: Listing, form: str) -> None:
-    say(getattr(table, f"to_{form}")())
+    say(written(table, form))
+
+
+def written(table: Listing, form: str) -> str:
+    return getattr(table, f"to_{form}")().removesuffix("\n")
 
 
 def print_json(value: dict[str, Any] | list[dict[str, Any]]) -> None:
@@ -65,16 +72,16 @@ def print_json(value: dict[str, Any] | list[dict[str, Any]]) -> None:
         say("[{}]".format(", ".join(as_text(record).strip() for record in value)))
 
 
-def as_record(fit: Any, answers: list[Any], **labels: str) -> dict[str, Any]:
+def as_record(fit: Any, answers: list[Any], **more: Any) -> dict[str, Any]:
     """`to_dict()`. With anything added it still loads, but has no checksum."""
     from curvewise.results.saving.fields import plain
 
-    fields = ("name", "value", "stderr", "lower", "upper", "level")
-    listed = [{field: getattr(answer, field) for field in fields} for answer in answers]
-    record = labels | fit.to_dict() | (plain({"answers": listed}) if listed else {})
-    if labels or listed:
+    record, fields = fit.to_dict(), ("name", "value", "stderr", "lower", "upper", "level")
+    if answers:
+        more["answers"] = [{field: getattr(each, field) for field in fields} for each in answers]
+    if more:
         del record["checksum"]
-    return record
+    return plain(more) | record
 
 
 def refuse_two_forms(options: dict[str, Any]) -> None:
@@ -115,8 +122,13 @@ def check_outputs(inputs: Iterable[str], **outputs: str | list[str] | None) -> N
                 raise InputError(f"--{flag} {name} would overwrite an input. Choose another name.")
             if earlier := taken.get(path.resolve()):
                 raise InputError(f"--{earlier} and --{flag} would both write {name}. Rename one.")
-            if flag == "plot" and path.suffix.lower() not in FIGURE_SUFFIXES:
-                raise InputError(f"--plot {name} must end in one of {', '.join(FIGURE_SUFFIXES)}.")
+            if (
+                flag in ("plot", "profile", "ellipse")
+                and path.suffix.lower() not in FIGURE_SUFFIXES
+            ):
+                raise InputError(
+                    f"--{flag} {name} must end in one of {', '.join(FIGURE_SUFFIXES)}."
+                )
             taken[path.resolve()] = flag
 
 

@@ -7,7 +7,13 @@ import click
 from curvewise.cli import output
 from curvewise.cli.options import Command, option, section
 from curvewise.cli.parsing import items, load_fit, position
-from curvewise.cli.questions import answers, has_questions, question_options, where_asked
+from curvewise.cli.questions import (
+    answers,
+    groups_asked,
+    has_questions,
+    question_options,
+    require_sigma,
+)
 from curvewise.cli.reading import open_table, position_of, positions_of, reader_options
 from curvewise.errors import InputError
 from curvewise.present.listing import Listing, rounded
@@ -74,7 +80,7 @@ def command(saved: str, file: str | None, form: str | None, **options: Any) -> N
 
 def _typed(fit: Any, options: dict[str, Any]) -> list[Any]:
     """The columns of x, from --at or --grid."""
-    count = fit.rows.columns
+    count = fit.rows.own_columns
     if options["grid"]:
         low, high = (position(text, "--grid") for text in options["grid"][:2])
         if count > 1 or type(low) is not type(high):
@@ -90,7 +96,7 @@ def _typed(fit: Any, options: dict[str, Any]) -> list[Any]:
 
 
 def _from_file(fit: Any, file: str, form: str | None, options: dict[str, Any]) -> Listing:
-    table, names, count = open_table(file, options).read(), fit.rows.labels.x, fit.rows.columns
+    table, names, count = open_table(file, options).read(), fit.rows.labels.x, fit.rows.own_columns
     chosen = positions_of(table, options["x"])
     if not chosen and len(table.data_columns) == count and not any(name in table for name in names):
         chosen = table.data_columns
@@ -117,18 +123,18 @@ def _band_table(
 
     if sigma is not None and options["of"] == "curve":
         raise InputError("A new reading's sigma widens only the band for data. Add --of data.")
-    x = {
-        name: as_array(column, name)
-        for name, column in zip(x_names(fit.rows), columns, strict=True)
-    }
-    band = fit.band(x, of=options["of"], sigma=sigma, **where_asked(options))
-    results = np.column_stack([band.mean, band.sd, band.lower, band.upper]).tolist()
-    if form not in (None, "csv"):
-        results = [rounded(*row) for row in results]
-    places = [
-        np.datetime_as_string(column, "auto") if column.dtype.kind == "M" else column
-        for column in x.values()
-    ]
-    rows = zip(zip(*(column.tolist() for column in places), strict=True), results, strict=True)
+    if options["of"] == "data":
+        require_sigma(fit, sigma)
+    x = {name: as_array(each, name) for name, each in zip(x_names(fit.rows), columns, strict=True)}
+    typed = (np.datetime_as_string(c, "auto") if c.dtype.kind == "M" else c for c in x.values())
+    places = list(zip(*(column.tolist() for column in typed), strict=True))
+    groups, rows = groups_asked(fit, options), []
+    for group in groups:
+        band = fit.band(x, options["level"], options["of"], sigma, group)
+        results = np.column_stack([band.mean, band.sd, band.lower, band.upper]).tolist()
+        if form not in (None, "csv"):
+            results = [rounded(*row) for row in results]
+        label = () if group is None else (group,)
+        rows += [(*label, *place, *row) for place, row in zip(places, results, strict=True)]
     header = [*x, fit.rows.labels.y or "y", "sd", "lower", "upper"]
-    return Listing(header, ((*place, *result) for place, result in rows))
+    return Listing(header if groups == [None] else ["group", *header], rows)

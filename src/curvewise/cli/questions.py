@@ -8,17 +8,20 @@ import click
 import curvewise as cw
 from curvewise.cli.options import option, section
 from curvewise.cli.parsing import items, number, position
+from curvewise.errors import InputError
 
 _LEVEL = click.FloatRange(0, 1, min_open=True, max_open=True)
 
 question_options = section(
-    "Questions, each of which may be repeated",
+    "Questions, of which the first four may be repeated",
     option("--derive", "[NAME=]FORMULA", "A function of the parameters.", multiple=True),
     option("--invert", "Y", "The x at which a new reading Y was taken.", multiple=True),
     option("--derivative", "X", "The slope of the curve at X.", multiple=True),
     option("--integral", "A B", "The area under the curve from A to B.", multiple=True, nargs=2),
     option("--new-sigma", "S", "Standard deviation of new readings.", type=float),
-    option("--group", "NAME", "The group that is asked about."),
+    option("--readings", "N", "How many readings each Y is the mean of.", type=int, default=1),
+    option("--span", "A B", "Where --invert looks, if the curve has several answers.", nargs=2),
+    option("--group", "NAME", "The group that is asked about. Default: each."),
     option("--level", "P", "Of intervals and bands. Default: 0.95.", type=_LEVEL, default=0.95),
 )
 
@@ -27,28 +30,44 @@ def has_questions(options: dict[str, Any]) -> bool:
     return any(options[name] for name in ("derive", "invert", "derivative", "integral"))
 
 
-def where_asked(options: dict[str, Any]) -> dict[str, Any]:
-    """The keywords that every question about the curve takes."""
-    group = {} if options["group"] is None else {"group": options["group"]}
-    return {"level": options["level"], **group}
+def span_of(ends: tuple[str, str] | None, flag: str) -> list[Any] | None:
+    return None if ends is None else [position(end, flag) for end in ends]
+
+
+def groups_asked(fit: Any, options: dict[str, Any]) -> list[str | None]:
+    """[None] for a fit without groups."""
+    return [options["group"]] if options["group"] is not None else [*fit.rows.group_names] or [None]
+
+
+def require_sigma(fit: Any, sigma: Any) -> None:
+    if sigma is None and fit.rows.sigma_per_row:
+        raise InputError("Each fitted row had its own sigma, so new readings need --new-sigma.")
 
 
 def answers(fit: Any, options: dict[str, Any]) -> list[Any]:
     """An `Estimate` for each question, named as it was asked."""
-    return [
-        cw.Estimate(name, each.value, each.stderr, each.interval, each.level)
-        for name, each in _asked(fit, options)
-    ]
-
-
-def _asked(fit: Any, options: dict[str, Any]) -> Iterator[tuple[str, Any]]:
-    where = where_asked(options)
+    named = []
     for text in options["derive"]:
         name, _, formula = text.partition("=")
-        yield name.strip(), fit.derive(formula or name, level=options["level"])
+        named.append((name.strip(), fit.derive(formula or name, level=options["level"])))
+    for group in groups_asked(fit, options):
+        suffix = "" if group is None else f" [{group}]"
+        named += [(name + suffix, each) for name, each in _of_curve(fit, group, options)]
+    return [cw.Estimate(name, e.value, e.stderr, e.interval, e.level) for name, e in named]
+
+
+def _of_curve(fit: Any, group: str | None, options: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+    where = {"level": options["level"], "group": group}
     for text in items(options["invert"]):
-        reading = number(text, "--invert")
-        yield f"x at {text}", fit.invert(reading, sigma=options["new_sigma"], **where)
+        require_sigma(fit, options["new_sigma"])
+        found = fit.invert(
+            number(text, "--invert"),
+            sigma=options["new_sigma"],
+            readings=options["readings"],
+            span=span_of(options["span"], "--span"),
+            **where,
+        )
+        yield f"{found.name} where {fit.rows.labels.y or 'y'} is {text}", found
     for text in items(options["derivative"]):
         yield f"slope at {text}", fit.derivative(position(text, "--derivative"), **where)
     for ends in options["integral"]:

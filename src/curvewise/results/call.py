@@ -8,6 +8,7 @@ import numpy as np
 
 from curvewise.models.base import Model
 from curvewise.models.basis import Sum
+from curvewise.models.grouped import Grouped
 from curvewise.priors.posterior import Posterior
 from curvewise.priors.relevance import Relevance
 from curvewise.priors.ridge import Automatic
@@ -24,15 +25,17 @@ def call_of(fit: "Fit") -> str:
     problem, rows = fit.problem, fit.rows
     x, y = rows.labels.x, rows.labels.y
     arguments = [repr(x[0] if len(x) == 1 else list(x)) if x else "x", repr(y) if y else "y"]
+    model = problem.model.model if isinstance(problem.model, Grouped) else problem.model
     if not hasattr(fit, "members"):
-        arguments.append(_model(problem.model))
+        arguments.append(_model(model))
     constraints, noise = problem.constraints, problem.noise and problem.noise.name
     keywords = {
         "data": "data" if x or y else None,
         "sigma": "sigma" if rows.sigma_per_row else rows.has_sigma and repr(rows.sigma),
         "rescale": problem.rescale,
         "sigma_x": _sigma_x(rows) if noise == "sigma_x" else None,
-        "groups": "groups" if getattr(rows, "group_names", ()) else None,
+        "groups": "groups" if rows.group_names else None,
+        "shared": list(getattr(problem.model, "shared", ())),
         "noise": _NOISES.get(noise, repr(noise)),
         "prior": problem.prior and _code(problem.prior),
         **{

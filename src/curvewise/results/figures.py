@@ -198,14 +198,13 @@ def _grid(fit: "Fit", points: Points | None, span: Any, logx: bool) -> Array:
 def _series(
     fit: "Fit", name: str, points: Points | None, grid: Array, level: float, of: str
 ) -> Series:
-    group: dict[str, Any] = {"group": name} if name else {}
-    band = fit.band(grid, level, **group)
+    band = fit.band(grid, level, group=name or None)
     bands = {f"{100 * level:g}% band": band}
     if of == "data":
         sigma = (
             _sigma_along(grid, points) / _scale_of_sigma(fit) if fit.rows.sigma_per_row else None
         )
-        bands[f"{100 * level:g}% of new data"] = fit.band(grid, level, of, sigma, **group)
+        bands[f"{100 * level:g}% of new data"] = fit.band(grid, level, of, sigma, name or None)
     edges = {
         label + " (unbounded)" * bool(np.isinf(each.upper).all()): (each.lower, each.upper)
         for label, each in bands.items()
@@ -228,7 +227,9 @@ def _components(fit: "Fit", grid: Array) -> dict[str, Array]:
     if hasattr(model, "components"):
         return {term.text: term.evaluate(grid, coefficients) for term in model.components()}
     if not isinstance(model, Sum):
-        raise InputError("Only a formula or a sum of bases has components. Leave components out.")
+        raise InputError(
+            "Components are drawn only for a formula or a sum of bases, without groups."
+        )
     columns = model.jacobian(grid) * coefficients[:, None]
     parts = [(repr(basis), columns[place].sum(axis=0)) for basis, place in model.parts]
     parts[0][1][:] += columns[0] * model.has_constant

@@ -104,7 +104,7 @@ def facts_of_curve(fit: "Fit") -> list[Fact]:
 def facts_of_rows(rows: Source) -> list[Fact]:
     count = f"{rows.n:,}" if isinstance(rows.n, int) else f"{rows.n:,.1f} after forgetting"
     if groups := rows.group_names:
-        count += f" in {len(groups):,} groups"
+        count += f" in {len(groups):,} group{'s' * (len(groups) > 1)}"
     if rows.dropped:
         count += f", and {rows.dropped:,} dropped for a missing value"
     facts = [("rows", count)]

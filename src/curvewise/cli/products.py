@@ -1,0 +1,50 @@
+"""The files that `curvewise fit` writes."""
+
+import shlex
+from functools import partial
+from typing import Any
+
+import click
+
+from curvewise.cli import ARGUMENTS, output
+from curvewise.cli.options import option, section
+from curvewise.cli.questions import span_of
+
+product_options = section(
+    "Files to write",
+    option("--save", "FILE", "The fit as JSON, for `curvewise predict`."),
+    option("--report", "FILE", "A self-contained HTML page."),
+    option("--plot", "FILE", "The data, curve and residuals: .png, .pdf or .svg."),
+    option("--profile", "NAME FILE", "A picture of a parameter's profile.", nargs=2),
+    option("--ellipse", "A B FILE", "A picture of two parameters' joint regions.", nargs=3),
+    option("--logx", None, "Draw x on a logarithmic axis.", is_flag=True),
+    option("--logy", None, "Draw y on a logarithmic axis.", is_flag=True),
+    option("--components", None, "Draw each term of the model.", is_flag=True),
+    option("--plot-span", "A B", "Draw the curve from A to B.", nargs=2),
+)
+
+
+def paths_of(options: dict[str, Any], curve: str) -> dict[str, str]:
+    """By option, with the curve's name in place of {}."""
+    typed = {flag: options[flag] for flag in ("save", "report", "plot")}
+    typed |= {flag: options[flag] and options[flag][-1] for flag in ("profile", "ellipse")}
+    return {flag: path.replace("{}", curve) for flag, path in typed.items() if path is not None}
+
+
+def write_products(fit: Any, answers: list[Any], curve: str, options: dict[str, Any]) -> None:
+    paths = paths_of(options, curve)
+    look = {name: options[name] for name in ("level", "logx", "logy", "components")}
+    look["span"] = span_of(options["plot_span"], "--plot-span")
+    if "save" in paths:
+        fit.save(paths["save"])
+    if "report" in paths:
+        call = shlex.join(["curvewise", *click.get_current_context().meta[ARGUMENTS]])
+        output.draw_off_screen()
+        fit.report(paths["report"], call=call, estimates=answers, **look)
+    if "plot" in paths:
+        output.save_figure(partial(fit.plot, **look), paths["plot"])
+    if "profile" in paths:
+        draw = partial(fit.plot_profile, options["profile"][0], options["level"])
+        output.save_figure(draw, paths["profile"])
+    if "ellipse" in paths:
+        output.save_figure(partial(fit.plot_ellipse, *options["ellipse"][:2]), paths["ellipse"])

@@ -1,0 +1,19 @@
+"""The library's advice names arguments. On the command line it should name options."""
+
+import re
+
+_ARGUMENTS = (
+    "bounds|fixed|groups?|model|noise|prior|readings|rescale|shared|sigma(?:_x)?|solver|span|start"
+)
+_ALREADY_BOTH = re.compile(r"\b\w+=\S* \((--[^)]+)\)")
+_ARGUMENT = re.compile(
+    rf"""(?<![\w'"-])({_ARGUMENTS})=(?:True|["']([^"']*)["']|\((low), (high)\)|(?=[\s,.]|$))"""
+)
+
+
+def as_options(message: str) -> str:
+    def option(match: re.Match[str]) -> str:
+        name, *values = filter(None, match.groups())
+        return " ".join([f"--{name.replace('_', '-')}", *values])
+
+    return _ARGUMENT.sub(option, _ALREADY_BOTH.sub(r"\1", message))
