@@ -30,12 +30,12 @@ def appraise(
     roots: OutCube,
     errors: OutMatrix,
     verdicts: OutMatrix,
-) -> None:
-    """Write, over zeros, each R^-1, the lengths of its rows, and a verdict.
+) -> bool:
+    """Write, over zeros, each R^-1, the lengths of its rows, and a verdict; say if any is unusual.
 
     The triangles are over `columns`, but the lines of `roots` and `errors` are all parameters.
     """
-    size = len(columns)
+    size, unusual = len(columns), 0.0
     for job in range(len(points)):
         count, root, triangle = report[job, COUNT], roots[job], triangles[job]
         noise = math.sqrt(report[job, RSS] / (count - size)) if count > size else 0.0
@@ -59,3 +59,6 @@ def appraise(
             is_extreme = length > _EXTREME * _EXTREME or length * _EXTREME * _EXTREME < 1.0
             if is_extreme and (length > 1.0 or value > _EXTREME * 1e-15):
                 verdicts[job, IS_OUT_OF_RANGE] = 1.0
+        for flag in range(IS_DEPENDENT, VERDICT_SIZE):
+            unusual += verdicts[job, flag]
+    return unusual > 0.0

@@ -60,8 +60,10 @@ from curvewise.kernels.tape import BLOCK, run
 # Columns of the report on each job. SERIAL is the correlation of neighbouring residuals.
 RSS, OUTCOME, COUNT, SERIAL, Y_LENGTH, PROJECTED = range(6)
 REPORT_SIZE = 6
-# In place of a number of iterations.
-ONLY_LINEARISE = -1
+# In place of a number of iterations: write the triangle, or only the products of the columns.
+ONLY_LINEARISE, ONLY_MULTIPLY = -1, -2
+# A column may keep this share of its square, once those before it have taken theirs.
+LEAST_PIVOT = 1e-5
 # The length of a line of the block: room for a shifted read, and spread over the cache.
 _LINE = BLOCK + WIDTH
 
@@ -165,8 +167,8 @@ def _linearise(
     return serial
 
 
-@routine(FUSE | BORROW)
-def _factorise(products: OutMatrix, lengths: OutVector, least_pivot: float) -> bool:
+@kernel(FUSE | BORROW)
+def factorise(products: OutMatrix, lengths: OutVector, least_pivot: float) -> bool:
     """Turn the products into a triangle, and say whether it kept enough digits."""
     width = np.uint64(len(products))
     for j in range(width):
@@ -239,7 +241,7 @@ def descend(
         state[LOWER, j], state[UPPER, j] = lower[order[j]], upper[order[j]]
         state[LINEAR, j] = j < linear
     # Products square the dependence of the columns, which only a rough descent can afford.
-    least_pivot = 1e-10 if tolerance > 1e-3 else 1e-5
+    least_pivot = LEAST_PIVOT * (LEAST_PIVOT if tolerance > 1e-3 else 1.0)
     for job in range(len(points)):
         if job == 0 or len(x) + len(y) + len(sigmas) > 3:
             own_x, own_y = x[job * (len(x) > 1)], y[job * (len(y) > 1)]
@@ -263,7 +265,11 @@ def descend(
                 rss = trial[size, size]
                 if stable:
                     rss = column_lengths(trial, state[LENGTHS])
-                elif rss < math.inf and not _factorise(trial, state[LENGTHS], least_pivot):
+                elif (
+                    rss < math.inf
+                    and iterations > ONLY_MULTIPLY
+                    and not factorise(trial, state[LENGTHS], least_pivot)
+                ):
                     stable = True
                     continue
                 request = KEEP if iterations < 0 else advance(control, state, rss, rss)

@@ -3,6 +3,7 @@
 import math
 import numbers
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -65,25 +66,37 @@ class Box(NamedTuple):
 
 def box_of(constraints: Constraints | None, names: Sequence[str]) -> Box:
     size = len(names)
+    if constraints is None:
+        return Box(np.full(size, math.nan), *_everywhere(size))
+    if constraints.start.keys() == set(names) and not (constraints.bounds or constraints.fixed):
+        return Box(np.array([constraints.start[name] for name in names]), *_everywhere(size))
     start, lower, upper = [math.nan] * size, [-math.inf] * size, [math.inf] * size
-    if constraints is not None:
-        index = {name: j for j, name in enumerate(names)}
-        for name, (low, high) in constraints.bounds.items():
-            for j in _positions(name, index, "bounds", constraints.bounds):
-                start[j], lower[j], upper[j] = low if low == high else math.nan, low, high
-        for argument, values in (("start", constraints.start), ("fixed", constraints.fixed)):
-            places = {j: name for name in values for j in _positions(name, index, argument, values)}
-            for j, name in places.items():
-                value = values[name]
-                if not lower[j] <= value <= upper[j]:
-                    raise InputError(
-                        f"{argument} puts {name} at {value:g}, outside its bounds "
-                        f"({lower[j]:g}, {upper[j]:g})."
-                    )
-                start[j] = value
-                if argument == "fixed":
-                    lower[j] = upper[j] = value
+    index = {name: j for j, name in enumerate(names)}
+
+    def placed(argument: str) -> dict[int, Any]:
+        given = getattr(constraints, argument)
+        return {j: given[name] for name in given for j in _positions(name, index, argument, given)}
+
+    for j, (low, high) in placed("bounds").items():
+        start[j], lower[j], upper[j] = low if low == high else math.nan, low, high
+    for argument in ("start", "fixed"):
+        for j, value in placed(argument).items():
+            if not lower[j] <= value <= upper[j]:
+                raise InputError(
+                    f"{argument} puts {names[j]} at {value:g}, outside its bounds "
+                    f"({lower[j]:g}, {upper[j]:g})."
+                )
+            start[j] = value
+            if argument == "fixed":
+                lower[j] = upper[j] = value
     return Box(np.array(start), np.array(lower), np.array(upper))
+
+
+@lru_cache(maxsize=64)
+def _everywhere(size: int) -> tuple[Array, Array]:
+    limits = np.array([[-math.inf] * size, [math.inf] * size])
+    limits.flags.writeable = False
+    return limits[0], limits[1]
 
 
 def _positions(name: str, index: dict[str, int], argument: str, given: Any) -> list[int]:
@@ -110,7 +123,7 @@ def _items(given: Any, argument: str, example: str) -> Any:
 def _values(given: Any, argument: str) -> dict[str, float]:
     values = {}
     for name, value in _items(given, argument, "2.5"):
-        values[name] = number = _as_float(value)
+        values[name] = number = value if type(value) is float else _as_float(value)
         if not math.isfinite(number):
             raise InputError(f"{argument}[{name!r}] must be a finite number, not {value!r:.60}.")
     return values

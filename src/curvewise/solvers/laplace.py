@@ -91,11 +91,7 @@ class Errors:
         count, size = found.points.shape
         self.roots, self.stderr = np.zeros((count, size, len(columns))), np.zeros((count, size))
         self.verdicts = np.zeros((count, VERDICT_SIZE))
-        appraise(*found, columns, linear, self.roots, self.stderr, self.verdicts)
-
-    @property
-    def needs_care(self) -> bool:
-        return np.count_nonzero(self.verdicts[:, IS_DEPENDENT:]) > 0
+        self.needs_care = appraise(*found, columns, linear, self.roots, self.stderr, self.verdicts)
 
     @property
     def is_out_of_range(self) -> Any:

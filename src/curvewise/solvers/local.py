@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from curvewise.data.rows import Rows
 from curvewise.data.source import Source
 from curvewise.data.triangle import Triangle
-from curvewise.kernels.arrays import Array
 from curvewise.kernels.curves import OUTCOME, RSS
 from curvewise.kernels.levenberg import CONVERGED
 from curvewise.models.base import Model
@@ -16,14 +16,14 @@ from curvewise.models.basis import Basis
 from curvewise.models.formula.model import Formula, as_curve
 from curvewise.solvers.constraints import Box
 from curvewise.solvers.engines import Descents, engine_for, report_of
-from curvewise.solvers.levenberg import TOLERANCE, Optimum, minimise
+from curvewise.solvers.levenberg import TOLERANCE, Dense, Optimum, minimise
 from curvewise.solvers.reduction import reduce
 
 # Up to these many rows, and products in one pass, a descent is short enough for one kernel call.
 _FEW_ROWS, _FEW_PRODUCTS = 1 << 15, 1 << 22
 _PILOT_ROWS = 4096
-# With many rows, standard errors are so small that this share of one is all the digits.
-_BIG_TOLERANCE = 1e-7
+# With many rows, the last step, which is taken unseen, gains several digits on this.
+_BIG_TOLERANCE = 1e-5
 
 
 class Local(NamedTuple):
@@ -53,11 +53,9 @@ def descend(
         return _at_once(model, rows.held(), box, tolerance)
     if rows.in_memory and rows.n <= min(_FEW_ROWS, _FEW_PRODUCTS // (model.size + 1) ** 2):
         return _at_once(model, rows, box, tolerance)
-    linearise = partial(model.linearise, rows)
     if rows.n > _FEW_ROWS and not is_near and tolerance <= TOLERANCE:
-        pilot = _at_once(model, rows.sample(_PILOT_ROWS), box, 1e-2).point
-        # The sample may have missed a narrow feature, and wandered off.
-        box, linearise = _better_start(linearise, box, pilot)
+        box = _approach(model, rows.sample(_PILOT_ROWS), box)
+    linearise = partial(model.linearise, rows)
     linear = model.program.linear_among(box.free)
     return _driven(linearise, box, linear, rows, max(tolerance, _BIG_TOLERANCE))
 
@@ -74,11 +72,12 @@ def _at_once(model: Model, rows: Any, box: Box, tolerance: float) -> Optimum:
     return Optimum(found.points[0], report.item(RSS), local, report.item(OUTCOME) == CONVERGED)
 
 
-def _better_start(linearise: Any, box: Box, other: Array) -> tuple[Box, Any]:
-    """The box with the better of two starts, and a `linearise` that remembers its triangle."""
-    tried = [(point, linearise(point)) for point in (other, box.start)]
-    start, known = min(tried, key=lambda pair: np.nan_to_num(pair[1].rss(0 * other), nan=math.inf))
-    return box.starting(start), lambda point: known if (point == start).all() else linearise(point)
+def _approach(model: Model, sample: Rows, box: Box) -> Box:
+    """Start from the sample's optimum, unless the sample may have missed a narrow feature."""
+    pilot = _at_once(model, sample, box, 1e-2)
+    before = Dense(model.linearise(sample, box.start)).rss
+    is_clearly_better = before > pilot.objective * (1 + (50 + 5 * model.size) / sample.n)
+    return box.starting(pilot.point) if is_clearly_better else box
 
 
 def _driven(linearise: Any, box: Box, linear: Any, rows: Source, tolerance: float) -> Optimum:

@@ -64,8 +64,10 @@ def _solve_by_search(problem: Problem, box: Box) -> Solution:
     # The search may have seen only a sample, on which a near rival's loss could be chance.
     near = found[0].objective * (1 + 20 / min(rows.n, SAMPLES[-1]))
     rivals = [optimum for optimum in found[:4] if optimum.objective <= near]
-    optima = [descend(model, rows, box.starting(r.point), is_near=True) for r in rivals]
-    best, *others = sorted(optima, key=lambda optimum: optimum.objective)
+    if rivals[1:]:
+        rivals = [descend(model, rows, box.starting(rival.point), 0.03) for rival in rivals]
+    best, *others = sorted(rivals, key=lambda optimum: optimum.objective)
+    best = descend(model, rows, box.starting(best.point), is_near=True)
     if is_far(rows):
         best = from_near_origin(problem, box, best) or best
     best = best._replace(point=with_small_phases(model, rows, box, best.point))

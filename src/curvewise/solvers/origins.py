@@ -91,7 +91,7 @@ def _drift(model: Model, x: Array, point: Array, free: Array) -> Array | None:
 
 
 def solve_as_polynomial(problem: Problem) -> Solution | None:
-    """Solve a polynomial that is written out through its well-conditioned basis; None if not one."""
+    """Solve a written-out polynomial in its well-conditioned basis; None if it is not one."""
     model, rows, probes = problem.model, problem.rows, np.array([2.0, -3.0, 0.7, 11.0])
     columns, zeros = model.jacobian(probes, np.zeros(model.size)), np.zeros(model.size)
     order = np.argsort(columns[:, 0])

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Sequence
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
+from operator import add
 from typing import Any
 
 import numpy as np
@@ -100,18 +101,30 @@ class Formula(Model):
         block[np.isfinite(block[0]) & ~np.isfinite(block)] = 0
         return block[1:]
 
+    def linearise(self, rows: Source, coefficients: Array) -> Triangle:
+        # Sums of products are faster, and may be sound for all the rows though for no one block.
+        if rows.n > self.block_rows and rows.in_memory:
+            work = partial(self._reduce, curves.ONLY_MULTIPLY, coefficients)
+            matrix = rows.fold(work, add, self.block_rows) / (rows.sigma or 1.0) ** 2
+            if curves.factorise(matrix, np.empty(self.size), curves.LEAST_PIVOT):
+                return Triangle(matrix, rows.n)
+        return super().linearise(rows, coefficients)
+
     def reduce_part(self, coefficients: Array, rows: Rows) -> Triangle:
+        return Triangle(self._reduce(curves.ONLY_LINEARISE, coefficients, rows), rows.n)
+
+    def _reduce(self, how: int, coefficients: Array, rows: Rows) -> Array:
         size, point = self.size, np.array(coefficients, float, ndmin=2)
-        triangles, report = np.zeros((1, size + 1, size + 1)), np.empty((1, curves.REPORT_SIZE))
-        no_steps = (np.arange(size), point[0], point[0], 0, curves.ONLY_LINEARISE, 0.0)
+        matrices, report = np.zeros((1, size + 1, size + 1)), np.empty((1, curves.REPORT_SIZE))
+        no_steps = np.arange(size), point[0], point[0], 0, how, 0.0
         tape, data = self.program.tape, as_curve(rows)
         room = curves.room_for(tape.layout, size, rows.n, data[0].shape[2])
-        curves.descend(*tape, *data, *no_steps, room, point, triangles, report)
-        return Triangle(triangles[0], rows.n)
+        curves.descend(*tape, *data, *no_steps, room, point, matrices, report)
+        return matrices[0]
 
     @property
     def block_rows(self) -> int:
-        return max((1 << 18) // (self.size + 1), 1 << 12)
+        return max((1 << 17) // (self.size + 1), 1 << 12)
 
     @cached_property
     def is_linear(self) -> bool:
@@ -153,8 +166,7 @@ class Formula(Model):
 
 def as_curve(rows: Rows) -> tuple[Array, Array, Array]:
     """x, y and the sigmas of each row, as the kernels take one curve among many."""
-    x = np.ascontiguousarray(rows.x).reshape(1, rows.n, -1)
-    return x, np.ascontiguousarray(rows.y)[None], np.ascontiguousarray(rows.sigmas)[None]
+    return rows.x.ravel().reshape(1, rows.n, -1), rows.y.ravel()[None], rows.sigmas.ravel()[None]
 
 
 def plain_variables(columns: int) -> tuple[str, ...]:

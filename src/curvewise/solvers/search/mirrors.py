@@ -31,18 +31,25 @@ def anatomy(model: Model) -> Anatomy:
 
 def as_started(model: Model, rows: Source, box: Box, optimum: Optimum) -> Optimum:
     """`Mirrors.follow_start` for one fit. Most need nothing, and find that out at once."""
-    point, (_, columns, linear) = optimum.point, optimum.local
-    values, known = point.tolist(), anatomy(model)
-    if not optimum.converged or not (
-        known.twins
-        or any(values[j] < 0 and j not in known.positions for j in columns[linear:].tolist())
-    ):
+    point, known = optimum.point, anatomy(model)
+    negative = {j for j, value in enumerate(point.tolist()) if value < 0}
+    if negative:
+        negative -= {*known.positions, *optimum.local.columns[: optimum.local.linear].tolist()}
+    if not optimum.converged or not (negative or _have_crossed(known, box.start, point)):
         return optimum
     sample, points = rows.sample(256) if isinstance(model, Formula) else rows.held(), point[None]
     mirrors = Mirrors(engine_for(model, box, sample.x, points), as_curve(sample), points.copy())
     if not mirrors.follow_start(box.start[None]).any():
         return optimum
     return descend(model, rows, box.starting(mirrors.points[0]))
+
+
+def _have_crossed(known: Anatomy, start: Array, point: Array) -> bool:
+    return bool(known.twins) and any(
+        (start[a] < start[b]) != (point[a] < point[b])
+        for first, second in known.twins
+        for a, b in zip(first, second, strict=True)
+    )
 
 
 def with_small_phases(model: Model, rows: Source, box: Box, point: Array) -> Array:
