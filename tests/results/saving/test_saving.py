@@ -124,10 +124,34 @@ def test_a_function_that_is_no_formula_is_refused_when_saved(path):
     def tabulated(x, a, b):
         return a * np.interp(x, [0, 2, 6], [1, 0.2, 0]) + b
 
-    fit = cw.fit(X, Y, tabulated)
-    with pytest.raises(cw.InputError, match=r"tabulated\(x, a, b\) cannot be saved"):
-        fit.save(path)
-    assert fit.to_dict()["names"] == ["a", "b"]
+    def too_long_as_text(x, a, b):
+        for _ in range(9):
+            x = np.tanh(x) + 0.1 * x
+        return a * x + b
+
+    for function in (tabulated, too_long_as_text):
+        fit = cw.fit(X, Y, function)
+        with pytest.raises(cw.InputError, match="cannot be saved"):
+            fit.save(path)
+        assert fit.to_dict()["names"] == ["a", "b"]
+
+
+def test_profile_intervals_are_kept_and_others_need_the_rows(path):
+    fit = sample("average")
+    best = reloaded(fit, path).best
+    assert (str(best), best["tau"].interval) == (str(fit.best), fit.best["tau"].interval)
+    assert best.derive("2*tau").stderr == fit.best.derive("2*tau").stderr
+    with pytest.raises(cw.InputError, match="needs the rows"):
+        best.interval(0.9)
+    line = sample("splines")
+    assert_array_equal(reloaded(line, path).interval(0.9), line.interval(0.9))
+
+
+def test_the_file_of_a_joint_fit_grows_only_in_proportion_to_its_groups(path, rng):
+    x, groups = rng.uniform(size=4000), np.arange(4000) % 800
+    fit = cw.fit(x, x + rng.normal(size=4000), "poly:1", groups=groups, shared=["c1"])
+    assert_array_equal(reloaded(fit, path).band(x, group=groups).sd, fit.band(x, group=groups).sd)
+    assert path.stat().st_size < 800 * 400
 
 
 @pytest.mark.parametrize("name", ["formula", "noise-ar1", "prior-lasso", "descent", "automatic"])

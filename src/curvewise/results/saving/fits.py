@@ -4,10 +4,11 @@ from collections.abc import Callable
 
 from curvewise.data.source import Source
 from curvewise.errors import InputError
+from curvewise.models.grouped import Grouped
+from curvewise.results.automatic import AutomaticFit
 from curvewise.results.average import Average
 from curvewise.results.continuing import can_continue
 from curvewise.results.fit import Fit, read_only
-from curvewise.results.saving.averages import read_members, write_members
 from curvewise.results.saving.fields import Fields, Record
 from curvewise.results.saving.models import MODELS
 from curvewise.results.saving.noises import NOISES
@@ -27,7 +28,11 @@ def fit_document(fit: Fit) -> Record:
 
 
 def read_fit(fields: Fields) -> Fit:
-    fit = _read_curve(fields, read_source(fields))
+    return _read_whole(fields, read_source(fields))
+
+
+def _read_whole(fields: Fields, rows: Source) -> Fit:
+    fit = _read_curve(fields, rows)
     # These were worked out from the rows, so they take the place of the lazy attributes.
     known = vars(fit)
     if not isinstance(fit, Average):
@@ -37,7 +42,6 @@ def read_fit(fields: Fields) -> Fit:
     known["findings"] = tuple(
         Finding(each.text("code"), each.text("message")) for each in fields.parts("findings")
     )
-    known["log_evidence"] = fields.number("log_evidence", finite=False)
     if fields.has("loo"):
         known["loo"] = fields.number("loo", finite=False)
     return fit
@@ -69,7 +73,7 @@ def _if_known(measure: Callable[[], float]) -> float | None:
 
 def _write_curve(fit: Fit) -> Record:
     if isinstance(fit, Average):
-        return write_members(fit, _write_curve)
+        return _write_average(fit)
     problem, solution = fit.problem, fit.solution
     return {
         "model": MODELS.write(fit.model),
@@ -93,9 +97,36 @@ def _write_curve(fit: Fit) -> Record:
 
 
 def _read_curve(fields: Fields, rows: Source) -> Fit:
-    if "members" in fields.record:
-        return read_members(fields, rows, _read_curve)
+    fit = (_read_average if "members" in fields.record else _read_single)(fields, rows)
+    vars(fit)["log_evidence"] = fields.number("log_evidence", finite=False)
+    return fit
+
+
+def _write_average(fit: Average) -> Record:
+    """The automatic curve's members are a means, so nobody needs their findings or intervals."""
+    automatic = isinstance(fit, AutomaticFit)
+    write_results = _write_briefly if automatic else _write_results
+    members = [write_results(member) | _write_curve(member) for member in fit.members]
+    return {"automatic": automatic, "weights": fit.weights, "members": members}
+
+
+def _write_briefly(fit: Fit) -> Record:
+    return {key: getattr(fit, key) for key in ("names", "params", "stderr", "rss", "log_evidence")}
+
+
+def _read_average(fields: Fields, rows: Source) -> Fit:
+    automatic = fields.flag("automatic")
+    read = _read_curve if automatic else _read_whole
+    members = [read(part, rows) for part in fields.parts("members")]
+    fit = (AutomaticFit if automatic else Average)(members, fields.array("weights", len(members)))
+    vars(fit)["rss"] = fields.number("rss")
+    return fit
+
+
+def _read_single(fields: Fields, rows: Source) -> Fit:
     model = MODELS.read(fields.part("model"), rows)
+    if rows.is_coded and not isinstance(model, Grouped):
+        raise fields.wrong("model", "grouped, since the rows have groups")
     if fields.texts("names") != model.names:
         raise fields.wrong("names", "those of the model's parameters")
     request, solved = fields.part("request"), fields.part("solution")

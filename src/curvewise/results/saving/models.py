@@ -11,19 +11,24 @@ import numpy as np
 
 from curvewise.data.rows import Rows
 from curvewise.data.source import Source
+from curvewise.errors import InputError
 from curvewise.models.base import MAX_PARAMETERS, Model
 from curvewise.models.basis import Basis, Sum
 from curvewise.models.bumps import Gaussians, Sigmoids
 from curvewise.models.flexible import Flexible
 from curvewise.models.formula.model import Formula
 from curvewise.models.fourier import Fourier
+from curvewise.models.grouped import Grouped
 from curvewise.models.linear import Linear
 from curvewise.models.polynomial import Polynomial
 from curvewise.models.splines import Splines
 from curvewise.results.saving import flexible
-from curvewise.results.saving.fields import Fields, Kinds, Record
+from curvewise.results.saving.fields import Fields, Kinds, Record, python_code
 
 MODELS: Kinds[Model] = Kinds("model")
+
+# More than a file of the greatest size has room for.
+_MOST_GROUPED_PARAMETERS = 3_000_000
 
 
 def _over(span: tuple[float, float], rows: Source) -> Source:
@@ -91,6 +96,10 @@ def _read_splines(fields: Fields, rows: Source | None) -> Model:
 
 
 def _write_formula(model: Formula) -> Record:
+    try:
+        Formula(model.text, model.variables, model.names)
+    except InputError:  # A traced function can be larger than the parser allows.
+        return python_code(model)
     return {"text": model.text, "variables": model.variables, "parameters": model.names}
 
 
@@ -118,6 +127,21 @@ def _read_sum(fields: Fields, rows: Source | None) -> Model:
     return _bound(Sum(*bases), _over(spans.pop(), rows) if rows and spans else rows)
 
 
+def _write_grouped(model: Grouped) -> Record:
+    return {"model": MODELS.write(model.model), "shared": model.shared}
+
+
+def _read_grouped(fields: Fields, rows: Source | None) -> Model:
+    if rows is None or not rows.is_coded:
+        raise fields.wrong("kind", "another, since the rows have no groups")
+    own, shared = copy.copy(rows), fields.texts("shared")
+    own.columns, own.is_coded = rows.own_columns, False
+    model = MODELS.read(fields.part("model"), own)
+    if len(set(model.names) - set(shared)) * len(rows.group_names) > _MOST_GROUPED_PARAMETERS:
+        raise fields.wrong("model", "one with fewer parameters")
+    return Grouped(model, rows.group_names, shared)
+
+
 MODELS.add("polynomial", Polynomial, _write_polynomial, _read_polynomial)
 MODELS.add("linear", Linear, _write_linear, _read_linear)
 MODELS.add("gaussians", Gaussians, _write_bumps, partial(_read_bumps, Gaussians))
@@ -127,3 +151,4 @@ MODELS.add("splines", Splines, _write_splines, _read_splines)
 MODELS.add("flexible", Flexible, flexible.write_model, flexible.read_model)
 MODELS.add("formula", Formula, _write_formula, _read_formula)
 MODELS.add("sum", Sum, _write_sum, _read_sum)
+MODELS.add("grouped", Grouped, _write_grouped, _read_grouped)

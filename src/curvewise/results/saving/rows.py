@@ -15,7 +15,8 @@ def write_source(rows: Source) -> Record:
         "n": rows.n,
         "dropped": rows.dropped,
         "data": {
-            "columns": rows.columns,
+            "columns": rows.own_columns,
+            "groups": rows.group_names,
             "x_names": rows.labels.x,
             "x_units": rows.labels.x_units,
             "x_range": rows.x_range,
@@ -37,7 +38,9 @@ def write_source(rows: Source) -> Record:
 def read_source(fields: Fields) -> Source:
     rows, data = Source(), fields.part("data")
     rows.n, rows.dropped = _row_count(fields), fields.whole("dropped")
-    rows.columns = columns = data.whole("columns", 1, MAX_PARAMETERS)
+    columns, rows.group_names = data.whole("columns", 1, MAX_PARAMETERS), data.texts("groups")
+    rows.is_coded = bool(rows.group_names)
+    rows.columns = columns + rows.is_coded
     rows.x_range, rows.y_range = data.span("x_range"), data.span("y_range")
     rows.labels = Labels(
         data.texts("x_names", 0, columns),

@@ -1,10 +1,14 @@
 """The uncertainty of the coefficients in a file. Readers get the bound model."""
 
+import numpy as np
+
 from curvewise.models.base import Model
+from curvewise.models.grouped import Grouped
 from curvewise.results.saving import flexible
 from curvewise.results.saving.fields import Fields, Kinds, Record
 from curvewise.results.saving.rows import TRIANGLES, read_banded
 from curvewise.solvers.automatic.spread import FlexibleSpread
+from curvewise.solvers.groups.arrow import Arrow, ArrowSpread, columns_of
 from curvewise.solvers.smoothing import BandedSpread
 from curvewise.solvers.spread import Determined, Spread
 
@@ -38,6 +42,25 @@ def _read_band(fields: Fields, model: Model) -> Spread:
     return BandedSpread(triangle, fields.array("covariance", model.size, 4))
 
 
+def _write_arrow(spread: ArrowSpread) -> Record:
+    held = np.unique(spread.places[~spread.free])
+    names = spread.model.names
+    return {"n": spread.arrow.n, "stack": spread.arrow.stack, "held": [names[j] for j in held]}
+
+
+def _read_arrow(fields: Fields, model: Model) -> Spread:
+    if not isinstance(model, Grouped):
+        raise fields.wrong("kind", "another for a model without groups")
+    order, own = columns_of(model)
+    stack = fields.array("stack", len(model.groups), len(order) + 1, len(order) + 1)
+    if not np.isfinite(np.vdot(stack, stack)):
+        raise fields.wrong("stack", "numbers whose squares are finite")
+    held = set(fields.texts("held"))
+    free = np.array([name not in held for name in model.names])
+    return ArrowSpread(model, Arrow(stack, model.places[:, order], own, fields.whole("n")), free)
+
+
 SPREADS.add("root", Spread, _write_root, _read_root)
 SPREADS.add("flexible", FlexibleSpread, flexible.write_spread, flexible.read_spread)
 SPREADS.add("banded", BandedSpread, _write_band, _read_band)
+SPREADS.add("arrow", ArrowSpread, _write_arrow, _read_arrow)

@@ -37,7 +37,7 @@ def write_document(document: Record, path: Location) -> None:
     """Refuses whatever `read_document` could not open again."""
     if code := find_python_code(document):
         raise InputError(
-            f"{code} cannot be saved: it is Python code, and loading never runs code. "
+            f"{code:.80} cannot be saved: only Python code can rebuild it, and loading runs none. "
             "Write the model as a formula, or keep the numbers of to_dict(), or use pickle."
         )
     if len(text := as_text(document)) > MAX_BYTES:

@@ -81,6 +81,7 @@ class ArrowSpread(Spread):
 
     def __init__(self, model: Grouped, arrow: Arrow, free: Any) -> None:
         self.model, self.places, own = model, arrow.places, arrow.own
+        self.arrow = arrow
         self.order, self.own, self.free = columns_of(model)[0], own, free[arrow.places]
         stack = arrow.stack * np.insert(self.free, self.free.shape[1], 1, axis=1)[:, None]
         lengths = np.linalg.norm(stack[:, :, :own], axis=1)
@@ -178,7 +179,9 @@ class ArrowSpread(Spread):
         """For each of these groups, the variance of each functional of what is at its places."""
         own, shared = np.split(functionals[self.order], [self.own])
         variance = np.square(self.roots[groups].mT @ own).sum(axis=1)
-        shared = shared[self.free[0, self.own :]] + self.ties[groups].mT @ own
+        direct = shared[self.free[0, self.own :]]
+        shared = direct + self.ties[groups].mT @ own
+        shared *= abs(shared) > _DEPENDENT * abs(direct)
         if shared.size:
             variance += self.shared.variance_of(np.hstack(shared)).reshape(variance.shape)
         scaled = own / self.scales[groups, :, None] * self.free[groups, : self.own, None]
