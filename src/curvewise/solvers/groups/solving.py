@@ -19,7 +19,6 @@ from curvewise.solvers.groups.arrow import Arrow, ArrowSpread, columns_of
 from curvewise.solvers.groups.starts import Separately
 from curvewise.solvers.laplace import bounds_reached, runaways
 from curvewise.solvers.levenberg import Optimum, minimise
-from curvewise.solvers.local import magnitude_of
 from curvewise.solvers.modes import solve_from
 from curvewise.solvers.problem import Problem
 from curvewise.solvers.solution import Solution, conclude
@@ -56,7 +55,7 @@ def solve_groups(problem: Problem, model: Grouped) -> Solution:
 def _search(
     problem: Problem, model: Grouped, parts: dict[int, Rows], plain: Rows, box: Box
 ) -> Optimum:
-    magnitude = magnitude_of(plain) * math.sqrt(plain.n)
+    magnitude = float(np.linalg.norm(plain.y / plain.errors))
 
     def descend(start: Array) -> Optimum:
         return minimise(partial(_arrow, model, parts), box.starting(start), magnitude=magnitude)
@@ -111,7 +110,9 @@ def _mark_runaways(
     assert isinstance(spread, ArrowSpread)
     if (solution.stderr <= SUSPECT * np.abs(point)).all():
         return False
-    noise = max(solution.scale if solution.scale < math.inf else 0, 1e-9 * magnitude_of(rows))
+    # Exact data would make every error look small.
+    least = 1e-9 * np.abs(rows.y / rows.errors).mean()
+    noise = max(solution.scale if solution.scale < math.inf else 0, least)
 
     def lengths_at(values: Array) -> Array:
         moved = point.copy()
