@@ -11,17 +11,17 @@ from benchmarks.harness import Case, Race
 from curvewise.solvers.folds import deal
 
 
-def regression(n, p, effects):
+def regression(n, p, effects, noise=1.0, shared=0.0):
     """x, y, and the test error of a predictor: its mean squared miss on new noisy rows."""
     rng = np.random.default_rng(0)
     slopes = np.r_[rng.normal(size=effects), np.zeros(p - effects)]
-    x, new = (rng.normal(size=(rows, p)) + 0.3 * rng.normal(size=(rows, 1)) for rows in (n, 4000))
-    y = x @ slopes + rng.normal(size=n)
-    return x, y, lambda predict: 1 + np.mean((predict(new) - new @ slopes) ** 2)
+    x, new = (rng.normal(size=(m, p)) + shared * rng.normal(size=(m, 1)) for m in (n, 4000))
+    y = x @ slopes + noise * rng.normal(size=n)
+    return x, y, lambda predict: noise**2 + np.mean((predict(new) - new @ slopes) ** 2)
 
 
-def chosen_prior(prior, name, peer, n, p, effects):
-    x, y, test_error = regression(n, p, effects)
+def chosen_prior(prior, name, peer, n, p, effects, **settings):
+    x, y, test_error = regression(n, p, effects, **settings)
 
     def check(ours, theirs):
         # Other folds change the error by up to a third of what p parameters cost, or by 2%.
@@ -119,6 +119,8 @@ relevance = partial(chosen_prior, "ard", "ARDRegression", ARDRegression())
 CASES = [
     Case('Lasso("cv"), 20,000 x 100', partial(lasso, 20_000, 100, 10), 3),
     Case('Lasso("cv"), 300 x 1,000', partial(lasso, 300, 1000, 10)),
+    Case('Lasso("cv"), 300 x 1,000, correlated', partial(lasso, 300, 1000, 10, shared=0.3)),
+    Case('Lasso("cv"), 300 x 1,000, little noise', partial(lasso, 300, 1000, 20, noise=0.1)),
     Case('Lasso("cv"), 400 x 10', partial(lasso, 400, 10, 5)),
     Case('Ridge("loo"), 200,000 x 50', partial(ridge, 200_000, 50, 50), 5),
     Case('Ridge("loo"), 400 x 10', partial(ridge, 400, 10, 10)),

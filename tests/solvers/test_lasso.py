@@ -106,3 +106,12 @@ def test_the_first_of_equal_columns_is_kept_in_any_row_order(rng):
 def test_bad_settings_are_refused(arguments):
     with pytest.raises(cw.InputError):
         cw.Lasso(**arguments)
+
+
+def test_a_large_wide_problem_meets_the_optimality_conditions(rng):
+    x, y, truth = sparse_problem(rng, 200, 400, noise=0.3)
+    fit = cw.fit(x, y, "linear", prior=cw.Lasso())
+    pull, kept = (x / x.std(axis=0)).T @ fit.residuals / fit.prior.lam, fit.params[1:] != 0
+    np.testing.assert_allclose(pull[kept], np.sign(fit.params[1:][kept]), rtol=1e-9)
+    assert np.abs(pull[~kept]).max() <= 1
+    np.testing.assert_allclose(fit.params[1:], truth, atol=0.15)

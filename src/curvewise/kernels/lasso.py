@@ -29,27 +29,32 @@ def advance(
     factor: OutMatrix,
     state: OutMatrix,
     active: OutIntVector,
+    bounds: OutVector,
+    anchor: OutVector,
     count: int,
     budget: int,
 ) -> tuple[int, float]:
     """Improve the `count` active columns; return their new number and the relative duality gap.
 
-    The gap is infinite if `budget` columns were added and more are wanted.
+    The gap is infinite if `budget` columns were added and more are wanted. `bounds` limit the
+    columns' products with `anchor`, the residual as it last was.
     """
     residual, excess = np.empty(len(target)), np.empty(len(columns))
     slack = _ROUNDING * math.sqrt(_dot(target, target))
-    count = _settle(target, lam, basis, factor, state, active, count, residual)
+    count = _settle(target, lam, basis, factor, state, active, count, residual, np.int64(0))
     before = math.inf
     while True:
-        for j in range(len(columns)):
-            # The tilt settles ties between equal columns whatever their rounding errors.
-            pull = abs(_dot(columns[j], residual)) - slack * lengths[j]
-            excess[j] = pull * (1 - 1e-12 * j) if pull > lam else 0.0
+        _carry_over(bounds, lengths, anchor, residual)
         penalty = worst = 0.0
         for i in range(count):
-            excess[active[i]] = 0.0
+            bounds[active[i]] = lam
             penalty += lam * abs(state[WEIGHT, i])
         for j in range(len(columns)):
+            if bounds[j] > lam:
+                bounds[j] = abs(_dot(columns[j], residual))
+            pull = bounds[j] - slack * lengths[j]
+            # The tilt settles ties between equal columns whatever their rounding errors.
+            excess[j] = pull * (1 - 1e-12 * j) if pull > lam else 0.0
             worst = max(worst, excess[j])
         if worst == 0.0:
             return count, 0.0
@@ -70,7 +75,9 @@ def advance(
                 budget -= 1
                 _append(columns[j], lengths[j], target, basis, factor, state, count)
                 active[count], state[SIGN, count] = j, 1.0 if pull > 0 else -1.0
-                count = _settle(target, lam, basis, factor, state, active, count + 1, residual)
+                count = _settle(
+                    target, lam, basis, factor, state, active, count + 1, residual, count
+                )
 
 
 @routine(REORDER, inline=True)
@@ -79,6 +86,21 @@ def _dot(one: Vector, other: Vector) -> float:
     for i in range(len(one)):
         total += one[i] * other[i]
     return total
+
+
+@routine(REORDER)
+def _carry_over(bounds: OutVector, lengths: Vector, anchor: OutVector, residual: Vector) -> None:
+    """Make the bounds hold for a new residual, which spares most columns a product with it.
+
+    The residual is a multiple of the anchor, and a rest that can add only its own length.
+    """
+    squares = _dot(anchor, anchor)
+    multiple, rest = _dot(anchor, residual) / squares if squares > 0.0 else 0.0, 0.0
+    for k in range(len(anchor)):
+        rest += (residual[k] - multiple * anchor[k]) ** 2
+        anchor[k] = residual[k]
+    for j in range(len(bounds)):
+        bounds[j] = abs(multiple) * bounds[j] + math.sqrt(rest) * lengths[j]
 
 
 @routine()
@@ -103,7 +125,7 @@ def _append(
     state: OutMatrix,
     count: int,
 ) -> None:
-    """Extend the factor by Gram-Schmidt, twice over.
+    """Extend the factor by Gram-Schmidt, repeated if it cancels much of the column.
 
     A column that the others span gets a tiny pivot, which sends the next step along the
     direction that changes no fitted value, until some coefficient reaches zero.
@@ -113,13 +135,16 @@ def _append(
         rest[k] = column[k]
     for i in range(count):
         line[i] = 0.0
+    norm = length
     for _ in range(2):
         for i in range(count):
             along = _dot(basis[i], rest)
             line[i] += along
             for k in range(len(rest)):
                 rest[k] -= along * basis[i, k]
-    norm = math.sqrt(_dot(rest, rest))
+        norm = math.sqrt(_dot(rest, rest))
+        if norm > 0.25 * length:
+            break
     is_new = norm > EPSILON * length and count < len(rest)
     line[count], scale = (norm, 1 / norm) if is_new else (EPSILON * length, 0.0)
     for k in range(len(rest)):
@@ -137,13 +162,18 @@ def _settle(
     active: OutIntVector,
     count: int,
     residual: OutVector,
+    known: int,
 ) -> int:
-    """Move to the solution for the active signs, dropping each coefficient that reaches zero."""
+    """Move to the solution for the active signs, dropping each coefficient that reaches zero.
+
+    The state and the residual already account for the first `known` columns at this penalty.
+    """
     goal = np.empty(count)
     while True:
+        for i in range(known, count):
+            earlier = _dot(factor[i, :i], state[PULL, :i])
+            state[PULL, i] = (state[SIGN, i] - earlier) / factor[i, i]
         for i in range(count):
-            known = _dot(factor[i, :i], state[PULL, :i])
-            state[PULL, i] = (state[SIGN, i] - known) / factor[i, i]
             goal[i] = state[ALONG, i] - lam * state[PULL, i]
         share, leaving = 1.0, -1
         for i in range(count - 1, -1, -1):
@@ -161,11 +191,12 @@ def _settle(
             state[WEIGHT, i] = (1 - share) * state[WEIGHT, i] + share * goal[i]
         if leaving < 0:
             break
-        count -= 1
+        count, known = count - 1, 0
         _remove(leaving, basis, factor, state, active, count)
-    for k in range(len(target)):
-        residual[k] = target[k]
-    for i in range(count):
+    if known == 0:
+        for k in range(len(target)):
+            residual[k] = target[k]
+    for i in range(known, count):
         fitted = state[ALONG, i] - lam * state[PULL, i]
         for k in range(len(target)):
             residual[k] -= fitted * basis[i, k]

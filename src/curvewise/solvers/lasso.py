@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from scipy.linalg import solve_triangular
@@ -12,24 +13,31 @@ from curvewise.data.triangle import Triangle
 from curvewise.errors import FitError, InputError
 from curvewise.kernels import lasso as kernels
 from curvewise.kernels.arrays import EPSILON, Array
+from curvewise.kernels.threads import map_items
 from curvewise.models.base import Model
 from curvewise.models.basis import Basis
 from curvewise.priors.lasso import Lasso
 from curvewise.solvers.folds import deal, rows_for
 from curvewise.solvers.linear import least_squares
 from curvewise.solvers.linearity import weighted_block
-from curvewise.solvers.penalty import ridge_penalty
+from curvewise.solvers.penalty import ridge_matrix
 from curvewise.solvers.problem import Problem
 from curvewise.solvers.rank import column_spreads
 from curvewise.solvers.reduction import reduce
 from curvewise.solvers.solution import Finding, Marginal, Solution, conclude
 from curvewise.solvers.spread import Spread
 
-PER_DECADE = 33
+PER_DECADE = 20
 # Rounding can stop progress above the kernel's own gap. Beyond this one the fit has failed.
 _WORST_GAP = 1e-6
 # About how many multiplications the kernel may do before Python looks for Ctrl-C.
 _WORK = 1 << 28
+# How many penalties each fold tries before their errors are compared.
+_RUN = 4
+# With fewer rows the error can rise by chance and fall again, and the whole path is cheap.
+_STEADY_ROWS = 150
+# Smaller folds are done before a thread wakes, and larger ones would keep Ctrl-C waiting.
+_WORTH_THREADS = range(50_000, 3_000_000)
 
 
 _TOO_ALIKE = (
@@ -59,9 +67,10 @@ class ActiveSet:
         room = min(self._columns.shape) + 1
         self._basis, self._factor = np.empty((room, height)), np.empty((room, room))
         self._state, self._active = np.empty((4, room)), np.empty(room, np.int64)
+        self._bounds, self._anchor = np.abs(self._columns @ self._target), self._target.copy()
         self._count, self._budget = 0, 1 + _WORK // (8 * room * height + centred.size)
         # The least penalty that leaves no coefficient.
-        self.top = self._lam = float(np.abs(self._columns @ self._target).max(initial=0))
+        self.top = self._lam = float(self._bounds.max(initial=0))
 
     def solve(self, lam: float) -> Array:
         """The coefficients of all the columns."""
@@ -84,7 +93,7 @@ class ActiveSet:
 
     def _advance(self, lam: float) -> None:
         problem = self._columns, self._lengths, self._target, lam
-        factors = self._basis, self._factor, self._state, self._active
+        factors = self._basis, self._factor, self._state, self._active, self._bounds, self._anchor
         self._lam = lam
         for _ in range(2 + 100 * len(self._active) // self._budget):
             self._count, gap = kernels.advance(*problem, *factors, self._count, self._budget)
@@ -97,20 +106,23 @@ class Coordinates:
     """Converts between a model's coefficients and the weights on which the lasso acts."""
 
     def __init__(self, model: Model, triangle: Triangle, lasso: Lasso) -> None:
-        penalty = ridge_penalty(lasso.as_ridge(), triangle, model)
-        self.model, self.spared = model, model.size - len(penalty.rows)
-        self._matrix = np.vstack([np.eye(self.spared, model.size), penalty.rows[:, :-1]])
-        self._is_diagonal = np.count_nonzero(self._matrix) == model.size
+        self.model, self.spared = model, int(model.has_constant and not lasso.penalize_constant)
         self._is_reported = not lasso.is_standardized
+        spreads = column_spreads(triangle, model)
         # What a constant column shows of variation is rounding error, and must not be fitted.
-        self._is_idle = column_spreads(triangle, model) == 0
+        self._is_idle = spreads == 0
         self._is_idle[0] &= not model.has_constant
+        # What takes coefficients to weights: an upper triangle, or only its diagonal.
+        self._matrix = np.where(spreads > 0, spreads, 1.0)
+        if self._is_reported or lasso.penalize_constant:
+            self._matrix = ridge_matrix(lasso.as_ridge(), triangle, model)
 
     def block(self, weighted: Array) -> Array:
         """From weighted rows or a triangle, `[columns | y]`: a line for each weight, then y."""
+        # Fewer rows than columns leave most lines of a triangle empty, or nearly so.
+        weighted = weighted[weighted.any(axis=1)]
         sizes = np.abs(weighted)
-        # Fewer rows than columns leave most lines of a triangle empty.
-        block = weighted[(sizes > EPSILON * sizes.max(axis=0)).any(axis=1)].T.copy()
+        block = weighted[(sizes > EPSILON * sizes.max(axis=0, initial=0)).any(axis=1)].T.copy()
         block[:-1][self._is_idle] = 0
         block[:-1] = self._divided(block[:-1], "T")
         return block
@@ -126,8 +138,8 @@ class Coordinates:
         return params
 
     def _divided(self, values: Array, transpose: str) -> Array:
-        if self._is_diagonal:
-            return (values.T / self._matrix.diagonal()).T
+        if self._matrix.ndim == 1:
+            return (values.T / self._matrix).T
         return solve_triangular(self._matrix, values, transpose, check_finite=False)
 
 
@@ -169,7 +181,7 @@ def _shrunk(
     if not abs(rss - solver.rss) <= 1e-3 * rss + 1e-9 * triangle.rss(0 * weights):
         raise FitError(_TOO_ALIKE)
     is_free = (weights != 0) | (np.arange(len(weights)) < coordinates.spared)
-    free = coordinates.coefficients(np.eye(len(weights))[:, is_free])
+    free = coordinates.coefficients(np.eye(len(weights))[is_free].T)
     spread = Spread(free @ triangle.transformed(free).inverse().root)
     solution = conclude(problem, coefficients, spread, rss, int(is_free.sum()))
     return replace(solution, params=coordinates.params(weights))
@@ -188,24 +200,26 @@ def _cross_validate(
         ActiveSet(_joined(tests[:index] + tests[index + 1 :]), coordinates.spared)
         for index in range(len(tests))
     ]
+
+    def misses(lams: Array, fold: int) -> Array:
+        weights = [trained[fold].solve(lam) for lam in lams * (1 - parts[fold].n / rows.n)]
+        return np.square(weights @ tests[fold][:-1] - tests[fold][-1]).sum(axis=1)
+
+    size, errors = coordinates.model.size, np.empty(0)
+    each = map_items if min(rows.n, size) * size in _WORTH_THREADS else map
     lams = top * 10 ** -(np.arange(15 * PER_DECADE) / PER_DECADE)
-    errors: list[float] = []
-    for lam in lams:
-        rss = 0.0
-        for part, test, solver in zip(parts, tests, trained, strict=True):
-            gaps = solver.solve(lam * (1 - part.n / rows.n)) @ test[:-1] - test[-1]
-            rss += gaps @ gaps
-        errors.append(rss / rows.n)
-        if _is_past_the_best(errors, is_wide=rows.n < coordinates.model.size):
+    for run in lams.reshape(-1, _RUN):
+        errors = np.append(errors, sum(each(partial(misses, run), range(len(tests)))) / rows.n)
+        if _is_past_the_best(errors, is_wide=_STEADY_ROWS <= rows.n < size):
             break
-    return lams[: len(errors)], np.array(errors)
+    return lams[: len(errors)], errors
 
 
-def _is_past_the_best(errors: list[float], is_wide: bool) -> bool:
+def _is_past_the_best(errors: Array, is_wide: bool) -> bool:
     """With more columns than rows, the end of the path is costly and only fits the noise."""
-    if is_wide and min(errors[-PER_DECADE // 3 :]) > 1.1 * min(errors):
+    if is_wide and errors[-_RUN:].min() > 1.04 * errors.min():
         return True
-    return len(errors) > 3 * PER_DECADE and min(errors) >= 0.999 * min(errors[:-PER_DECADE])
+    return len(errors) > 3 * PER_DECADE and errors.min() >= 0.999 * errors[:-PER_DECADE].min()
 
 
 def _reduced(model: Model, rows: Rows) -> Array:
