@@ -1,8 +1,6 @@
-"""The block-arrow triangle: each group's rows reach its own columns and the shared ones alone.
+"""The block-arrow triangle: a group's rows reach only its own columns and the shared ones."""
 
-A stack holds one triangle for each group, over its own columns, the shared ones and the response.
-"""
-
+import math
 from functools import cached_property
 from typing import Any
 
@@ -10,6 +8,7 @@ import numpy as np
 
 from curvewise.data.groups import members_of, own_x
 from curvewise.data.triangle import Triangle
+from curvewise.kernels import arrow as kernel
 from curvewise.kernels.arrays import Array
 from curvewise.models.base import Model
 from curvewise.models.grouped import Grouped
@@ -30,48 +29,22 @@ class Arrow:
 
     def __init__(self, stack: Array, places: Any, own: int, n: int) -> None:
         self.stack, self.places, self.own, self.n = stack, places, own, n
-        self.objective = self.rss = float(np.square(stack[:, :, -1]).sum())
-        if not np.isfinite(stack).all():
-            self.objective = self.rss = np.inf
-        self.lengths = np.sqrt(self._total(np.square(stack[:, :, :-1]).sum(axis=1)))
+        sums = np.zeros((2, places[-1].max() + 1))
+        rss = kernel.add_up(sums, stack, places)
+        self.lengths, self.downhill = np.sqrt(sums[0]), sums[1]
+        self.objective = self.rss = rss if rss + self.lengths.sum() < math.inf else math.inf
 
     def step(self, damping: Array, low: Array, high: Array) -> tuple[Array, float, float]:
         """What would cross a limit is held there, and the rest are solved for again."""
-        downhill = self._total(np.einsum("gij,gi->gj", self.stack[:, :, :-1], self.stack[:, :, -1]))
-        held = ((low == 0) & (downhill <= 0)) | ((high == 0) & (downhill >= 0))
-        step = np.zeros(len(low))
+        # A trace of damping keeps dependent columns from magnifying rounding error.
+        damping, step = np.maximum(damping, 1e-14 * self.lengths), np.zeros(len(low))
+        held = np.where(self.downhill > 0, high, low) == 0
         while True:
-            wanted = self._solve(damping, held, np.where(held, step, 0))
-            step = np.clip(wanted, low, high)
-            if not (crossed := (step != wanted) & ~held).any():
-                break
-            held |= crossed
-        moves, gaps = self._moves(step), self.stack[:, :, -1]
-        return step, float(np.vdot(moves, 2 * gaps - moves)), float(np.square(gaps - moves).sum())
-
-    def _solve(self, damping: Array, held: Any, given: Array) -> Array:
-        own, (count, width) = self.own, self.places.shape
-        # A column that the data do not see still needs a pivot.
-        damping = np.where(held | (self.lengths == 0), 1, np.maximum(damping, 1e-14 * self.lengths))
-        shares = np.where(np.arange(width) < own, 1, count**-0.5)
-        rows = np.zeros((count, 2 * width + 1, width + 1))
-        rows[:, width:, :-1] = self.stack[:, :, :-1] * ~held[self.places][:, None]
-        rows[:, width:, -1] = self.stack[:, :, -1] - self._moves(given)
-        rows[:, range(width), range(width)] = damping[self.places] * shares
-        stack = np.linalg.qr(rows, mode="r")
-        joint = np.linalg.qr(stack[:, own:, own:].reshape(-1, width + 1 - own), mode="r")
-        shared = np.linalg.solve(joint[:-1, :-1], joint[:-1, -1])
-        left = stack[:, :own, -1] - stack[:, :own, own:-1] @ shared
-        step = np.empty(len(given))
-        step[self.places[:, :own]] = np.linalg.solve(stack[:, :own, :own], left[..., None])[..., 0]
-        step[self.places[0, own:]] = shared
-        return np.where(held, given, step)
-
-    def _moves(self, step: Array) -> Array:
-        return np.einsum("gij,gj->gi", self.stack[:, :, :-1], step[self.places])
-
-    def _total(self, values: Array) -> Array:
-        return np.bincount(self.places.ravel(), values.ravel())
+            damping[held] = -1
+            fall, rest = kernel.solve(step, self.stack, self.places, self.own, damping)
+            if not (held := (step < low) | (step > high)).any():
+                return step, fall, rest
+            step = step.clip(low, high)
 
 
 class ArrowSpread(Spread):

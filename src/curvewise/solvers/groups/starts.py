@@ -4,38 +4,27 @@ from contextlib import suppress
 
 import numpy as np
 
-from curvewise.data.rows import Rows
 from curvewise.errors import FitError
 from curvewise.kernels.arrays import Array
-from curvewise.models.grouped import Grouped
 from curvewise.solvers.constraints import Box
+from curvewise.solvers.groups.parts import Parts
 from curvewise.solvers.many import Curves, fit_curves
 from curvewise.solvers.search import search
 
-_MOST_ROWS = 2048
 _WITNESSES = 3
 
 
 class Separately:
-    """Fits the `parts`, the rows of each group, one apart from another."""
+    """Fits each group apart from the others."""
 
-    def __init__(self, model: Grouped, parts: dict[int, Rows], box: Box, seed: int) -> None:
-        self.model, self.box, self.seed = model, box, seed
-        total, count = sum(part.n for part in parts.values()), len(model.groups)
-        width = min(max(part.n for part in parts.values()), _MOST_ROWS, 64 + 8 * total // count)
-        first = next(iter(parts.values()))
-        self.x = np.full((count, width, first.columns), np.nan)
-        self.y, self.sigma = np.full((2, count, width), np.nan)
-        for group, part in parts.items():
-            rows = part.sample(width)
-            self.x[group, : rows.n] = rows.x.reshape(rows.n, -1)
-            self.y[group, : rows.n], self.sigma[group, : rows.n] = rows.y, rows.errors
-        start, lower, upper = (values[model.places] for values in box)
+    def __init__(self, parts: Parts, box: Box, seed: int) -> None:
+        self.parts, self.model, self.box, self.seed = parts, parts.model, box, seed
+        start, lower, upper = (values[self.model.places] for values in box)
         # A batch has one start pattern and one set of limits, so these are what all groups allow.
         start[:, np.isnan(start).any(axis=0)] = np.nan
         self.each = Box(start, lower.min(axis=0), upper.max(axis=0))
 
-    def starts(self, pooled: Rows) -> list[Array]:
+    def starts(self) -> list[Array]:
         """The best few ways to begin. Shared values come from all rows, or from single groups."""
         shared, alone = self.model.is_shared, self._fit(self.each)
         typical = []
@@ -44,7 +33,7 @@ class Separately:
         if shared.any() or not alone.ok.all():
             with suppress(FitError):
                 box = self.each._replace(start=np.median(self.each.start, axis=0))
-                typical.append(search(self.model.model, pooled, box, self.seed)[0].point)
+                typical.append(search(self.model.model, self.parts.pooled, box, self.seed)[0].point)
         if not typical:
             raise FitError("No group could be fitted. Give a start, or use a simpler model.")
         if not shared.any():
@@ -66,7 +55,7 @@ class Separately:
         return self._joined(curves, values), (int((~curves.ok).sum()), np.nansum(curves.rss))
 
     def _fit(self, box: Box) -> Curves:
-        return fit_curves(self.model.model, self.x, self.y, self.sigma, box, self.seed)
+        return fit_curves(self.model.model, *self.parts.curves, box, self.seed)
 
     def _joined(self, curves: Curves, otherwise: Array) -> Array:
         point = np.empty(self.model.size)
