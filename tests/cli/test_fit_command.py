@@ -94,7 +94,8 @@ def test_groups_share_parameters(curvewise, plate):
 
 def test_with_no_model_the_data_choose(curvewise):
     run = curvewise("fit decay.csv --report fit.html")
-    assert run.out.strip() == str(cw.fit("t", "volts", data="decay.csv"))
+    assert run.out.split("\n\n")[0] == str(cw.fit("t", "volts", data="decay.csv")).split("\n\n")[0]
+    assert "fit." not in run.out
     assert "curvewise fit decay.csv --report fit.html" in Path("fit.html").read_text("utf-8")
 
 
@@ -134,6 +135,7 @@ def test_errors_are_checked_by_bootstrap_profile_and_ellipse(curvewise):
 
 def test_advice_names_options(curvewise):
     assert "--noise ar1" in " ".join(curvewise("fit decay.csv -m line").out.split())
+    assert "Name a model with --model." in curvewise("fit decay.csv --derive a").err
 
 
 def test_a_bare_table_leaves_dropped_rows_and_findings_to_standard_error(curvewise):

@@ -125,7 +125,7 @@ def test_each_group_has_its_own_curve():
 
 
 def test_discounted_rows_are_ringed():
-    main = cw.fit(X, Y + 20 * (X == X[9]), "poly:1", noise="robust").plot().axes[0]
+    main = cw.fit(X, Y + 20 * (X[9] == X), "poly:1", noise="robust").plot().axes[0]
     assert "discounted" in legend(main) and dots(main)[1][:, 0].tolist() == [X[9]]
 
 

@@ -52,7 +52,8 @@ def print_summary(result: Displayed | Synopsis) -> None:
         sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
     )
     findings = [(code, as_options(message)) for code, message in synopsis.findings]
-    say(replace(synopsis, findings=findings).to_text(colour), colour)
+    notes = list(map(as_options, synopsis.notes))
+    say(replace(synopsis, findings=findings, notes=notes).to_text(colour), colour)
 
 
 def print_table(table: Listing, form: str) -> None:

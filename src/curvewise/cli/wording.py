@@ -9,6 +9,11 @@ _ALREADY_BOTH = re.compile(r"\b\w+=\S* \((--[^)]+)\)")
 _ARGUMENT = re.compile(
     rf"""(?<![\w'"-])({_ARGUMENTS})=(?:True|["']([^"']*)["']|\((low), (high)\)|(?=[\s,.]|$))"""
 )
+_PHRASES = {
+    r"fit\.table\(\)(\.to_text\(\))?": "--format text",
+    r"Use fit\.best for .*": "Name a model with --model.",
+    r"those of fit\.best": "those of that model",
+}
 
 
 def as_options(message: str) -> str:
@@ -16,4 +21,6 @@ def as_options(message: str) -> str:
         name, *values = filter(None, match.groups())
         return " ".join([f"--{name.replace('_', '-')}", *values])
 
+    for phrase, words in _PHRASES.items():
+        message = re.sub(phrase, words, message)
     return _ARGUMENT.sub(option, _ALREADY_BOTH.sub(r"\1", message))

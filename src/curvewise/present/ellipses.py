@@ -29,5 +29,7 @@ def draw_ellipses(
     ax.plot(*values, "+", color=style.INK, markersize=8)
     ax.set(xlabel=style.plain(names[0]), ylabel=style.plain(names[1]))
     ax.locator_params(nbins=4)
+    if errors[0] < max(abs(values[0]), 1) / 100:  # Labels with many digits would run together.
+        ax.tick_params("x", labelrotation=30)
     ax.set_title(f"correlation {correlation:.3f}".replace("-", "−"), fontsize=10, loc="right")
     ax.legend(loc="upper left" if correlation > 0 else "upper right", reverse=True, handlelength=1)

@@ -35,7 +35,10 @@ def draw_points(
     if count <= MOST_ERROR_BARS and any(error is not None for error in errors):
         return ax.errorbar(x, y, errors[1], errors[0], elinewidth=0.8, zorder=2.5, **look)
     few = count <= MOST_VECTOR_POINTS
-    look |= {"alpha": 0.85 if few else 0.45, "zorder": 2.5 if count <= MOST_ERROR_BARS else 1.2}
+    look |= {
+        "alpha": 0.85 if few else 16 / count**0.5,
+        "zorder": 2.5 if count <= MOST_ERROR_BARS else 1.2,
+    }
     return ax.plot(x, y, rasterized=not few, **look)[0]
 
 

@@ -24,7 +24,7 @@ Fact = tuple[str, str]
 
 _LONGEST_POLYNOMIAL = 6
 NOT_CHECKED = (
-    "The rows are not held, so the residuals were not checked for outliers, "
+    "The rows are not held, so the residuals were not checked for a missing term, outliers, "
     "correlation or uneven noise."
 )
 
@@ -37,7 +37,7 @@ def summarise(fit: "Fit", level: float) -> Synopsis:
     facts += facts_of_constraints(fit.problem.constraints)
     notes = notes_on_checks(fit)
     if len(fit.names) > MOST_ROWS:
-        notes.insert(0, f"fit.table().to_text(), or --format text, lists all {len(fit.names):,}.")
+        notes.insert(0, f"fit.table().to_text() lists all {len(fit.names):,}.")
     return Synopsis(title_of(fit.rows), facts, [shown_parameters(fit, level)], fit.findings, notes)
 
 
@@ -116,7 +116,7 @@ def facts_of_rows(rows: Source) -> list[Fact]:
 
 def facts_of_noise(fit: "Fit") -> list[Fact]:
     rows, noise = fit.rows, fit.solution.noise
-    freedom = f"{plain_number(round(fit.dof, 1), 12)} degree{'s' * (fit.dof != 1)} of freedom"
+    freedom = f"{round(fit.dof, 1):,.12g} degree{'s' * (fit.dof != 1)} of freedom"
     misfit = f"{plain_number(fit.rss)} on {freedom}"
     if noise is not None:
         return [("noise", str(noise)), ("rss", misfit)]
