@@ -5,19 +5,20 @@ import math
 import numpy as np
 
 from curvewise.kernels.arrays import EPSILON, Matrix, OutMatrix, Vector
-from curvewise.kernels.compiling import FUSE, REORDER, kernel, routine
+from curvewise.kernels.compiling import BORROW, FUSE, REORDER, kernel, routine
 
 # Lines of the work array. The curve is wanted at the first three; the next three are the answer.
-BEFORE, HERE, AFTER, POINTS, TARGETS, SIGMAS, _COST = range(7)
-LINES = 7
+BEFORE, HERE, AFTER, POINTS, TARGETS, SIGMAS, _COST, _SETTLED = range(8)
+LINES, STEPS = 8, 40
 # In units of sigma_x: the reach of the differences, and a Newton step that needs no check.
-_REACH, _SHORT = 2.0**-10, 3e-5
+_REACH, _SHORT = 2.0**-10, 3e-4
 _ANGLES, _SCANNED = 24, 512
 
 
-@routine(FUSE, inline=True)
+@routine(FUSE | BORROW, inline=True)
 def _probe(work: OutMatrix, i: int, point: float, sigma_x: float) -> None:
-    reach = max(_REACH * sigma_x, 8.0 * EPSILON * abs(point))
+    # Rounded to what float64 can add to the point, so that both sides reach equally far.
+    reach = (abs(point) + max(_REACH * sigma_x, 8.0 * EPSILON * abs(point))) - abs(point)
     work[BEFORE, i], work[HERE, i], work[AFTER, i] = point - reach, point, point + reach
 
 
@@ -26,56 +27,68 @@ def begin(work: OutMatrix, x: Vector, sigma_x: Vector) -> None:
     for i in range(len(x)):
         _probe(work, i, x[i], sigma_x[i])
         work[POINTS, i], work[TARGETS, i] = x[i], math.nan
-        work[SIGMAS, i], work[_COST, i] = 1.0, math.inf
+        work[SIGMAS, i], work[_COST, i], work[_SETTLED, i] = 1.0, math.inf, 0.0
 
 
 @kernel(FUSE)
-def advance(
-    work: OutMatrix, values: Matrix, x: Vector, y: Vector, sigma_x: Vector, sigma_y: Vector
+def approach(
+    work: OutMatrix,
+    values: Matrix,
+    x: Vector,
+    y: Vector,
+    sigma_x: Vector,
+    sigma_y: Vector,
+    steps: int,
 ) -> float:
     """Take one Newton step towards each nearest point, given the curve at the probes.
 
     Writes the row that stands for the curve's tangent there. Returns chi-square, or -1 if the
-    points have yet to settle.
+    points have yet to settle after so many `steps`.
     """
     chi_square, settled = 0.0, True
     for i in range(len(x)):
-        point, value, across, up = work[HERE, i], values[HERE, i], sigma_x[i], sigma_y[i]
-        gap = (y[i] - value) / up
-        if across == 0.0:
-            work[TARGETS, i], work[SIGMAS, i] = y[i], up
-            chi_square += gap * gap
-            continue
-        shift = (x[i] - point) / across
-        cost = gap * gap + shift * shift
-        if not cost <= work[_COST, i] * (1.0 + 1e-9) + 1e-9:
-            settled &= not abs(point - work[POINTS, i]) > _SHORT * across
-            chi_square += work[_COST, i]
-            _probe(work, i, 0.5 * (point + work[POINTS, i]), across)
-            continue
-        left = (value - values[BEFORE, i]) / (point - work[BEFORE, i])
-        right = (values[AFTER, i] - value) / (work[AFTER, i] - point)
-        # At the edge of the curve's domain, one side has to do.
-        left = left if math.isfinite(left) else right
-        right = right if math.isfinite(right) else left
-        slope = 0.5 * (left + right) * (across / up)
-        bend = 2.0 * (right - left) * (across / up) * (across / (work[AFTER, i] - work[BEFORE, i]))
+        if not work[_SETTLED, i]:
+            work[_SETTLED, i] = _step(work, values, i, x[i], y[i], sigma_x[i], sigma_y[i])
+            settled &= work[_SETTLED, i] != 0.0
+        chi_square += work[_COST, i]
+    return chi_square if settled or steps == STEPS - 1 else -1.0
+
+
+@routine(FUSE | BORROW, inline=True)
+def _step(
+    work: OutMatrix, values: Matrix, i: int, x: float, y: float, across: float, up: float
+) -> bool:
+    """Move one row's point, in units of its errors, and say whether it has settled."""
+    point, value, per_up = work[HERE, i], values[HERE, i], 1.0 / up
+    gap = (y - value) * per_up
+    if across == 0.0:
+        work[TARGETS, i], work[SIGMAS, i], work[_COST, i] = y, up, gap * gap
+        return True
+    shift = (x - point) / across
+    cost = gap * gap + shift * shift
+    if not cost <= work[_COST, i] * (1.0 + 1e-9) + 1e-9:
+        _probe(work, i, 0.5 * (point + work[POINTS, i]), across)
+        return not abs(point - work[POINTS, i]) > _SHORT * across
+    probes = across / (work[AFTER, i] - point)
+    left, right = value - values[BEFORE, i], values[AFTER, i] - value
+    # At the edge of the curve's domain, one side has to do.
+    left = left if math.isfinite(left) else right
+    right = right if math.isfinite(right) else left
+    slope, bend = 0.5 * (left + right) * probes * per_up, (right - left) * probes * probes * per_up
+    firmness = 1.0 + slope * slope
+    step = (shift + slope * gap) / max(firmness - gap * bend, 0.25 * firmness)
+    moved = point + step * across
+    _probe(work, i, moved, across)
+    is_settled = abs(step) <= _SHORT or abs(moved - point) <= 4.0 * EPSILON * abs(point)
+    if is_settled:
+        step = (moved - point) / across
+        point, shift, gap = moved, shift - step, gap - (slope + 0.5 * bend * step) * step
+        slope += bend * step
         firmness = 1.0 + slope * slope
-        step = (shift + slope * gap) / max(firmness - gap * bend, 0.25 * firmness)
-        step = min(max(step, -4.0 - abs(shift)), 4.0 + abs(shift)) if bend * step else step
-        moved = point + step * across
-        _probe(work, i, moved, across)
-        if abs(moved - point) <= max(_SHORT * across, 4.0 * EPSILON * abs(point)):
-            step = (moved - point) / across
-            point, shift, gap = moved, shift - step, gap - (slope + 0.5 * bend * step) * step
-            slope += bend * step
-            firmness = 1.0 + slope * slope
-        else:
-            settled = False
-        work[POINTS, i], work[_COST, i] = point, cost
-        work[TARGETS, i], work[SIGMAS, i] = y[i] - slope * shift * up, up * math.sqrt(firmness)
-        chi_square += (gap - slope * shift) ** 2 / firmness
-    return chi_square if settled else -1.0
+        cost = (gap - slope * shift) ** 2 / firmness
+    work[POINTS, i], work[_COST, i] = point, cost
+    work[TARGETS, i], work[SIGMAS, i] = y - slope * shift * up, up * math.sqrt(firmness)
+    return is_settled
 
 
 @routine(REORDER)

@@ -3,12 +3,17 @@
 import math
 
 from curvewise.kernels.arrays import OutVector, Vector
-from curvewise.kernels.compiling import FUSE, kernel
+from curvewise.kernels.compiling import FUSE, kernel, routine
 
+_TINY = 1e-150
 # The degrees of freedom of the Student t that robust fits assume.
 TAIL = 4.0
-# For normal residuals z, with w = (TAIL + 1)/(TAIL + z²): the means of (w z)' and (w z)².
-MEAN_SLOPE, MEAN_SQUARE = 0.786307707119455, 0.667788415251702
+# A floor under its density, as a share of the peak, so that gross outliers have no pull at all.
+_GROSS = 0.01
+# The squared residual from which a row's information is in doubt.
+_SUSPECT = 6.25
+# The means of ψ' and ψ² for normal residuals, where ψ is the slope of -log(density).
+MEAN_SLOPE, MEAN_SQUARE = 0.758245811770727, 0.630098357297288
 
 
 @kernel(FUSE)
@@ -17,22 +22,35 @@ def steer_counts(
 ) -> float:
     """Write the step for Poisson counts, and return the deviance with its wall at zero."""
     # An empty row's deviance is straight, so it gets a curvature too slight to matter.
-    slight = 1e3 * give * len(y) + 1e3 * give
-    half = 0.0
+    slight = 1e3 * give * len(y)
     for i in range(len(y)):
         count, mu = y[i], mean[i]
-        if count > 0.0:
-            gap = count - mu
-            ratio = math.log1p(gap / mu) if abs(gap) < 0.5 * mu else math.log(count / mu)
-            half += count * ratio - gap if mu > 0.0 else math.inf
-            targets[i], sigmas[i] = mu + gap * (mu / count), abs(mu) / math.sqrt(count)
-        elif mu < 0.0:
-            half += mu + 0.5 * mu * mu / give
-            targets[i], sigmas[i] = -give, math.sqrt(give)
+        variance = give if mu < 0.0 else slight + 10.0 * mu
+        target = -give if mu < 0.0 else mu - variance
+        share = mu / count
+        targets[i] = mu + (count - mu) * share if count > 0.0 else target
+        sigmas[i] = math.sqrt(mu * share if count > 0.0 else variance) + _TINY
+    deviance = sunk = 0.0
+    for i in range(len(y)):
+        count, mu = y[i], mean[i]
+        if count == 0.0:
+            deviance += mu
+            sunk += min(mu, 0.0) ** 2
+        elif count < 1e3 or not mu < 2.0 * count:
+            deviance += count * math.log(count / mu) - (count - mu)
         else:
-            half += mu
-            targets[i], sigmas[i] = mu - slight - 10.0 * mu, math.sqrt(slight + 10.0 * mu)
-    return 2.0 * half
+            deviance += count * math.log1p((count - mu) / mu) - (count - mu)
+    return 2.0 * deviance + sunk / give
+
+
+@routine(FUSE, inline=True)
+def _student(squared: float) -> tuple[float, float, float]:
+    """For a residual z: the density, the weight ψ(z)/z, and the slope ψ'(z) over that weight."""
+    ratio = TAIL / (TAIL + squared)
+    density = ratio * ratio * math.sqrt(ratio)
+    belief, weight = density / (density + _GROSS), ratio * (TAIL + 1.0) / TAIL
+    bend = 2.0 * ratio - 1.0 - (TAIL + 1.0) * (1.0 - ratio) * (1.0 - belief)
+    return (density + _GROSS) / (1.0 + _GROSS), weight * belief, bend
 
 
 @kernel(FUSE)
@@ -46,10 +64,32 @@ def steer_student(
     misfit = 0.0
     for i in range(len(y)):
         gap = y[i] - mean[i]
-        squared = (gap / (scale * sigmas[i])) ** 2
-        misfit += math.log1p(squared / TAIL)
-        # The curvature over the weight, which would turn negative in the tails.
-        bend = max((TAIL - squared) / (TAIL + squared), 0.05)
+        density, weight, bend = _student((gap / (scale * sigmas[i])) ** 2)
+        misfit -= math.log(density)
+        # The true curvature is negative in the tails.
+        bend = max(bend, 0.05)
         targets[i] = mean[i] + gap / bend
-        sigmas[i] *= math.sqrt(MEAN_SLOPE * (TAIL + squared) / ((TAIL + 1.0) * bend))
-    return misfit * (TAIL + 1.0) * scale * scale / MEAN_SLOPE
+        sigmas[i] *= math.sqrt(MEAN_SLOPE / (weight * bend))
+    return 2.0 * misfit * scale * scale / MEAN_SLOPE
+
+
+@kernel(FUSE)
+def restate_student(
+    targets: OutVector, sigmas: OutVector, y: Vector, mean: Vector, scale: float
+) -> tuple[float, float, float]:
+    """Write rows with the same gradient, in which only outliers lose weight.
+
+    Returns the sums of those weights, of ψ', and of ψ².
+    """
+    count = slope = pull = 0.0
+    for i in range(len(y)):
+        gap = y[i] - mean[i]
+        squared = min((gap / (scale * sigmas[i])) ** 2, 1e100)
+        _, weight, bend = _student(squared)
+        discount = math.sqrt(1.0 + (squared / _SUSPECT) ** 2)
+        targets[i] = mean[i] + gap * discount * weight / MEAN_SLOPE
+        sigmas[i] *= math.sqrt(discount)
+        count += 1.0 / discount
+        slope += weight * bend
+        pull += weight * weight * squared
+    return count, slope, pull

@@ -10,9 +10,7 @@ from curvewise.kernels.gram import cholesky
 from curvewise.kernels.triangular import invert
 
 # Rows are pooled at this many points to each piece, so that later passes cost nothing per row.
-FINENESS = 4
-# The variance allowed to the log variance's rise over the whole range: wide, but not endless.
-_RISE = 400.0
+FINENESS = 3
 _LONGEST_STEP, _SHORTEST_STEP = 2.0, 1e-4
 
 
@@ -28,7 +26,7 @@ def pool(sums: OutMatrix, places: Vector, squares: Vector, freedoms: Vector) -> 
 
 
 @routine(FUSE)
-def _expand(system: OutMatrix, sums: Matrix, levels: Vector, stiffness: float) -> float:
+def _expand(system: OutMatrix, sums: Matrix, levels: Vector, precision: Matrix) -> float:
     """Write the Hessian and minus the gradient of -log(posterior), and return its value."""
     size = len(levels)
     system.fill(0.0)
@@ -45,43 +43,27 @@ def _expand(system: OutMatrix, sums: Matrix, levels: Vector, stiffness: float) -
         system[j + 1, j + 1] += seen * after * after
         system[j, size] += (seen - expected) * before
         system[j + 1, size] += (seen - expected) * after
-    for j in range(size - 1):
-        value += _penalise(system, levels, j, (-1.0, 1.0, 0.0), 2, (size - 1) / _RISE)
-        if j:
-            value += _penalise(system, levels, j - 1, (1.0, -2.0, 1.0), 3, stiffness)
+    for j in range(size):
+        pull = 0.0
+        for k in range(max(j - 2, 0), min(j + 3, size)):
+            pull += precision[j, k] * levels[k]
+            system[j, k] += precision[j, k]
+        system[j, size] -= pull
+        value += 0.5 * pull * levels[j]
     return value
 
 
-@routine(FUSE)
-def _penalise(
-    system: OutMatrix,
-    levels: Vector,
-    first: int,
-    stencil: tuple[float, float, float],
-    width: int,
-    strength: float,
-) -> float:
-    difference = 0.0
-    for a in range(width):
-        difference += stencil[a] * levels[first + a]
-    for a in range(width):
-        system[first + a, len(levels)] -= strength * stencil[a] * difference
-        for b in range(a, width):
-            system[first + a, first + b] += strength * stencil[a] * stencil[b]
-    return 0.5 * strength * difference * difference
-
-
 @kernel(FUSE)
-def smooth(levels: OutVector, root: OutMatrix, sums: Matrix, stiffness: float) -> float:
+def smooth(levels: OutVector, root: OutMatrix, sums: Matrix, precision: Matrix) -> float:
     """Move the levels to their mode, write a root of their covariance, and return log(evidence).
 
-    The evidence lacks the determinant of the prior.
+    The evidence lacks the determinant of the prior, whose `precision` has five diagonals.
     """
     size = len(levels)
     system, step = np.empty((size + 1, size + 1)), np.zeros(size)
     value = 0.0
     for _ in range(100):
-        value = _expand(system, sums, levels, stiffness)
+        value = _expand(system, sums, levels, precision)
         cholesky(system)
         root.fill(0.0)
         invert(system, root, step)
@@ -95,16 +77,3 @@ def smooth(levels: OutVector, root: OutMatrix, sums: Matrix, stiffness: float) -
     for j in range(size):
         value += math.log(system[j, j])
     return -value
-
-
-@kernel(FUSE)
-def log_prior_volume(size: int, stiffness: float) -> float:
-    """Minus the log normaliser of the prior, which is flat along the mean of the levels."""
-    system = np.empty((size + 1, size + 1))
-    _expand(system, np.zeros((2, 1)), np.zeros(size), stiffness)
-    system[0, 0] += 1.0
-    cholesky(system)
-    volume = 0.0
-    for j in range(size):
-        volume -= math.log(system[j, j])
-    return volume

@@ -12,7 +12,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 
-from curvewise.data.rows import Rows
+from curvewise.data.rows import EMPTY, Rows
 from curvewise.data.source import Source
 from curvewise.errors import InputError
 from curvewise.kernels.arrays import Array
@@ -68,6 +68,15 @@ class Restated(NamedTuple):
 
     rows: Rows
     misfit: float
+
+
+class Compiled(NamedTuple):
+    """A noise as `kernels.steering` knows it."""
+
+    kind: int
+    setting: float
+    sigma_x: Array = EMPTY
+    sigma_y: Array = EMPTY
 
 
 class Verdict(NamedTuple):
@@ -141,6 +150,15 @@ class Noise:
         plain = self.restate(rows, curve)
         gaps = (plain.y - curve(plain.x)) / plain.errors
         return Restated(plain, float(gaps @ gaps))
+
+    def compiled(self, rows: Rows) -> Compiled | None:
+        """What lets formulas be steered within a kernel. It only saves time."""
+        return None
+
+    @property
+    def expects_unit_misfit(self) -> bool:
+        """Whether, before any `open`, a right curve is known to leave a misfit of about 1 a row."""
+        return False
 
     def conclude(self, rows: Rows, trial: Trial) -> Verdict:
         """Given the fit of the restated rows at the optimum."""
@@ -225,14 +243,20 @@ def with_y(rows: Rows, y: Array) -> Rows:
 
 def in_order_of_x(rows: Rows) -> Rows:
     """The rows in an order that does not depend on the one they came in."""
-    if rows.x.ndim == 1 and rows.groups is None:
-        if (rows.x[1:] > rows.x[:-1]).all():
+    if rows.groups is None:
+        x = first_column(rows.x)
+        if (x[1:] > x[:-1]).all():
             return rows
-        order = rows.x.argsort()
-        if np.diff(rows.x[order]).all():
+        order = x.argsort()
+        if np.diff(x[order]).all():
             return rows.take(order)
     keys = [rows.sigmas] * rows.sigma_per_row + [rows.y, *np.atleast_2d(rows.x.T)[::-1]]
     return rows.take(np.lexsort(keys if rows.groups is None else [*keys, rows.groups]))
+
+
+def first_column(x: Array) -> Array:
+    """x itself where it has one column, without the groups that may be beside it."""
+    return x if x.ndim == 1 else x[:, 0].copy()
 
 
 def typical_sigma(rows: Source) -> float:
@@ -251,5 +275,5 @@ def joint_dof(first: float, second: float) -> float:
 
 
 def require_one_column(rows: Rows, subject: str, remedy: str) -> None:
-    if rows.columns != 1:
-        raise InputError(f"{subject} needs one column of x, not {rows.columns}. {remedy}")
+    if rows.own_columns != 1:
+        raise InputError(f"{subject} needs one column of x, not {rows.own_columns}. {remedy}")

@@ -10,6 +10,7 @@ from curvewise.data.columns import as_numbers
 from curvewise.data.rows import EMPTY, Rows
 from curvewise.errors import InputError
 from curvewise.kernels.arrays import EPSILON, Array
+from curvewise.kernels.symmetric import copy_upper
 from curvewise.noise.base import Correlated, Curve, Scores, Trial, Verdict, normal_scores, with_y
 
 # The matrix takes 800 MB at this size, and several seconds to factorise.
@@ -97,14 +98,12 @@ def _factorised(matrix: Any) -> Array:
             'For correlation that decays with distance use noise="ar1".'
         )
     variances = matrix.diagonal()
-    if not (variances.min() > 0 and math.isfinite(matrix.sum())):
-        raise InputError("Covariance needs finite numbers, and a positive diagonal. Correct it.")
-    if not (matrix == matrix.T).all():
-        deviations = np.sqrt(variances)
-        if (np.abs(matrix - matrix.T) / deviations / deviations[:, None]).max() > 1e-6:
-            raise InputError("Covariance needs a symmetric matrix. Correct it.")
-        matrix = 0.5 * (matrix + matrix.T)
-    root, failed = dpotrf(matrix.T, lower=1)
+    if not variances.min() > 0:
+        raise InputError("Covariance needs a positive variance all along its diagonal. Correct it.")
+    upper = np.zeros(matrix.shape)
+    if not copy_upper(upper, matrix, np.sqrt(variances)):
+        raise InputError("Covariance needs a symmetric matrix of finite numbers. Correct it.")
+    root, failed = dpotrf(upper.T, lower=1, clean=0, overwrite_a=1)
     if failed or (np.square(root.diagonal()) / variances).min() < 4 * len(root) * EPSILON:
         raise InputError(
             "Covariance needs a positive definite matrix, but this one gives some combination of "

@@ -10,8 +10,10 @@ from curvewise.data.rows import Rows
 from curvewise.errors import FitError, InputError
 from curvewise.kernels import reweighting
 from curvewise.kernels.arrays import Array
+from curvewise.kernels.steering import COUNTS
 from curvewise.models.base import Model
 from curvewise.noise.base import (
+    Compiled,
     Curve,
     Fitter,
     Noise,
@@ -40,7 +42,7 @@ class Poisson(Noise):
     """
 
     give: float = _SOFT
-    floor: float = _LEAST_MEAN
+    floor: float = _HARD
     touches_zero: bool = False
 
     name = "poisson"
@@ -61,11 +63,12 @@ class Poisson(Noise):
                 f"{_user_row(rows, broken)}. Fit the raw counts, or add rescale=True if the "
                 "variance is only proportional to the mean."
             )
-        return Poisson(is_estimated=rescale, give=_SOFT * self._unit(rows, rescale) / rows.n)
+        share = self._unit(rows, rescale) / rows.n
+        return Poisson(is_estimated=rescale, give=_SOFT * share, floor=_HARD * share)
 
     def open(self, rows: Rows, model: Model | None, fit: Fitter) -> Opening:
         """Least squares, with the curve lifted until it is positive wherever there are counts."""
-        sigmas = np.sqrt(rows.y + self._unit(rows, self.is_estimated))
+        sigmas = np.sqrt(_rough_means(rows) + 0.5 * self._unit(rows, self.is_estimated))
         trial = fit(reweighted(rows, sigmas))
         for _ in range(_LIFTS):
             sunk = (trial.curve(rows.x) <= 0) & (rows.y > 0)
@@ -84,14 +87,14 @@ class Poisson(Noise):
 
     def learn(self, rows: Rows, trial: Trial) -> Self:
         """Harden the wall if the curve leans on it, and distrust what empty rows seem to say."""
-        if self.floor > _LEAST_MEAN:
+        if self.touches_zero or not self.give:
             return self
         mean, share = trial.curve(rows.x), self.give / _SOFT
         empty = (mean < 0.5 * share) & (rows.y == 0)
         if not empty.any():
             return self
         # Rows that expect under one count between them cannot really pin down a parameter.
-        pinned = (trial.variance(rows.x[empty]) / np.maximum(mean[empty], _LEAST_MEAN)).sum()
+        pinned = (trial.variance(rows.x[empty]) / np.maximum(mean[empty], self.floor)).sum()
         if pinned < 0.5 and mean.min() >= 0:
             return self
         return self.having(give=_HARD * share, floor=3 * share, touches_zero=True)
@@ -109,6 +112,13 @@ class Poisson(Noise):
         mean = curve(rows.x)
         misfit = reweighting.steer_counts(targets, sigmas, rows.y, mean, self.give)
         return Restated(reweighted(rows, sigmas, y=targets), misfit)
+
+    def compiled(self, rows: Rows) -> Compiled:
+        return Compiled(COUNTS, self.give)
+
+    @property
+    def expects_unit_misfit(self) -> bool:
+        return not self.is_estimated
 
     def conclude(self, rows: Rows, trial: Trial) -> Verdict:
         mean = self._mean(rows, trial.curve)
@@ -175,6 +185,18 @@ class Poisson(Noise):
         if self.is_estimated:
             return f"counts, with a variance of {plain_number(self.scale**2, 3)} times the mean"
         return "Poisson counts; rss is the deviance"
+
+
+def _rough_means(rows: Rows) -> Array:
+    """Those of each row's neighbours. Weights from its own count would drag the curve down."""
+    if rows.columns > 1 or rows.n < 20:
+        return rows.y
+    order, means = rows.x.argsort(kind="stable"), np.empty(rows.n)
+    padded = rows.y[order]
+    padded = np.concatenate([padded[2:0:-1], padded, padded[-2:-4:-1]])
+    means[order] = 0.25 * (padded[:-4] + padded[1:-3] + padded[3:-1] + padded[4:])
+    # A count far above its neighbours is a narrow peak, or the top of a steep fall.
+    return np.maximum(means, 0.25 * rows.y)
 
 
 def _user_row(rows: Rows, marked: Any) -> int:

@@ -1,15 +1,19 @@
 """Noise with outliers."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from curvewise.data.rows import Rows
 from curvewise.kernels.arrays import Array
-from curvewise.kernels.reweighting import MEAN_SLOPE, MEAN_SQUARE, TAIL, steer_student
+from curvewise.kernels.reweighting import MEAN_SQUARE, TAIL, restate_student, steer_student
+from curvewise.kernels.steering import STUDENT
 from curvewise.models.base import Model
 from curvewise.noise.base import (
+    Compiled,
     Curve,
     Fitter,
     Noise,
@@ -30,7 +34,8 @@ from curvewise.noise.trimming import least_scale, trimmed_fit
 class Robust(Noise):
     """Student's t with four degrees of freedom, whose `scale` is that of the ordinary rows.
 
-    Those rows, and the curve to start from, are found first and by other means, since the
+    Its density has a floor, without which outliers to one side would bias a fit of many rows.
+    The ordinary rows, and the curve to start from, are found first and by other means, since the
     likelihood's own scale would break down at 20% of outliers. They leave `freedom` to estimate
     the scale.
     """
@@ -51,42 +56,38 @@ class Robust(Noise):
         return Opening(noise, trial, is_optimum=noise.scale == math.inf)
 
     def restate(self, rows: Rows, curve: Curve) -> Rows:
-        """Ordinary rows keep their full weight, as they do their information; outliers lose it."""
-        mean = curve(rows.x)
-        squares = self._squares(rows, mean)
-        discounts = _discounts(squares)
-        gains = discounts / (TAIL + squares) * ((TAIL + 1) / MEAN_SLOPE)
-        return reweighted(rows, rows.errors * np.sqrt(discounts), y=mean + gains * (rows.y - mean))
+        return self._by(restate_student, rows, curve(rows.x))[0]
 
     def steer(self, rows: Rows, curve: Curve) -> Restated:
-        targets, sigmas = np.empty((2, rows.n))
-        sigmas[:] = rows.errors
-        misfit = steer_student(targets, sigmas, rows.y, curve(rows.x), self.scale)
-        return Restated(reweighted(rows, sigmas, y=targets), misfit)
+        return Restated(*self._by(steer_student, rows, curve(rows.x)))
+
+    def compiled(self, rows: Rows) -> Compiled:
+        return Compiled(STUDENT, self.scale, sigma_y=np.full(rows.n, rows.errors))
 
     def conclude(self, rows: Rows, trial: Trial) -> Verdict:
         """The errors are those of a sandwich estimate, which does not take the t on trust."""
-        gaps = (rows.y - trial.curve(rows.x)) / rows.errors
+        mean = trial.curve(rows.x)
+        gaps = (rows.y - mean) / rows.errors
         fitted, rss = self.having(sd=self.scale * typical_sigma(rows)), float(gaps @ gaps)
         if self.scale == math.inf:
             return Verdict(fitted, rss, math.inf, 0.0)
-        squares = np.square(gaps / self.scale)
-        weights = (TAIL + 1) / (TAIL + squares)
-        count = (1 / _discounts(squares)).sum()
-        slope = max(weights @ ((TAIL - squares) / (TAIL + squares)), 0.2 * count)
-        pull = (weights * weights) @ squares
+        count, slope, pull = self._by(restate_student, rows, mean)[1]
         if self.is_estimated:
             # Residuals are smaller than the noise, and so seem to pull less and hold harder.
             pull *= 1 + trial.effective / self.freedom
         else:
             pull = max(pull, MEAN_SQUARE * count)
-        scale = self.scale * math.sqrt(pull * count) / slope
-        return Verdict(fitted, rss, scale, self.freedom if self.is_estimated else math.inf)
+        scale = self.scale * math.sqrt(pull * count) / max(slope, 0.2 * count)
+        # A sandwich is a noisier estimate than a plain variance of the same rows.
+        return Verdict(fitted, rss, scale, 0.7 * self.freedom if self.is_estimated else math.inf)
 
-    def log_likelihood(self, rows: Rows, curve: Curve) -> float:
+    def log_likelihood(self, rows: Rows, curve: Curve) -> float | None:
+        if self.scale == math.inf:
+            return None
         constant = math.lgamma(0.5 * TAIL + 0.5) - math.lgamma(0.5 * TAIL)
         constant -= 0.5 * math.log(TAIL * math.pi) + math.log(self.scale)
-        tails = 0.5 * (TAIL + 1) * np.log1p(self._squares(rows, curve(rows.x)) / TAIL).sum()
+        squares = np.square((rows.y - curve(rows.x)) / (self.scale * rows.errors))
+        tails = 0.5 * (TAIL + 1) * np.log1p(squares / TAIL).sum()
         return float(rows.n * constant - rows.totals.log_sigmas - tails)
 
     def scores(self, rows: Rows, curve: Curve) -> Scores:
@@ -102,13 +103,11 @@ class Robust(Noise):
         seen = np.sort((rows.y - mean) / rows.errors)
         return with_y(rows, mean + rows.errors * rng.choice(seen, rows.n))
 
-    def _squares(self, rows: Rows, mean: Array) -> Array:
-        return np.square((rows.y - mean) / (self.scale * rows.errors))
+    def _by(self, kernel: Callable[..., Any], rows: Rows, mean: Array) -> tuple[Rows, Any]:
+        targets, sigmas = np.empty((2, rows.n))
+        sigmas[:] = rows.errors
+        found = kernel(targets, sigmas, rows.y, mean, self.scale)
+        return reweighted(rows, sigmas, y=targets), found
 
     def __str__(self) -> str:
         return f"robust (Student t); the ordinary rows have {self._size()}"
-
-
-def _discounts(squares: Array) -> Array:
-    """What a row's variance is multiplied by, given its squared residual over the scale."""
-    return np.hypot(1.0, squares / 6.25)

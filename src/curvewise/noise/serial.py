@@ -66,7 +66,9 @@ class Serial(Correlated):
         series = Series.of(rows)
         block = trial.tangent(rows)
         posterior = _Posterior(series.gaps, series.merge(block), trial)
-        centre, doubt, log_occam = posterior.summary()
+        # With no residuals, or no freedom, the scores are not finite and the length is the least.
+        with np.errstate(divide="ignore", invalid="ignore"):
+            centre, doubt, log_occam = posterior.summary()
         length = posterior.gap * math.exp(centre)
         if abs(length - self.length) <= 1e-4 * length:
             return self
@@ -159,7 +161,7 @@ class _Posterior:
             return narrow
         nodes = _STEP * np.arange(round(self.limits[0] / _STEP), round(self.limits[1] / _STEP) + 1)
         scores, levels = self._at(nodes)
-        if not np.isfinite(scores).all():
+        if not np.isfinite(scores + levels).all():
             return _Summary(self.limits[0], 0.0, 0.0)
         top = scores.max()
         weights = np.exp(scores - top)
@@ -208,12 +210,11 @@ class _Posterior:
             serial.scan(triangles[part], log_dets[part], self.block, self.gaps, lengths[part])
 
         run_ranges(scan, len(nodes), max((1 << 20) // (self.block.size * width), 1))
-        with np.errstate(divide="ignore", invalid="ignore"):
-            evidence, variance = self.trial.assess(triangles, len(self.gaps))
-            # The noise's spectrum, at a slope's frequency.
-            reach = np.tanh(0.5 * self.span / (len(self.gaps) * lengths))
-            power = variance * reach / (reach**2 + (_SLOPE / len(self.gaps)) ** 2)
-            return evidence - log_dets + _log_prior(nodes), np.log(power)
+        evidence, variance = self.trial.assess(triangles, len(self.gaps))
+        # The noise's spectrum, at a slope's frequency.
+        reach = np.tanh(0.5 * self.span / (len(self.gaps) * lengths))
+        power = variance * reach / (reach**2 + (_SLOPE / len(self.gaps)) ** 2)
+        return evidence - log_dets + _log_prior(nodes), np.log(power)
 
 
 def _matching_doubt(weights: Array, log_variances: Array) -> float:

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from curvewise.data.rows import Rows
 from curvewise.kernels.arrays import Array
+from curvewise.noise.base import first_column
 
 # Values of x nearer than this share of the mean gap differ only by rounding.
 _TIED = 1e-6
@@ -24,7 +25,7 @@ class Series(NamedTuple):
 
     @classmethod
     def of(cls, rows: Rows) -> "Series":
-        x, groups = rows.x, rows.groups
+        x, groups = first_column(rows.x), rows.groups
         least = _TIED * (rows.x_range[1] - rows.x_range[0]) / rows.n
         gaps = np.empty(rows.n)
         gaps[0] = math.inf

@@ -22,7 +22,7 @@ from curvewise.noise.base import Fitter, Trial
 
 Mask = NDArray[np.bool_]
 
-_SAMPLE = 1000
+_SAMPLE, _SCORED = 600, 200
 _ROUNDS = 12
 # Beyond this many parameters, a random handful of rows is hardly ever free of outliers.
 _MOST_EXACT = 16
@@ -37,12 +37,14 @@ class _Split(NamedTuple):
 
 def trimmed_fit(rows: Rows, model: Model | None, fit: Fitter, is_estimated: bool) -> Trial:
     """The least-squares fit of the ordinary rows. The rows must be in order of x."""
-    sample = rows.sample(_SAMPLE)
+    size = 0 if model is None else model.size
+    # A supple curve, or one for each group, needs all its rows.
+    sample = rows.sample(max(_SAMPLE, 40 * size) if size and not rows.is_coded else rows.n)
     splitter = _Splitter(sample, fit, is_estimated)
     is_simple = isinstance(model, Basis) and model.size <= 4
-    for kept in _starts(sample, by_neighbours=rows.columns == 1 and not is_simple):
+    for kept in _starts(sample, by_neighbours=rows.own_columns == 1 and not is_simple):
         splitter.settle(kept, None)
-    if model is not None and splitter.splits:
+    if 0 < size <= _MOST_EXACT and splitter.splits:
         near = splitter.best().trial
         if (kept := _best_half(sample, near)) is not None:
             splitter.settle(kept, near)
@@ -102,8 +104,7 @@ class _Splitter:
         own = trial.variance(rows.x) / np.square(rows.errors)
         variance = np.maximum(np.where(kept, 1 - own, 1 + own), 1e-6)
         sizes = np.abs(rows.y - trial.curve(rows.x)) / (rows.errors * np.sqrt(variance))
-        sizes = np.maximum(np.nan_to_num(sizes, nan=1e150), self.least) / self.unit
-        sizes = np.minimum(sizes, 1e150)
+        sizes = np.fmin(np.maximum(sizes, self.least) / self.unit, 1e150)
         ranked = np.sort(sizes)
         fewest = min(math.ceil(0.5 * (rows.n + trial.effective + 1)), rows.n)
         counts = np.arange(fewest, rows.n + 1)
@@ -139,7 +140,7 @@ def _best_half(rows: Rows, near: Trial) -> Mask | None:
     block = near.tangent(rows)
     size = len(block) - 1
     half = math.ceil(0.5 * (rows.n + size + 1))
-    if not 0 < size <= _MOST_EXACT or half >= rows.n or not np.isfinite(block).all():
+    if not size or half >= rows.n or not np.isfinite(block).all():
         return None
     chosen = block.T[_handfuls(rows.n, size)]
     products = chosen[:, :, :-1].transpose(0, 2, 1) @ chosen
@@ -147,15 +148,17 @@ def _best_half(rows: Rows, near: Trial) -> Mask | None:
     jitter = 1e-12 * np.trace(products, axis1=1, axis2=2)[:, None, None] + 1e-300
     with suppress(np.linalg.LinAlgError), np.errstate(all="ignore"):
         steps = np.linalg.solve(products[..., :-1] + jitter * np.eye(size), products[..., -1:])
-        squares = np.square(block[-1] - steps[..., 0] @ block[:-1])
-        nearest = np.partition(squares, half - 1)[:, :half]
-        best = np.nan_to_num(nearest.sum(axis=1), nan=np.inf).argmin()
-        return squares[best] <= nearest[best, -1] * (1 + 1e-9)
+        few = block[:, :: math.ceil(rows.n / _SCORED)]
+        squares = np.square(few[-1] - steps[..., 0] @ few[:-1])
+        squares.partition(share := (half - 1) * few.shape[1] // rows.n)
+        best = steps[np.fmin(squares[:, : share + 1].sum(axis=1), np.inf).argmin(), :, 0]
+        gaps = np.abs(block[-1] - best @ block[:-1])
+        return gaps <= np.partition(gaps, half - 1)[half - 1] * (1 + 1e-9)
     return None
 
 
 @lru_cache(maxsize=16)
 def _handfuls(count: int, size: int) -> NDArray[np.intp]:
-    """Enough sets of `size` rows that several are clean where 40% of the rows are outliers."""
-    sets = min(math.ceil(16 / 0.6**size), 1000)
+    """Enough sets of `size` rows that some are clean where a third of the rows are outliers."""
+    sets = min(math.ceil(16 / 0.6**size), 300)
     return np.random.default_rng(0).random((sets, count)).argpartition(size)[:, :size]

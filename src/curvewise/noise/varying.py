@@ -11,12 +11,22 @@ from curvewise.data.rows import Rows
 from curvewise.errors import InputError
 from curvewise.kernels import variance
 from curvewise.kernels.arrays import Array
-from curvewise.noise.base import Curve, Noise, Trial, Verdict, reweighted, typical_sigma
+from curvewise.noise.base import (
+    Curve,
+    Noise,
+    Trial,
+    Verdict,
+    first_column,
+    reweighted,
+    typical_sigma,
+)
 from curvewise.present.numbers import plain_number
 
-_ROWS_PER_KNOT, _MOST_KNOTS, _FEWEST_ROWS = 5, 32, 6
-# The equally likely sizes of the log variance's curvature, over a range of x of length one.
-_ROUGHNESSES = np.geomspace(2, 256, 8)
+_FEWEST_ROWS, _MANY_ROWS, _KNOTS = 6, 400, (20, 48)
+# Over a range of length one: how far the log variance may rise, and how sharply it may bend.
+_RISE, _ROUGHNESSES = 20.0, (2.0, 5.0, 12.0, 30.0, 80.0, 200.0, 500.0)
+# How far beyond an end the noise may extrapolate to nothing.
+_OFFSETS = (0.003, 0.015, 0.08)
 # The noise has settled when no log variance moves by more than this.
 _SETTLED = 2e-3
 
@@ -25,15 +35,15 @@ _SETTLED = 2e-3
 class Varying(Noise):
     """Normal noise whose log variance is smooth: straight between `knots`, flat beyond them.
 
-    The knots are quantiles of x, or of the curve's value if x has several columns. The `levels`
-    at them are relative to `scale`. Their uncertainty multiplies the errors by `widening`, and
-    leaves them `freedom` degrees of freedom.
+    The knots are quantiles of x, or if it `follows_curve`, of the curve's value. The `levels`
+    at them are relative to `scale`. They are raised where they are uncertain, which the scale
+    that a fit finds would undo, so that is multiplied by `widening`.
     """
 
     knots: tuple[float, ...] = ()
     levels: tuple[float, ...] = ()
     widening: float = 1.0
-    freedom: float = math.inf
+    follows_curve: bool = False
 
     name = "varying"
 
@@ -47,45 +57,48 @@ class Varying(Noise):
             raise InputError(
                 f'noise="varying" needs at least {_FEWEST_ROWS} rows, not {rows.n}. Pass sigma.'
             )
-        return Varying()
+        return Varying(follows_curve=rows.own_columns > 1)
 
     def learn(self, rows: Rows, trial: Trial) -> Self:
         """One step of restricted maximum likelihood: a row counts for 1 - its leverage."""
         mean = trial.curve(rows.x)
-        along = rows.x if rows.columns == 1 else mean
-        knots = np.array(self.knots) if self.knots and rows.columns == 1 else _knots(along)
+        along = mean if self.follows_curve else first_column(rows.x)
+        knots = np.array(self.knots) if self.knots and not self.follows_curve else _knots(along)
         squares = np.square((rows.y - mean) / rows.errors)
         typical = float(squares.mean())
-        if len(knots) < 2 or not typical or trial.dof < 3:
+        if knots[0] == knots[-1] or not typical or trial.dof < 3:
             return self
         places = np.interp(along, knots, np.arange(len(knots)))
         leverages = np.clip(trial.variance(rows.x) / np.square(trial.rows.errors), 0, 1 - 1e-6)
-        sums = np.zeros((2, 2, (len(knots) - 1) * variance.FINENESS + 1))
-        variance.pool(sums[0], places, squares / typical + 1e-14, 1 - leverages)
-        variance.pool(sums[1], places, leverages, leverages)
-        found = _integrate(sums[0])
-        levels = found.levels - math.log(np.exp(np.interp(along, knots, found.levels)).mean())
+        sums = np.zeros((2, (len(knots) - 1) * variance.FINENESS + 1))
+        variance.pool(sums, places, squares / typical + 1e-14, 1 - leverages)
+        found = _integrate(sums)
+        # The mean of each variance's posterior, so that a noise known badly is not trusted.
+        caution = 0.5 * found.variances
+        levels = found.levels + caution
+        levels -= math.log(np.exp(np.interp(along, knots, levels)).mean())
         if len(self.levels) == len(levels) and np.abs(levels - self.levels).max() < _SETTLED:
             return self
-        common, own = _doubts(found.covariance, sums[1, 0])
+        undone = sums[1] @ np.exp(-_interpolation(len(knots)) @ caution) / sums[1].sum()
         return self.having(
             knots=tuple(knots.tolist()),
             levels=tuple(levels.tolist()),
-            widening=math.sqrt(1 + 2 * own),
-            freedom=2 / common,
+            widening=1 / math.sqrt(undone),
             log_occam=found.log_occam,
         )
 
     def restate(self, rows: Rows, curve: Curve) -> Rows:
-        along = rows.x if rows.columns == 1 else curve(rows.x)
+        along = curve(rows.x) if self.follows_curve else first_column(rows.x)
         return reweighted(rows, rows.errors * self._shape(along))
 
     def conclude(self, rows: Rows, trial: Trial) -> Verdict:
-        fitted = self.having(scale=trial.scale, sd=trial.scale * typical_sigma(trial.rows))
-        return Verdict(fitted, trial.rss, trial.scale * self.widening, min(trial.dof, self.freedom))
+        scale = trial.scale * self.widening
+        fitted = self.having(scale=scale, sd=trial.scale * typical_sigma(trial.rows))
+        return Verdict(fitted, trial.rss, scale, trial.dof)
 
     def deviation(self, x: Array, mean: Array, sigma: Any) -> Any:
-        return super().deviation(x, mean, sigma) * self._shape(x if x.ndim == 1 else mean)
+        shape = self._shape(mean if self.follows_curve else first_column(x))
+        return super().deviation(x, mean, sigma) * shape
 
     def _shape(self, along: Array) -> Array:
         if not self.knots:
@@ -104,59 +117,65 @@ class Varying(Noise):
 
 class _Posterior(NamedTuple):
     levels: Array
-    covariance: Array
+    variances: Array
     log_occam: float
 
 
 def _knots(along: Array) -> Array:
     distinct = np.unique(along)
-    count = min(max(len(along) // _ROWS_PER_KNOT, 2), _MOST_KNOTS, len(distinct))
-    return np.interp(np.linspace(0, len(distinct) - 1, count), np.arange(len(distinct)), distinct)
+    places = _ranks(_KNOTS[len(along) > _MANY_ROWS]) * (len(distinct) - 1)
+    return np.interp(places, np.arange(len(distinct)), distinct)
 
 
 def _integrate(sums: Array) -> _Posterior:
     """The levels, with their roughness integrated out."""
     size = (sums.shape[1] - 1) // variance.FINENESS + 1
-    stiffnesses, volumes = _priors(size)
-    modes, roots = np.zeros((len(volumes), size)), np.empty((len(volumes), size, size))
-    scores = -volumes
-    for k, stiffness in enumerate(stiffnesses):
+    precisions, constants = _priors(size)
+    modes, roots = np.zeros((len(constants), size)), np.empty(precisions.shape)
+    scores = constants.copy()
+    for k, precision in enumerate(precisions):
         modes[k] = modes[k - 1]
-        scores[k] += variance.smooth(modes[k], roots[k], sums, stiffness)
+        scores[k] += variance.smooth(modes[k], roots[k], sums, precision)
     top = scores.max()
     weights = np.exp(scores - top)
-    log_evidence = top + math.log(weights.mean())
+    log_evidence = top + math.log(weights.sum())
     weights /= weights.sum()
     levels = weights @ modes
-    apart = modes - levels
-    covariance = np.tensordot(weights, roots @ roots.transpose(0, 2, 1), 1)
-    covariance += apart.T * weights @ apart
+    variances = weights @ (np.square(roots).sum(axis=2) + np.square(modes - levels))
     fine = _interpolation(size) @ levels
     at_levels = -0.5 * (sums[0] @ np.exp(-fine) + sums[1] @ fine)
     # Constant noise pays nothing for its level, so that share of the Occam factor is returned.
     return _Posterior(
-        levels, covariance, log_evidence - at_levels + 0.5 * math.log(sums[1].sum() / 2)
+        levels, variances, log_evidence - at_levels + 0.5 * math.log(sums[1].sum() / 2)
     )
 
 
-def _doubts(covariance: Array, leverages: Array) -> tuple[float, float]:
-    """The variance of the log variance where the curve is determined: shared, and each row's own.
-
-    The first makes the errors uncertain. The second makes the weights wrong, so that estimates
-    vary more than they would under the right ones, and seem to vary less.
-    """
-    spreading = _interpolation(len(covariance))
-    total = leverages.sum()
-    shares = leverages / total if total else np.full(len(leverages), 1 / len(leverages))
-    average = shares @ spreading
-    common = float(average @ covariance @ average)
-    return common, max(float(shares @ (spreading @ covariance * spreading).sum(axis=1)) - common, 0)
-
-
 @cache
-def _priors(size: int) -> tuple[list[float], Array]:
-    stiffnesses = ((size - 1) ** 3 / _ROUGHNESSES**2).tolist()
-    return stiffnesses, np.array([variance.log_prior_volume(size, each) for each in stiffnesses])
+def _priors(size: int) -> tuple[Array, Array]:
+    """The precisions of the levels, and the log of each one's chance and normaliser.
+
+    Each lets the log variance be straight at no cost: along the ranks, or along the log of the
+    distance from a point beyond one end, as when the noise is a constant plus a share of x.
+    """
+    ranks = _ranks(size)
+    axes = [(ranks, roughness, 0.5 / len(_ROUGHNESSES)) for roughness in _ROUGHNESSES]
+    for offset in _OFFSETS:
+        bent = np.log1p(ranks / offset) / math.log1p(1 / offset)
+        axes += [(axis, _ROUGHNESSES[0], 0.25 / len(_OFFSETS)) for axis in (bent, 1 - bent[::-1])]
+    precisions, constants = [], []
+    for axis, roughness, chance in axes:
+        steps = np.diff(axis)
+        slopes = np.diff(np.eye(size), axis=0) / steps[:, None]
+        bends = np.diff(slopes, axis=0) / np.sqrt(0.5 * (steps[1:] + steps[:-1]))[:, None]
+        precision = bends.T @ bends / roughness**2 + slopes.T * steps @ slopes / _RISE**2
+        precisions.append(precision)
+        constants.append(math.log(chance) + 0.5 * np.linalg.slogdet(precision[1:, 1:])[1])
+    return np.array(precisions), np.array(constants)
+
+
+def _ranks(size: int) -> Array:
+    """Where the knots lie among the rows: crowded at the ends, where the noise may fall steeply."""
+    return 0.5 - 0.5 * np.cos(np.linspace(0, math.pi, size))
 
 
 @cache

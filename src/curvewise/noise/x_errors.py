@@ -10,10 +10,12 @@ from curvewise.data.rows import Rows
 from curvewise.errors import InputError
 from curvewise.kernels import nearest
 from curvewise.kernels.arrays import Array
+from curvewise.kernels.steering import ERRORS_IN_X
 from curvewise.models.base import Model
 from curvewise.models.linear import Linear
 from curvewise.models.polynomial import Polynomial
 from curvewise.noise.base import (
+    Compiled,
     Curve,
     Fitter,
     Noise,
@@ -22,6 +24,7 @@ from curvewise.noise.base import (
     Scores,
     Trial,
     Verdict,
+    first_column,
     normal_scores,
     require_one_column,
     reweighted,
@@ -78,8 +81,7 @@ class ErrorsInX(Noise):
         return Opening(noise, fit(_tangents(rows, work)), converged and not self.learns_y)
 
     def learn(self, rows: Rows, trial: Trial) -> Self:
-        freedom = rows.n - trial.effective
-        if not self.learns_y or freedom <= 0:
+        if not self.learns_y or (freedom := rows.n - trial.effective) <= 0:
             return self
         tangents = trial.rows
         squares = np.square((tangents.y - trial.curve(tangents.x)) / self.sigma_y)
@@ -100,28 +102,31 @@ class ErrorsInX(Noise):
     def restate(self, rows: Rows, curve: Curve) -> Rows:
         return self.steer(rows, curve).rows
 
+    @property
+    def expects_unit_misfit(self) -> bool:
+        return not (self.is_estimated or self.learns_y)
+
     def steer(self, rows: Rows, curve: Curve) -> Restated:
         """Each row becomes its nearest point on the curve, as uncertain as the slope makes it."""
-        work, sigma_x, sigma_y = (
-            np.empty((nearest.LINES, rows.n)),
-            _sigma_x(rows),
-            self._sigma_y(rows),
-        )
-        probes = work[: nearest.POINTS].ravel()
-        nearest.begin(work, rows.x, sigma_x)
-        for _ in range(_STEPS):
-            values = curve(probes).reshape(-1, rows.n)
-            misfit = nearest.advance(work, values, rows.x, rows.y, sigma_x, sigma_y)
-            if not misfit < 0:
-                return Restated(_tangents(rows, work), misfit)
-        plain = _tangents(rows, work)
-        return Restated(plain, float(np.square((plain.y - curve(plain.x)) / plain.sigmas).sum()))
+        x, sigma_x, sigma_y = first_column(rows.x), _sigma_x(rows), self._sigma_y(rows)
+        work = np.empty((nearest.LINES, rows.n))
+        nearest.begin(work, x, sigma_x)
+        misfit, steps = -1.0, 0
+        while misfit < 0:
+            values = curve(_placed(rows, work[: nearest.POINTS].ravel())).reshape(-1, rows.n)
+            misfit = nearest.approach(work, values, x, rows.y, sigma_x, sigma_y, steps)
+            steps += 1
+        return Restated(_tangents(rows, work), misfit)
+
+    def compiled(self, rows: Rows) -> Compiled:
+        return Compiled(ERRORS_IN_X, 0.0, _sigma_x(rows), self._sigma_y(rows))
 
     def conclude(self, rows: Rows, trial: Trial) -> Verdict:
         scale, t_dof = trial.scale, trial.dof
         if self.learns_y:
             t_dof = max(rows.n - trial.effective, 0)
-            scale = 1.0 if t_dof else math.inf
+            if not t_dof:
+                return Verdict(self.having(sd=math.inf), trial.rss, math.inf, 0)
         size = self._own_sigma if self.sigma_y else typical_sigma(rows)
         fitted = self.having(scale=scale, sd=scale * size if size else 0.0)
         return Verdict(fitted, trial.rss, scale, t_dof)
@@ -136,7 +141,7 @@ class ErrorsInX(Noise):
     def simulate(self, rows: Rows, curve: Curve, rng: np.random.Generator) -> Rows:
         true = self.restate(rows, curve).x
         across, up = self.scale * rng.standard_normal((2, rows.n))
-        moved = rows.replace(x=true + across * _sigma_x(rows))
+        moved = rows.replace(x=_placed(rows, first_column(true) + across * _sigma_x(rows)))
         return with_y(moved, curve(true) + up * self._sigma_y(rows))
 
     @property
@@ -173,5 +178,13 @@ def _sigma_x(rows: Rows) -> Array:
     return rows.sigma_x
 
 
+def _placed(rows: Rows, values: Array) -> Array:
+    """One or more values of x for each row, with the rows' groups beside them if they have any."""
+    if not rows.is_coded:
+        return values
+    return np.column_stack([values, np.resize(rows.x[:, 1], len(values))])
+
+
 def _tangents(rows: Rows, work: Array) -> Rows:
-    return reweighted(rows, work[nearest.SIGMAS], x=work[nearest.POINTS], y=work[nearest.TARGETS])
+    x = _placed(rows, work[nearest.POINTS])
+    return reweighted(rows, work[nearest.SIGMAS], x=x, y=work[nearest.TARGETS])

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from curvewise.data.rows import Rows
 from curvewise.kernels.arrays import Array
 from curvewise.noise import patterns
-from curvewise.noise.base import Scores, normal_scores
+from curvewise.noise.base import Scores, first_column, normal_scores
 from curvewise.noise.poisson import Poisson
 from curvewise.noise.robust import Robust
 from curvewise.noise.series import Series
@@ -102,7 +102,7 @@ def _patterns(fit: "Fit", rows: Rows, scores: Scores) -> tuple[list[Finding], Ar
     picked = picked[scores.usable[picked]]
     if len(picked) < min(fit.solution.effective + _FEWEST_DOF, SAMPLE / 2):
         return [], None
-    findings, along = [], scores.x if rows.columns == 1 else scores.mean
+    findings, along = [], first_column(scores.x) if rows.own_columns == 1 else scores.mean
     values, near = scores.values[picked], scores.values
     if (directions := _directions(fit, scores, picked)) is not None:
         shape = patterns.shape(along[picked], values, directions)
@@ -117,7 +117,7 @@ def _patterns(fit: "Fit", rows: Rows, scores: Scores) -> tuple[list[Finding], Ar
                 "their variance, so the model lacks something. Add a term, or try another model."
             )
             findings.append(Finding("poor_fit", message))
-    if rows.columns == 1:
+    if rows.own_columns == 1:
         findings += _correlation(rows, scores._replace(values=near))
     if rows.n <= SAMPLE:
         values = values / np.sqrt(np.maximum(1 - fit.leverages[picked], 1e-6))
@@ -164,14 +164,15 @@ def _correlation(rows: Rows, scores: Scores) -> list[Finding]:
     if rows.n > SAMPLE:
         # Neighbours are needed, so the rows come from one stretch in the middle of x.
         reach = 0.5 * SAMPLE / rows.n
-        low, high = np.quantile(rows.x[_spread_out(rows.n)], [0.5 - reach, 0.5 + reach])
-        picked = np.flatnonzero((rows.x >= low) & (rows.x <= high))
+        x = first_column(rows.x)
+        low, high = np.quantile(x[_spread_out(rows.n)], [0.5 - reach, 0.5 + reach])
+        picked = np.flatnonzero((x >= low) & (x <= high))
     picked = picked[scores.usable[picked]]
     if len(picked) < 8:
         return []
     # Errors in x would sort the rows by their residuals, so the nearest points stand in.
     part = rows.take(picked).replace(x=scores.x[picked])
-    part.x_range = float(part.x.min()), float(part.x.max())
+    part.x_range = float((x := first_column(part.x)).min()), float(x.max())
     correlation = patterns.correlation(Series.of(part), scores.values[picked])
     if correlation is None:
         return []
@@ -185,7 +186,7 @@ def _correlation(rows: Rows, scores: Scores) -> list[Finding]:
 
 def _uneven(fit: "Fit", uneven: patterns.Unevenness) -> Finding:
     rows = fit.rows
-    along = "x" if rows.columns == 1 else "the curve's value"
+    along = "x" if rows.own_columns == 1 else "the curve's value"
     remedy = 'Use noise="varying", or pass sigma for each row; for counts use noise="poisson".'
     if rows.has_sigma or fit.noise is not None:
         remedy = "Pass a sigma for each row that follows it."
@@ -218,7 +219,8 @@ def _one_for_each_code(findings: list[Finding]) -> list[Finding]:
 def _is_rounding(rows: Rows, scores: Scores) -> bool:
     step = max(rows.n // SAMPLE, 1)
     gaps = np.abs(rows.y[::step] - scores.mean[::step])
-    return not gaps.max() > 1e-13 * max(map(abs, rows.y_range)) or not np.isfinite(gaps).all()
+    is_exact = not gaps.max() > 1e-13 * max(map(abs, rows.y_range))
+    return is_exact or not 1e-9 < np.abs(scores.values[::step]).max() < math.inf
 
 
 def _spread_out(count: int) -> NDArray[np.intp]:

@@ -1,20 +1,28 @@
-"""The misfit of a curve under any noise, and its linearisation."""
+"""The misfit of a curve under any noise, its linearisation, and the descent to its minimum."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from curvewise.data.rows import Rows
 from curvewise.data.triangle import Triangle
 from curvewise.errors import InputError
+from curvewise.kernels import steering
 from curvewise.kernels.arrays import Array
 from curvewise.kernels.threads import run_ranges
 from curvewise.models.base import Model
+from curvewise.models.formula.model import Formula
 from curvewise.noise.base import Correlated, Noise
-from curvewise.solvers.levenberg import Dense
+from curvewise.solvers.constraints import Box
+from curvewise.solvers.levenberg import ITERATIONS, Dense, Optimum, minimise
 
 # Correlated noise needs the whole Jacobian at once. This many numbers take 1.6 GB.
 MAX_NUMBERS = 200_000_000
+# In standard errors.
+TOLERANCE = 1e-7
+# So few rows are a short call of a kernel. More are approached through a sample of this size.
+_FEW_ROWS = 4096
 
 
 def linearise(noise: Noise, model: Model, rows: Rows, coefficients: Array) -> Dense:
@@ -28,6 +36,26 @@ def linearise(noise: Noise, model: Model, rows: Rows, coefficients: Array) -> De
         return Dense(Triangle.of_block(block))
     work = partial(_linearise_part, noise, model, coefficients)
     return Dense(*rows.fold(work, _merge, model.block_rows))
+
+
+def descend(
+    noise: Noise, model: Model, rows: Rows, box: Box, tolerance: float = TOLERANCE
+) -> Optimum:
+    """The minimum of the misfit that is nearest to `box.start`. The box is of coefficients."""
+    if rows.n <= _FEW_ROWS and (compiled := _compiled(noise, model, rows)):
+        point = box.start.copy()
+        limits = box.lower, box.upper, ITERATIONS, tolerance
+        misfit, converged = steering.descend(*compiled, *limits, point)
+        return Optimum(point, misfit, None, converged)
+    at = partial(linearise, noise, model, rows)
+    if rows.n > 4 * _FEW_ROWS and model.block_rows >> 32 == 0:
+        pilot = descend(noise, model, rows.sample(_FEW_ROWS), box, 1e-2)
+        # The sample may have missed a narrow feature, and wandered off.
+        if pilot.converged and (known := at(pilot.point)).objective < at(box.start).objective:
+            box = box.starting(pilot.point)
+            at = partial(_remembering, at, pilot.point, known)
+        tolerance = max(tolerance, 1e-5)
+    return minimise(at, box, tolerance=tolerance)
 
 
 def weighted_block(model: Model, rows: Rows, coefficients: Array) -> Array:
@@ -53,9 +81,26 @@ def weighted_block(model: Model, rows: Rows, coefficients: Array) -> Array:
 def _linearise_part(
     noise: Noise, model: Model, coefficients: Array, rows: Rows
 ) -> tuple[Triangle, float]:
+    if compiled := _compiled(noise, model, rows):
+        matrix = np.empty((model.size + 1, model.size + 1))
+        misfit = steering.linearise(*compiled, coefficients[None].copy(), matrix)
+        return Triangle(matrix, rows.n), misfit
     with np.errstate(all="ignore"):
         plain, misfit = noise.steer(rows, lambda x: model.evaluate(x, coefficients))
         return model.reduce_part(coefficients, plain), misfit
+
+
+def _compiled(noise: Noise, model: Model, rows: Rows) -> tuple[Any, ...] | None:
+    """The first arguments of the kernels, if they know both the model and the noise."""
+    if not isinstance(model, Formula) or (known := noise.compiled(rows)) is None:
+        return None
+    kind, setting, sigma_x, sigma_y = known
+    x = np.ascontiguousarray(rows.x).reshape(rows.n, -1)
+    return *model.program.tape, kind, setting, x, rows.y, sigma_x, sigma_y
+
+
+def _remembering(at: Any, known_point: Array, known: Dense, point: Array) -> Dense:
+    return known if (point == known_point).all() else at(point)
 
 
 def _merge(first: tuple[Triangle, float], second: tuple[Triangle, float]) -> tuple[Triangle, float]:

@@ -7,22 +7,26 @@ least-squares fit, so that errors, priors, bounds and findings come from where t
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 
 from curvewise.data.rows import Rows
 from curvewise.errors import FitError, InputError
+from curvewise.kernels.arrays import Array
 from curvewise.models.base import Model
 from curvewise.models.basis import Basis
-from curvewise.noise.base import Correlated, Fitter, Noise, Trial, Verdict
+from curvewise.models.formula.model import Formula, plain_variables
+from curvewise.models.formula.program import Program
+from curvewise.models.grouped import Grouped
+from curvewise.models.splines import Splines
+from curvewise.noise.base import Correlated, Fitter, Noise, Opening, Trial, Verdict, reweighted
 from curvewise.priors.ridge import Ridge
 from curvewise.probability.normal import Normal
 from curvewise.solvers.confined import solve_within
 from curvewise.solvers.constraints import box_of
-from curvewise.solvers.levenberg import minimise
-from curvewise.solvers.likelihood import linearise
+from curvewise.solvers.likelihood import TOLERANCE, descend, linearise
 from curvewise.solvers.modes import solve_from
 from curvewise.solvers.problem import Problem
 from curvewise.solvers.solution import Solution, rescaled
@@ -30,8 +34,8 @@ from curvewise.solvers.solving import solve_reduced
 from curvewise.solvers.trials import ModelTrial, curve_of, is_linear, whitened_source
 
 _ROUNDS, _REWEIGHTINGS = 30, 100
-# In standard errors. The plain fit that follows a descent takes one more step.
-_TOLERANCE = 1e-7
+# Descents and whitening are dense in the parameters, even those of groups and splines.
+_MOST_DESCENDED, _MOST_WHITENED = 200, 1000
 # Chosen priors make reweighting jitter, so after every attempt a move this short will do.
 _NEGLIGIBLE = 0.3
 
@@ -53,30 +57,26 @@ def solve_noisy(problem: Problem) -> Solution:
         advance = partial(_whitened_fit, problem, rows)
         # The likelihood of a correlation does not depend on where a linear model stands.
         rounds = 1 if is_linear(problem.model) else rounds
-    elif noise.is_normal or not _is_fixed(problem.prior, rescale):
+    elif noise.is_normal or not _is_fixed(problem.prior, rescale) or _is_vast(problem.model):
         noise, advance = noise.inexact(rows), partial(reweight, rows, fit, 1e-6)
     else:
         advance = partial(_descend, problem, rows)
-    verdict, trial = settle(noise, rows, problem.model, fit, advance, rounds)
+    opening = _from_guess(problem, rows, noise) or noise.open(rows, problem.model, fit)
+    verdict, trial = settle(opening, rows, advance, rounds)
     return with_verdict(trial.solution, verdict, verdict.scale)
 
 
 def settle(
-    noise: Noise,
-    rows: Rows,
-    model: Model | None,
-    fit: Fitter,
-    advance: Callable[[Any, Any], Trial],
-    rounds: int = _ROUNDS,
+    opening: Opening, rows: Rows, advance: Callable[[Any, Any], Trial], rounds: int
 ) -> tuple[Verdict, Any]:
     """Alternate between `advance`, which finds the curve for a noise, and the reverse."""
-    noise, trial, is_optimum = noise.open(rows, model, fit)
+    noise, trial, is_optimum = opening
     if not is_optimum:
         trial = advance(noise, trial)
-        for _ in range(rounds - 1):
-            if (learned := noise.learn(rows, trial)) is noise:
-                break
-            noise, trial = learned, advance(learned, trial)
+    for _ in range(rounds - 1):
+        if (learned := noise.learn(rows, trial)) is noise:
+            break
+        noise, trial = learned, advance(learned, trial)
     return noise.conclude(rows, trial), trial
 
 
@@ -105,18 +105,58 @@ def with_verdict(solution: Solution, verdict: Verdict, scale: float) -> Solution
     return solution
 
 
+def _from_guess(problem: Problem, rows: Rows, noise: Noise) -> Opening | None:
+    """The optimum near a start that needs no search, if its misfit shows it to be right."""
+    model = problem.model
+    if not (isinstance(model, Formula) and noise.expects_unit_misfit and problem.prior is None):
+        return None
+    box = box_of(problem.constraints, model.names)
+    start = box.start if box.is_started else _log_linear_start(model, rows)
+    if start is None:
+        return None
+    optimum = descend(noise, model, rows, box.starting(start))
+    is_plausible = optimum.objective < 1.2 * rows.n + 4 * math.sqrt(rows.n)
+    # The exponential of a linear formula has one optimum for counts, however badly it fits.
+    if not (optimum.converged and (is_plausible or not box.is_started)):
+        return None
+    return Opening(noise, _trial_at(problem, rows, noise, optimum.point), is_optimum=True)
+
+
+def _log_linear_start(model: Formula, rows: Rows) -> Array | None:
+    """For counts whose log mean is linear in the parameters, the fit of their logarithms."""
+    if rows.sigma_x is not None or (exponent := _linear_exponent(model.program)) is None:
+        return None
+    counts = (sample := rows.sample(4096)).y + 0.5
+    logarithms = reweighted(sample, counts**-0.5, y=np.log(counts))
+    _, start, dependence = exponent.reduce_part(np.zeros(model.size), logarithms).inverse()
+    return start if dependence < 1e12 else None
+
+
+@lru_cache(maxsize=64)
+def _linear_exponent(program: Program) -> Formula | None:
+    if program.root.operation != "exp":
+        return None
+    variables = plain_variables(program.columns)
+    exponent = Formula.of_graph(program.root.operands[0], variables, program.names)
+    return exponent if exponent.is_linear else None
+
+
 def _descend(problem: Problem, rows: Rows, noise: Noise, trial: ModelTrial) -> ModelTrial:
     model, start = problem.model, trial.solution.coefficients
-    at = partial(linearise, noise, model, rows)
-    if problem.prior is None and problem.constraints is None:
-        optimum = minimise(at, box_of(None, model.names).starting(start), tolerance=_TOLERANCE)
-        if not optimum.converged:
+    if problem.prior is None and (problem.constraints is None or model.conversion is None):
+        box = box_of(problem.constraints, model.names).starting(start)
+        point, _, _, converged = descend(noise, model, rows, box)
+        if not converged:
             raise _not_converged(noise)
-        point = optimum.point
     else:
-        point = solve_from(trial.problem, [start], at, tolerance=_TOLERANCE).coefficients
-    plain = noise.restate(rows, partial(curve_of, model, point))
-    return ModelTrial.of(problem, noise.is_estimated, plain, point)
+        at = partial(linearise, noise, model, rows)
+        point = solve_from(trial.problem, [start], at, tolerance=TOLERANCE).coefficients
+    return _trial_at(problem, rows, noise, point)
+
+
+def _trial_at(problem: Problem, rows: Rows, noise: Noise, point: Array) -> ModelTrial:
+    plain = noise.restate(rows, partial(curve_of, problem.model, point))
+    return ModelTrial.at(problem, noise.is_estimated, plain, point)
 
 
 def _whitened_fit(posed: Problem, rows: Rows, noise: Correlated, trial: ModelTrial) -> ModelTrial:
@@ -144,12 +184,21 @@ def _is_fixed(prior: Any, rescale: bool) -> bool:
     return prior is None or (isinstance(prior, Normal) and not rescale)
 
 
+def _is_vast(model: Model) -> bool:
+    return model.size > _MOST_DESCENDED and isinstance(model, Grouped | Splines)
+
+
 def _halfway(first: Rows, second: Rows) -> Rows:
     x, y = 0.5 * (first.x + second.x), 0.5 * (first.y + second.y)
     return second.replace(x=x, y=y, sigmas=np.sqrt(first.sigmas) * np.sqrt(second.sigmas))
 
 
 def _refuse_mismatch(problem: Problem, noise: Noise) -> None:
+    if not noise.is_independent and problem.model.size > _MOST_WHITENED:
+        raise InputError(
+            f"Under correlated noise a model may have {_MOST_WHITENED} parameters, not "
+            f"{problem.model.size:,}. Use fewer, or share more among the groups."
+        )
     rule = getattr(problem.prior, "lam", None)
     if not noise.is_independent and rule in ("loo", "cv"):
         raise InputError(

@@ -13,14 +13,17 @@ from curvewise.kernels.arrays import Array
 from curvewise.kernels.threads import in_blocks
 from curvewise.models.base import Model
 from curvewise.models.basis import Basis
+from curvewise.models.formula.model import Formula
 from curvewise.priors.ridge import Automatic, Ridge
 from curvewise.probability.normal import Normal
 from curvewise.solvers.constraints import started_at
 from curvewise.solvers.evidence import log_density, marginal_of
 from curvewise.solvers.likelihood import weighted_block
 from curvewise.solvers.problem import Problem
-from curvewise.solvers.solution import Solution
+from curvewise.solvers.rank import CLEARLY_INDEPENDENT
+from curvewise.solvers.solution import Solution, conclude
 from curvewise.solvers.solving import solve, solve_reduced
+from curvewise.solvers.spread import Spread
 
 
 class ModelTrial:
@@ -41,6 +44,21 @@ class ModelTrial:
         return cls(
             Problem(rows, model, problem.prior, None, rescale, limits, None, problem.seed), rows
         )
+
+    @classmethod
+    def at(cls, problem: Problem, rescale: bool, rows: Rows, optimum: Array) -> "ModelTrial":
+        """`of` for rows whose optimum is known. A plainly determined one is not solved again."""
+        model, limits = problem.model, problem.constraints
+        is_free = limits is None or not (limits.bounds or limits.fixed)
+        if is_free and problem.prior is None and isinstance(model, Formula):
+            triangle = model.linearise(rows, optimum)
+            root, _, dependence = triangle.inverse()
+            if dependence < CLEARLY_INDEPENDENT:
+                plain = Problem(rows, model, rescale=rescale)
+                solution = conclude(plain, optimum, Spread(root), triangle.least_rss, model.size)
+                if (solution.stderr < np.abs(optimum)).all():
+                    return cls(plain, rows, solution)
+        return cls.of(problem, rescale, rows, optimum)
 
     @property
     def solution(self) -> Solution:

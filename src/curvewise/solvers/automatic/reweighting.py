@@ -52,9 +52,8 @@ def solve_noisy_average(problem: Problem) -> Mixture:
     def fit(rows: Rows, near: Any = None) -> Any:
         return _MixtureTrial(plain, rows)
 
-    verdict, trial = settle(
-        noise, rows, None, fit, partial(reweight, rows, fit, _TOLERANCE), _ROUNDS
-    )
+    advance = partial(reweight, rows, fit, _TOLERANCE)
+    verdict, trial = settle(noise.open(rows, None, fit), rows, advance, _ROUNDS)
     widening = verdict.scale / trial.scale if 0 < trial.scale < math.inf else 1.0
     members = [
         (replace(problem, model=own.model), with_verdict(solved, verdict, widening * solved.scale))
