@@ -15,7 +15,7 @@ _STATUS, _TARGET, _GAP = range(3)
 _FREE, _ON_BOUND, _HELD = 0.0, 1.0, 2.0
 
 
-@routine(FUSE | BORROW)
+@routine(FUSE | BORROW, inline=True)
 def _substitute(triangle: Matrix, count: int, scratch: OutMatrix) -> bool:
     """Solve for the free ones of the first `count` columns, or hold one that is dependent."""
     for j in range(count):
@@ -36,7 +36,7 @@ def _substitute(triangle: Matrix, count: int, scratch: OutMatrix) -> bool:
     return True
 
 
-@routine(FUSE | BORROW)
+@routine(FUSE | BORROW, inline=True)
 def _reduce_free(
     triangle: Matrix,
     damping: Vector,
@@ -61,7 +61,7 @@ def _reduce_free(
     absorb_range(reduced, block, 0, 2 * size)
 
 
-@routine(FUSE | BORROW)
+@routine(FUSE | BORROW, inline=True)
 def _release(
     triangle: Matrix, damping: Vector, low: Vector, step: Vector, scratch: OutMatrix
 ) -> bool:

@@ -68,7 +68,7 @@ LEAST_PIVOT = 1e-5
 _LINE = BLOCK + WIDTH
 
 
-@routine(REORDER | BORROW)
+@routine(REORDER | BORROW, inline=True)
 def _gather(data: OutMatrix, x: Matrix, y: Vector, sigmas: Vector) -> tuple[int, float]:
     """Copy the rows without a NaN into lines: the weights, y, and then each column of x.
 
@@ -109,6 +109,26 @@ def _dot(block: Matrix, first: int, second: int, count: int) -> float:
 
 
 @routine(BORROW, inline=True)
+def _add_products(products: OutMatrix, block: Matrix, count: int) -> None:
+    """Add to the upper half, three sums at a time, so that none waits for its own last term."""
+    last = len(block) - 1
+    for j in range(last + 1):
+        for k in range(j, last + 1, 3):
+            second, third = min(k + 1, last), min(k + 2, last)
+            a = b = c = spread(0.0)
+            for i in range(0, count, WIDTH):
+                own = load(block, j * _LINE + i)
+                a = fused(own, load(block, k * _LINE + i), a)
+                b = fused(own, load(block, second * _LINE + i), b)
+                c = fused(own, load(block, third * _LINE + i), c)
+            products[j, np.uint64(k)] += total(a)
+            if second > k:
+                products[j, np.uint64(second)] += total(b)
+            if third > second:
+                products[j, np.uint64(third)] += total(c)
+
+
+@routine(BORROW, inline=True)
 def _fill(
     block: OutMatrix, outputs: IntMatrix, memory: Vector, data: Matrix, start: int, count: int
 ) -> None:
@@ -125,7 +145,7 @@ def _fill(
     store(block, size * _LINE + count, spread(0.0))
 
 
-@routine(BORROW)
+@routine(BORROW, inline=True)
 def _linearise(
     tape: tuple[IntMatrix, IntMatrix, IntVector, OutVector],
     data: Matrix,
@@ -161,9 +181,7 @@ def _linearise(
                     store(block, i, if_less(magnitude(slope), math.inf, slope, 0.0))
             absorb_range(triangle, block, 0, count)
         else:
-            for j in range(size + 1):
-                for k in range(j, size + 1):
-                    triangle[j, np.uint64(k)] += _dot(block, j * _LINE, k * _LINE, count)
+            _add_products(triangle, block, count)
     return serial
 
 

@@ -31,13 +31,13 @@ _LAMBDA, _SHORT_LAMBDA, _SHORT_LENGTH, _TRIES, _FULL_FALL, _REJECTED, _IDLE = ra
 # How often the linear parameters were solved again.
 PROJECTIONS, CONTROL_SIZE = 23, 24
 
-# The least share of the predicted fall that keeps a step, and the share that makes it good.
-_ENOUGH, _GOOD = 0.05, 0.75
+# Shares of the predicted fall: a step with enough is kept, and a good one widens the region.
+_ENOUGH, _FAIR, _GOOD = 0.05, 0.25, 0.75
 # A fall of this many noise variances is idle, and so many idle damped steps end the descent.
 _NEGLIGIBLE, _MOST_IDLE = 1e-7, 12
 
 
-@routine(FUSE | BORROW)
+@routine(FUSE | BORROW, inline=True)
 def _pose_step(control: OutVector, state: OutMatrix, request: int) -> None:
     weight = math.sqrt(control[_LAMBDA])
     for j in range(state.shape[1]):
@@ -48,7 +48,7 @@ def _pose_step(control: OutVector, state: OutMatrix, request: int) -> None:
         state[DAMPING, j] = 0.0 if state[LINEAR, j] else weight * state[_SCALES, j]
 
 
-@routine(FUSE | BORROW)
+@routine(FUSE | BORROW, inline=True)
 def _move(state: OutMatrix, origin: OutVector, target: OutVector) -> None:
     """Take the step, and land exactly on any bound that it reaches."""
     for j in range(state.shape[1]):
@@ -60,7 +60,7 @@ def _move(state: OutMatrix, origin: OutVector, target: OutVector) -> None:
         target[j] = value
 
 
-@routine(FUSE | BORROW)
+@routine(FUSE | BORROW, inline=True)
 def _keep(control: OutVector, state: OutMatrix) -> int:
     size, extent = control[MAGNITUDE], 0.0
     for j in range(state.shape[1]):
@@ -83,7 +83,7 @@ def _keep(control: OutVector, state: OutMatrix) -> int:
     return KEEP
 
 
-@routine(FUSE | BORROW)
+@routine(FUSE | BORROW, inline=True)
 def _judge(control: OutVector, state: OutMatrix) -> int:
     """Keep or reject the trial, and resize the trust region."""
     if control[_STEPS] == 0.0:
@@ -96,7 +96,7 @@ def _judge(control: OutVector, state: OutMatrix) -> int:
     ratio = gain / control[_FALL]
     if ratio > _GOOD:
         control[_RADIUS] = max(control[_RADIUS], 3.0 * control[_LENGTH])
-    elif not ratio > 0.25:
+    elif not ratio > _FAIR:
         control[_RADIUS] = control[_LENGTH] * (0.5 if ratio > -1.0 else 0.25)
     if ratio > _ENOUGH:
         idle = gain * control[ROWS] < _NEGLIGIBLE * control[_RSS]
@@ -112,7 +112,7 @@ def _judge(control: OutVector, state: OutMatrix) -> int:
     return SOLVE
 
 
-@routine(FUSE | BORROW)
+@routine(FUSE | BORROW, inline=True)
 def _evaluated(control: OutVector, state: OutMatrix, objective: float, rss: float) -> int:
     linear, lengths = False, 0.0
     for j in range(state.shape[1]):
@@ -122,7 +122,9 @@ def _evaluated(control: OutVector, state: OutMatrix, objective: float, rss: floa
         objective = math.inf
     control[_TRIAL_OBJECTIVE], control[_TRIAL_RSS] = objective, rss
     begun, gain = control[_STEPS] > 0.0, control[OBJECTIVE] - objective
-    is_good = begun and (gain > _GOOD * control[_FALL] or abs(gain) < control[_NOISE])
+    # Until there are signs of a valley, a fair step is good enough.
+    wanted = _GOOD if control[PROJECTIONS] + control[_LAMBDA] > 0.0 else _FAIR
+    is_good = begun and (gain > wanted * control[_FALL] or abs(gain) < control[_NOISE])
     if is_good or not linear or control[_REPAIRS] >= 2.0 or control[ITERATIONS] == 0.0:
         return _judge(control, state)
     control[_REPAIRS] += 1.0
@@ -138,7 +140,7 @@ def _evaluated(control: OutVector, state: OutMatrix, objective: float, rss: floa
     return EVALUATE
 
 
-@routine(FUSE | BORROW)
+@routine(FUSE | BORROW, inline=True)
 def _projected(control: OutVector, state: OutMatrix, fall: float, rest: float) -> int:
     if control[_STEPS] > 0.0:
         gain = control[OBJECTIVE] - (control[_TRIAL_OBJECTIVE] - control[_TRIAL_RSS] + rest)
@@ -152,7 +154,7 @@ def _projected(control: OutVector, state: OutMatrix, fall: float, rest: float) -
     return EVALUATE
 
 
-@routine(FUSE | BORROW)
+@routine(FUSE | BORROW, inline=True)
 def _retune(control: OutVector) -> bool:
     """Move the damping towards a step as long as the radius; False if it is near enough."""
     length, radius, damping = control[_LENGTH], control[_RADIUS], control[_LAMBDA]
@@ -171,7 +173,7 @@ def _retune(control: OutVector) -> bool:
     return False
 
 
-@routine(FUSE | BORROW)
+@routine(FUSE | BORROW, inline=True)
 def _solved(control: OutVector, state: OutMatrix, fall: float, rest: float) -> int:
     if control[_TRIES] == 0.0:
         if fall <= max(control[TOLERANCE] * control[_RSS], control[_GRAIN] * control[_GRAIN]):
@@ -197,7 +199,7 @@ def _solved(control: OutVector, state: OutMatrix, fall: float, rest: float) -> i
     return EVALUATE
 
 
-@routine(FUSE | BORROW)
+@routine(FUSE | BORROW, inline=True)
 def _is_small(state: OutMatrix) -> bool:
     """Whether the step can be trusted without a look at where it leads."""
     for j in range(state.shape[1]):

@@ -17,6 +17,7 @@ from curvewise.kernels.compiling import BORROW, kernel, routine
 from curvewise.kernels.elementary import exp, faddeeva, log, polygamma, wave
 from curvewise.kernels.lanes import (
     WIDTH,
+    Lanes,
     floor,
     fused,
     if_at_most,
@@ -35,17 +36,17 @@ BLOCK = 128
 
 # "affine" is a*c + d and "combine" is a*c + b*d, where c and d are single numbers.
 OPERATIONS = (
-    *("affine", "combine", "spread", "mul", "div", "exp", "log", "sin", "cos", "pow"),
+    *("affine", "combine", "spread", "mul", "div"),
     *("sqrt", "abs", "floor", "less", "at_most", "where"),
+    *("exp", "log", "sin", "cos", "pow", "faddeeva_real", "faddeeva_imag"),
     *("tan", "arcsin", "arccos", "arctan", "arctan2", "sinh", "cosh", "tanh", "arcsinh"),
     *("arccosh", "arctanh", "expm1", "log1p", "erf", "erfc", "gamma", "lgamma", "polygamma"),
-    *("faddeeva_real", "faddeeva_imag"),
 )
-_AFFINE, _COMBINE, _SPREAD, _MUL, _DIV, _EXP, _LOG, _SIN, _COS, _POW = range(10)
-_SQRT, _ABS, _FLOOR, _LESS, _AT_MOST, _WHERE = range(10, 16)
-_TAN, _ARCSIN, _ARCCOS, _ARCTAN, _ARCTAN2, _SINH, _COSH, _TANH, _ARCSINH = range(16, 25)
-_ARCCOSH, _ARCTANH, _EXPM1, _LOG1P, _ERF, _ERFC, _GAMMA, _LGAMMA, _POLYGAMMA = range(25, 34)
-_FADDEEVA_REAL, _FADDEEVA_IMAG = range(34, 36)
+_AFFINE, _COMBINE, _SPREAD, _MUL, _DIV = range(5)
+_SQRT, _ABS, _FLOOR, _LESS, _AT_MOST, _WHERE = range(5, 11)
+_EXP, _LOG, _SIN, _COS, _POW, _FADDEEVA_REAL, _FADDEEVA_IMAG = range(11, 18)
+_TAN, _ARCSIN, _ARCCOS, _ARCTAN, _ARCTAN2, _SINH, _COSH, _TANH, _ARCSINH = range(18, 27)
+_ARCCOSH, _ARCTANH, _EXPM1, _LOG1P, _ERF, _ERFC, _GAMMA, _LGAMMA, _POLYGAMMA = range(27, 36)
 
 
 @routine(BORROW)
@@ -88,6 +89,50 @@ def _one_number(operation: int, a: float, b: float) -> float:
     return polygamma(a, b)
 
 
+@routine(BORROW)
+def _function(operation: int, memory: OutVector, to: int, a: int, b: int, count: int) -> None:
+    """The costly operations. Apart from `run`, their constants do not slow the cheap ones."""
+    rows = range(0, count, WIDTH)
+    if operation == _EXP:
+        for i in rows:
+            store(memory, to + i, exp(load(memory, a + i)))
+    elif operation == _LOG:
+        for i in rows:
+            store(memory, to + i, log(load(memory, a + i)))
+    elif operation <= _COS:
+        for i in rows:
+            store(memory, to + i, wave(load(memory, a + i), 0.5 * (operation - _SIN)))
+    elif operation == _POW:
+        for i in rows:
+            u = load(memory, a + i)
+            store(memory, to + i, exp(load(memory, b + i) * log(u)))
+            if total(if_less(0.0, u, if_less(u, math.inf, 0.0, 1.0), 1.0)):
+                for k in range(i, min(i + WIDTH, count)):
+                    memory[to + k] = math.pow(memory[a + k], memory[b + k])
+    elif operation <= _FADDEEVA_IMAG:
+        for i in rows:
+            u, v = faddeeva(load(memory, a + i), load(memory, b + i))
+            store(memory, to + i, u if operation == _FADDEEVA_REAL else v)
+    else:
+        for i in range(count):
+            memory[to + i] = _one_number(operation, memory[a + i], memory[b + i])
+
+
+@routine(BORROW, inline=True)
+def _simple(operation: int, u: Lanes, v: Lanes, w: Lanes) -> Lanes:
+    if operation == _SQRT:
+        return root(u)
+    if operation == _ABS:
+        return magnitude(u)
+    if operation == _FLOOR:
+        return floor(u)
+    if operation == _LESS:
+        return if_less(u, v, 1.0, 0.0)
+    if operation == _AT_MOST:
+        return if_at_most(u, v, 1.0, 0.0)
+    return if_equal(u, 0.0, w, v)
+
+
 @kernel(BORROW)
 def run(code: IntMatrix, first: int, stop: int, memory: OutVector, count: int) -> None:
     """Run instructions `first:stop` on `count` rows. Zero times anything is zero."""
@@ -111,45 +156,12 @@ def run(code: IntMatrix, first: int, stop: int, memory: OutVector, count: int) -
         elif operation == _SPREAD:
             for i in rows:
                 store(memory, to + i, spread(c))
-        elif operation == _EXP:
-            for i in rows:
-                store(memory, to + i, exp(load(memory, a + i)))
-        elif operation == _LOG:
-            for i in rows:
-                store(memory, to + i, log(load(memory, a + i)))
-        elif operation <= _COS:
-            for i in rows:
-                store(memory, to + i, wave(load(memory, a + i), 0.5 * (operation - _SIN)))
-        elif operation == _POW:
-            for i in rows:
-                u = load(memory, a + i)
-                store(memory, to + i, exp(load(memory, b + i) * log(u)))
-                if total(if_less(0.0, u, if_less(u, math.inf, 0.0, 1.0), 1.0)):
-                    for k in range(i, min(i + WIDTH, count)):
-                        memory[to + k] = math.pow(memory[a + k], memory[b + k])
         elif operation <= _WHERE:
             for i in rows:
-                u, v = load(memory, a + i), load(memory, b + i)
-                if operation == _SQRT:
-                    u = root(u)
-                elif operation == _ABS:
-                    u = magnitude(u)
-                elif operation == _FLOOR:
-                    u = floor(u)
-                elif operation == _LESS:
-                    u = if_less(u, v, 1.0, 0.0)
-                elif operation == _AT_MOST:
-                    u = if_at_most(u, v, 1.0, 0.0)
-                else:
-                    u = if_equal(u, 0.0, load(memory, code[line, 4] + i), v)
-                store(memory, to + i, u)
-        elif operation >= _FADDEEVA_REAL:
-            for i in rows:
-                u, v = faddeeva(load(memory, a + i), load(memory, b + i))
-                store(memory, to + i, u if operation == _FADDEEVA_REAL else v)
+                u, v, w = load(memory, a + i), load(memory, b + i), load(memory, code[line, 4] + i)
+                store(memory, to + i, _simple(operation, u, v, w))
         else:
-            for i in range(count):
-                memory[to + i] = _one_number(operation, memory[a + i], memory[b + i])
+            _function(operation, memory, to, a, b, count)
 
 
 @kernel(BORROW)
