@@ -111,3 +111,10 @@ def test_the_call_reproduces_the_fit(model, options, tmp_path):
     ]
     assert again.residuals == pytest.approx(fit.residuals, rel=1e-9)
     assert again.rss == pytest.approx(fit.rss, rel=1e-9)
+
+
+def test_the_call_reproduces_an_average(tmp_path):
+    average = cw.compare(X, Y, ["poly:3", "poly:4", "decay"], by="aicc").average
+    (tmp_path / "call.py").write_text(call_of(average))
+    again = runpy.run_path(str(tmp_path / "call.py"), {"x": X, "y": Y})["fit"]
+    assert again(X) == pytest.approx(average(X), rel=1e-9)

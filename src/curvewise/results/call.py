@@ -2,6 +2,7 @@
 
 import inspect
 import math
+from textwrap import indent
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,21 +13,35 @@ from curvewise.models.grouped import Grouped
 from curvewise.priors.posterior import Posterior
 from curvewise.priors.relevance import Relevance
 from curvewise.priors.ridge import Automatic
+from curvewise.results.automatic import AutomaticFit
+from curvewise.results.average import Average
 
 if TYPE_CHECKING:
     from curvewise.results.fit import Fit
 
-_LONGEST_ARRAY = 64
+_LONGEST_ARRAY, _LONGEST_LINE, _INDENT = 64, 70, "    "
 _NOISES = {None: None, "sigma_x": None, "covariance": "cw.Covariance(matrix)"}
 
 
 def call_of(fit: "Fit") -> str:
     """Columns, functions and large arrays are not kept by name, so variables stand for them."""
-    problem, rows = fit.problem, fit.rows
+    lines = ["import curvewise as cw", ""]
+    if isinstance(fit, Average) and not isinstance(fit, AutomaticFit):
+        lines.insert(1, "from curvewise.results.average import Average")
+    if not isinstance(fit.n, int):
+        lines.append("# For the same weights, add the rows to a Stream with forget= instead.")
+    return "\n".join([*lines, f"fit = {_expression(fit)}"])
+
+
+def _expression(fit: "Fit") -> str:
+    if isinstance(fit, Average) and not isinstance(fit, AutomaticFit):
+        members = ",\n".join(map(_expression, fit.members))
+        return _call("Average", [f"[\n{indent(members, _INDENT)},\n]", repr(fit.weights.tolist())])
+    problem, rows, is_named = fit.problem, fit.rows, not isinstance(fit, AutomaticFit)
     x, y = rows.labels.x, rows.labels.y
     arguments = [repr(x[0] if len(x) == 1 else list(x)) if x else "x", repr(y) if y else "y"]
     model = problem.model.model if isinstance(problem.model, Grouped) else problem.model
-    if not hasattr(fit, "members"):
+    if is_named:
         arguments.append(_model(model))
     constraints, noise = problem.constraints, problem.noise and problem.noise.name
     keywords = {
@@ -37,7 +52,7 @@ def call_of(fit: "Fit") -> str:
         "groups": "groups" if rows.group_names else None,
         "shared": list(getattr(problem.model, "shared", ())),
         "noise": _NOISES.get(noise, repr(noise)),
-        "prior": problem.prior and _code(problem.prior),
+        "prior": is_named and problem.prior and _code(problem.prior),
         **{
             name: _code(given)
             for name in ("start", "bounds", "fixed")
@@ -47,10 +62,14 @@ def call_of(fit: "Fit") -> str:
         "seed": problem.seed,
     }
     arguments += [f"{name}={value}" for name, value in keywords.items() if value]
-    call = f"fit = cw.fit({', '.join(arguments)})"
-    if len(call) > 76:
-        call = "fit = cw.fit(\n{})".format("".join(f"    {each},\n" for each in arguments))
-    return f"import curvewise as cw\n\n{call}"
+    return _call("cw.fit", arguments)
+
+
+def _call(name: str, arguments: list[str]) -> str:
+    line = f"{name}({', '.join(arguments)})"
+    if len(line) <= _LONGEST_LINE:
+        return line
+    return "{}(\n{})".format(name, "".join(f"{indent(each, _INDENT)},\n" for each in arguments))
 
 
 def _sigma_x(rows: Any) -> str:
@@ -61,7 +80,7 @@ def _sigma_x(rows: Any) -> str:
 def _model(model: Model) -> str:
     if isinstance(model, Sum):
         return " + ".join(map(_model, model.bases))
-    return repr(model.text) if hasattr(model, "text") else _code(model)
+    return _code(getattr(model, "text", None) or getattr(model, "function", model))
 
 
 def _code(value: Any) -> str:
@@ -79,8 +98,9 @@ def _code(value: Any) -> str:
         return repr("auto" if isinstance(value, Automatic) else "ard")
     if isinstance(value, Posterior):
         return "earlier_fit.posterior"
-    if inspect.isroutine(value) or isinstance(value, np.ufunc):
-        return value.__name__ if value.__name__.isidentifier() else "function"
+    if callable(value):
+        name = getattr(value, "__name__", "")
+        return name if name.isidentifier() else "function"
     return _constructor(value)
 
 

@@ -131,7 +131,7 @@ def _points_of(fit: "Fit", rows: Rows) -> Points:
     else:
         residuals = rows.y - fit.curve_at(rows.x)
     x = without_codes(rows).x if rows.own_columns == 1 else rows.y - residuals
-    sigma = None
+    sigma: Any = None
     if rows.sigma_per_row or rows.sigma:
         sigma = np.broadcast_to(rows.errors * _scale_of_sigma(fit), rows.n)
     if _has_scores(fit):
