@@ -201,7 +201,7 @@ def test_merged_rows_arrive_after_the_others():
         ([1.0, np.inf], 1.0),
         ([1.0, 2.0], np.inf),
         ([1.0, "2"], 1.0),
-        ([1.0, 2j], 1.0),
+        ([1.0, np.complex128(2j)], 1.0),
         ([1.0, 2.0], "1"),
         ([1.0, 2.0, 3.0], 1.0),
         (1.0, 1.0),
@@ -234,7 +234,7 @@ def test_missing_values_are_counted():
     x[[0, 5, 50]], y[[1, 60, 199]] = np.nan, np.nan
     stream = fed(cw.Stream("poly:2"), x, y).add([], [])
     assert_same(stream.fit(), cw.fit(x, y, "poly:2"), CENTERS)
-    assert stream.add(1.0, None).dropped == 7
+    assert stream.add(1.0, None).add(1.0, np.ma.masked).dropped == 8
 
 
 @pytest.mark.parametrize(

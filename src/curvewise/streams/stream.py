@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from curvewise.data.columns import as_array, column_names
+from curvewise.data.columns import as_array, as_numbers, column_names
 from curvewise.data.gathering import gather
 from curvewise.data.rows import Rows
 from curvewise.errors import InputError
@@ -114,7 +114,7 @@ class Stream:
 
     def _gather(self, x: Any, y: Any, sigma: Any) -> Rows:
         if np.isscalar(y) or getattr(y, "ndim", None) == 0 or y is None:
-            x, y = _as_block(x), [y]
+            x, y = _as_block(x), as_numbers(y, "y").reshape(1)
         origin = self._settings.model.origin
         if (earlier := self._summary) is not None:
             x = _in_order(x, earlier.tally.labels.x)

@@ -15,7 +15,7 @@ from curvewise.solvers.merging.summary import Summary
 _CAPACITY = 1024
 # Values within these limits cannot overflow a triangle. Others are reduced, and so tried, at once.
 _SMALL, _LARGE = 1e-50, 1e50
-_NUMBERS = (float, np.float64, int, np.int64, np.float32)
+_NUMBERS = frozenset({float, int, bool, np.float64, np.float32, np.int64, np.int32})
 
 
 class WaitingRows:
@@ -51,10 +51,10 @@ class WaitingRows:
             return False
         try:
             values = self._listed(x)
-            # One call refuses text, None, NaN and infinity.
+            # One call finds NaN and infinity too.
             if len(values) != self._columns or not math.hypot(y, *values) < _LARGE:
                 return False
-        except (TypeError, KeyError, OverflowError):
+        except (KeyError, OverflowError):
             return False
         for part in self._functions:
             part.jacobian(np.array(values if self._columns == 1 else [values], dtype=float))
@@ -86,8 +86,8 @@ class WaitingRows:
             return (days,) if days >= 0 else ()
         if kind is np.ndarray:
             return x.ravel().tolist() if x.shape in self._shapes and x.dtype.kind in "fi" else ()
-        if kind is list or kind is tuple:
-            return x
         if kind is dict:
-            return [x[name] for name in self._names] if len(x) == self._columns else ()
-        return (x,) if kind in _NUMBERS else ()
+            x = [x[name] for name in self._names] if len(x) == self._columns else ()
+        elif kind is not list and kind is not tuple:
+            x = (x,)
+        return x if _NUMBERS.issuperset(map(type, x)) else ()

@@ -136,6 +136,15 @@ def test_a_function_that_is_no_formula_is_refused_when_saved(path):
         assert fit.to_dict()["names"] == ["a", "b"]
 
 
+def test_saving_does_not_gather_the_rows_of_a_large_source(path, monkeypatch):
+    import dask.array
+
+    x, y = (dask.array.from_array(values, chunks=10) for values in (X, Y))
+    fit = cw.fit(x, y, "poly:2")
+    monkeypatch.setattr(type(fit.rows), "held", lambda rows: pytest.fail("gathered"))
+    assert str(reloaded(fit, path)) == str(fit)
+
+
 def test_profile_intervals_are_kept_and_others_need_the_rows(path):
     fit = sample("average")
     best = reloaded(fit, path).best

@@ -58,7 +58,8 @@ def _write_results(fit: Fit) -> Record:
         "dof": fit.dof,
         "noise_sd": fit.noise_sd,
         "log_evidence": _if_known(lambda: fit.log_evidence),
-        "loo": _if_known(lambda: fit.loo),
+        # It would bring all the rows of a large file into memory.
+        "loo": _if_known(lambda: fit.loo) if fit.rows.in_memory else vars(fit).get("loo"),
         "findings": [{"code": each.code, "message": each.message} for each in fit.findings],
         "residuals_checked": fit.residuals_checked,
     }

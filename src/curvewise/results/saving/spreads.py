@@ -57,7 +57,8 @@ def _read_arrow(fields: Fields, model: Model) -> Spread:
         raise fields.wrong("stack", "numbers whose squares are finite")
     held = set(fields.texts("held"))
     free = np.array([name not in held for name in model.names])
-    return ArrowSpread(model, Arrow(stack, model.places[:, order], own, fields.whole("n")), free)
+    places = np.ascontiguousarray(model.places[:, order])
+    return ArrowSpread(model, Arrow(stack, places, own, fields.whole("n")), free)
 
 
 SPREADS.add("root", Spread, _write_root, _read_root)
