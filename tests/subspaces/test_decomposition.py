@@ -16,6 +16,7 @@ SPECTRA = {
     "flat": np.linspace(1, 0.5, SIZE),
     "steep": 0.2**J,
     "one giant": np.r_[1e6, 1 / (1 + J[1:])],
+    "three giants": np.r_[1e11, 9e2, 5e2, np.linspace(1, 0, SIZE - 3)],
     "repeated": np.r_[[3.0] * 7, [2.0] * 2, 1 / (1 + J[9:])],
     "nearly repeated": np.r_[3 - 1e-7 * J[:7], 1 / (1 + J[7:])],
     "pairs": 1 / (1 + J // 2),

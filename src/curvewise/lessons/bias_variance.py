@@ -41,7 +41,7 @@ def run(
             "single fits"
         )
         ax.plot(study.grid, study.averages[i], color=style.CURVE, label="their average")
-        draw_truth(ax, study.grid, study.truth)
+        draw_truth(ax, study.grid, sine(study.grid))
         ax.set(title=f"ln λ = {log}", xlabel="x", ylabel="y", ylim=(-1.7, 1.7))
         lower.axvline(log, color=style.GUIDE, linewidth=0.8, linestyle=":")
         rows.append([log, study.bias2[i], study.variance[i], both[i]])

@@ -28,10 +28,10 @@ def run(
     samples: Annotated[int, Within(1000, 1_000_000)] = 100_000,
 ) -> Outcome:
     figure, (means, coins, tails) = panels(3, height=3.8)
-    numbers = {}
+    numbers: dict[str, float] = {}
     for count in (1, 10, 100):
         numbers |= against_gaussian(means, f"mean of {count}", mean_of(count), 1, count**-0.5)
-    information = probability.fisher_information(stats.bernoulli, 0.25)
+    information = float(probability.fisher_information(stats.bernoulli, 0.25))
     for tosses in (16, 256, 4096):
         posterior, sd = (
             probability.coin_posterior(tosses // 4, tosses),

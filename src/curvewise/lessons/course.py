@@ -66,7 +66,8 @@ class Lesson:
             raise InputError(f"{self.name} has no setting {name!r}. {suggest(name, self.settings)}")
         default, least, most = self.settings[name]
         kind, word = (Integral, "whole number") if isinstance(default, int) else (Real, "number")
-        if isinstance(value, bool) or not isinstance(value, kind) or not least <= value <= most:
+        is_number = isinstance(value, kind) and not isinstance(value, bool)
+        if not (is_number and least <= value <= most):
             raise InputError(f"{name} must be a {word} from {least} to {most}, not {value!r}.")
 
     def __repr__(self) -> str:

@@ -18,6 +18,7 @@ from curvewise import subspaces
 from curvewise.kernels.arrays import Array
 from curvewise.lessons.kit import Outcome, Seed, Within, panels
 from curvewise.present import style
+from curvewise.solvers.descending import DescentError
 
 X, Y = np.arange(5.0), np.array([1.0, 3, 4, 8, 9])
 DESIGN = np.column_stack([np.ones(5), X])
@@ -43,7 +44,7 @@ def run(
         ax.plot(*path.params[: 5 if "long" in name else None].T, ".-", color=colour, linewidth=0.7)
         ax.set_title(name)
         lower.loglog(path.at[1:], gap[1:], color=colour, linewidth=1.2, label=name.lower())
-    maps[0].annotate("best line", best, (6, 6), textcoords="offset points")
+    maps[0].annotate("best line", tuple(best), (6, 6), textcoords="offset points")
     maps[1].annotate(
         "overshoots, and back", paths[1].params[1], (-8, 0), textcoords="offset points", ha="right"
     )
@@ -64,10 +65,10 @@ def run(
     return Outcome(figure, numbers)
 
 
-def walk(solver: cw.GradientDescent | cw.SGD, seed: int) -> Any:
+def walk(solver: Any, seed: int) -> Any:
     try:
         return cw.fit(X, Y, "poly:1", solver=solver, seed=seed).history
-    except cw.FitError as divergence:
+    except DescentError as divergence:
         return divergence.history
 
 

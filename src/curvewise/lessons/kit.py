@@ -24,7 +24,7 @@ class Within(NamedTuple):
 
 class Outcome(NamedTuple):
     figure: Figure
-    numbers: dict[str, float]
+    numbers: dict[str, Any]
     tables: Sequence[Listing] = ()
 
 
@@ -76,8 +76,8 @@ def panels(*rows: int, height: float = 3.5) -> tuple[Figure, list[Axes]]:
     """A figure with so many panels in each row, and those panels in reading order."""
     figure = style.new_figure((10.5, height * len(rows)))
     strips = figure.add_gridspec(len(rows))
-    cells = [cell for row, count in enumerate(rows) for cell in strips[row].subgridspec(1, count)]
-    return figure, [figure.add_subplot(cell) for cell in cells]
+    grids = [strips[row].subgridspec(1, count) for row, count in enumerate(rows)]
+    return figure, [figure.add_subplot(grid[j]) for grid in grids for j in range(grid.ncols)]
 
 
 def plain_log_ticks(ax: Axes) -> None:

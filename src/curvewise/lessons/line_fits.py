@@ -45,7 +45,7 @@ def run(
     ends = np.array([0.0, 5.0])
     draw_data(one, *samples[0], markersize=3)
     draw_truth(one, ends, 3 * ends)
-    bins = np.linspace(*np.quantile(slopes, [0.001, 0.999]), 45).tolist()
+    bins = np.linspace(np.quantile(slopes, 0.001), np.quantile(slopes, 0.999), 45).tolist()
     for (way, look), fit, values in zip(
         WAYS.items(), three_lines(*samples[0]), slopes.T, strict=True
     ):

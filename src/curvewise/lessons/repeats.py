@@ -31,7 +31,7 @@ def run(
     power = cw.fit(np.log(counts[late]), np.log(errors[late, 1]), "poly:1").params[1]
 
     figure, (slope, intercept, fall) = panels(3)
-    numbers = {}
+    numbers: dict[str, float] = {}
     for ax, name, column, truth in ((slope, "slope", 1, 3), (intercept, "intercept", 0, 0)):
         mean, reach = means[:, column], 2 * errors[:, column]
         draw_band(ax, counts, mean - reach, mean + reach, "± 2 standard errors")

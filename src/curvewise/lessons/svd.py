@@ -40,7 +40,7 @@ def run(
     power, subspace = misses(SMALL, np.eye(1, 2), 6), misses(large, rng.normal(size=(rank, 40)), 20)
     rests = [large - subspaces.low_rank(large, k) for k in range(1, 13)]
     errors = {
-        name: [np.linalg.norm(rest, norm) for rest in rests]
+        name: [float(np.linalg.norm(rest, norm)) for rest in rests]
         for name, norm in (("2-norm", 2), ("Frobenius norm", None))
     }
 

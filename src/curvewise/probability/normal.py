@@ -12,7 +12,14 @@ from numpy.typing import ArrayLike, NDArray
 from curvewise.errors import InputError
 from curvewise.kernels.arrays import EPSILON, Array
 from curvewise.probability.arguments import finite, fraction, generator, whole
-from curvewise.probability.roots import deviations, pivoted_triangle, root_of, unit_rows, whiten
+from curvewise.probability.roots import (
+    deviations,
+    pivoted_triangle,
+    root_of,
+    triangle_of,
+    unit_rows,
+    whiten,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -197,7 +204,7 @@ class Normal:
             )
         pair = self.broadcast(2)
         radius = math.sqrt(-2 * math.log1p(-fraction(level, "level")))
-        triangle = np.linalg.qr(np.vstack([pair.root.T, np.zeros((2, 2))]), mode="r")
+        triangle = triangle_of(np.vstack([pair.root.T, np.zeros((2, 2))]))
         _, (long, _), ((across, up), _) = np.linalg.svd(triangle)
         # The determinant keeps the short axis exact, however unequal the two units are.
         short = abs(triangle[0, 0] / long * triangle[1, 1]) if long else 0.0

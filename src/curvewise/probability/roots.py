@@ -51,10 +51,15 @@ def unit_rows(root: Array) -> tuple[Array, Array]:
     return root / np.where(lengths > 0, lengths, 1)[:, None], lengths
 
 
+def triangle_of(rows: Array) -> Array:
+    """The R of a QR factorisation."""
+    return np.asarray(np.linalg.qr(rows, mode="r"))
+
+
 def whiten(root: Array, columns: Array, if_singular: str) -> tuple[Array, float]:
     """`L^-1 columns` and `log det L`, where L is the triangle with `L L' = root root'`."""
     rows, lengths = unit_rows(root)
-    triangle = np.linalg.qr(rows.T, mode="r")
+    triangle = triangle_of(rows.T)
     pivots = abs(np.diag(triangle))
     if len(pivots) < len(rows) or pivots.min() <= max(rows.shape) * EPSILON:
         raise InputError(if_singular)
@@ -71,5 +76,5 @@ def pivoted_triangle(rows: Array) -> tuple[Array, NDArray[np.intp]]:
 
     rows = rows[np.argsort(-abs(rows[:, :-1]).max(axis=1, initial=0), kind="stable")]
     order = qr(rows[:, :-1], mode="r", pivoting=True)[1]
-    triangle = np.linalg.qr(rows[:, np.append(order, -1)], mode="r")
+    triangle = triangle_of(rows[:, np.append(order, -1)])
     return triangle * np.copysign(1, triangle.diagonal())[:, None], order

@@ -1,5 +1,6 @@
 """The truncated singular value decomposition, by whichever route is accurate and fastest."""
 
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from curvewise.errors import InputError
 from curvewise.kernels.arrays import Array
 from curvewise.probability.arguments import fraction, generator
+from curvewise.probability.roots import triangle_of
 from curvewise.subspaces import lanczos
 from curvewise.subspaces.matrices import (
     as_matrix,
@@ -50,7 +52,8 @@ def svd(A: Any, k: int | None = None, *, tol: float = TOLERANCE, seed: int = 0) 
 def low_rank(A: Any, k: int) -> Array:
     """The matrix of rank k that is nearest to A, in both the 2-norm and the Frobenius norm."""
     matrix = as_matrix(A, "A")
-    check_cells(*matrix.shape, what="The result", remedy="Keep the factors: svd(A, k).")
+    rows, columns = matrix.shape
+    check_cells(rows, columns, "The result", "Keep the factors: svd(A, k).")
     U, s, Vt = svd(matrix, k)
     return U * s @ Vt
 
@@ -78,15 +81,25 @@ def directions(operator: Operator, k: int, tol: float, seed: int) -> tuple[Array
     if tol < 1e-14:
         raise InputError(f"tol is {tol:g}, which rounding puts out of reach. Give 1e-14 or more.")
     rows, columns = operator.shape
-    if not isinstance(operator, Dense) or columns > 200 + 15 * k:
+    if not isinstance(operator, Dense):
         return lanczos.leading_directions(operator, k, tol, rng)
+    if columns > 200 + 15 * k:
+        # Half as many passes over the matrix as forming and factoring A'A would cost.
+        patience = columns / 80 + columns**2 / rows / 10
+        with suppress(lanczos.SlowConvergence):
+            return lanczos.leading_directions(operator, k, tol, rng, patience)
+    return _directly(operator, k)
+
+
+def _directly(operator: Dense, k: int) -> tuple[Array, Array]:
+    rows, columns = operator.shape
     if rows * columns**2 > _CHEAP:
         squares, axes = np.linalg.eigh(operator.gram(), "U")
         if squares[-k] > 10 * lanczos.RESOLVED * squares[-1]:
             return np.sqrt(squares[::-1][:k]), axes.T[::-1][:k].copy()
     triangle = np.empty((0, columns))
     for slab in operator.slabs():
-        triangle = np.linalg.qr(np.vstack([triangle, slab]), mode="r")
+        triangle = triangle_of(np.vstack([triangle, slab]))
     _, values, right = np.linalg.svd(triangle)
     return values[:k], right[:k].copy()
 

@@ -16,17 +16,28 @@ from curvewise.subspaces.spans import combine, orthonormalise, overlaps
 RESOLVED = 1e-6
 _SAME = 1e-6
 _MOST_STEPS = 20_000
+# A run whose relative residual is above this is not yet near its end.
+_FAR = 1e-3
+
+
+class SlowConvergence(FitError):
+    """The wanted values lie too close to the others to be separated in the steps allowed."""
 
 
 def leading_directions(
-    operator: Operator, k: int, tol: float, rng: np.random.Generator
+    operator: Operator, k: int, tol: float, rng: np.random.Generator, patience: float = np.inf
 ) -> tuple[Array, Array]:
-    """The k largest singular values, and their right vectors as rows."""
+    """The k largest singular values, and their right vectors as rows.
+
+    A run that is still far from its end after `patience` steps raises `SlowConvergence`.
+    """
     squares, vectors = np.empty(0), np.empty((0, operator.shape[1]))
     settled = 0
     while settled < k:
         rounding = (8 * EPSILON) ** 2 * squares.max(initial=0)
-        more, directions = _Run(operator, vectors, k - settled, tol, rng).converge(rounding)
+        more, directions = _Run(operator, vectors, k - settled, tol, rng).converge(
+            rounding, patience
+        )
         unfound = _bound_on_unfound(more, operator.width) if more[0] > rounding else -np.inf
         if len(squares):
             more, directions = np.append(squares, more), np.vstack([vectors, directions])
@@ -66,10 +77,10 @@ class _Run:
         self.probe = np.zeros((2, length))
         self.drifted = False
 
-    def converge(self, rounding: float) -> tuple[Array, Array]:
+    def converge(self, rounding: float, patience: float) -> tuple[Array, Array]:
         """The wanted eigenpairs, or as many as can be resolved. Up to `rounding` they are zero."""
         check_at = self.wanted
-        for _ in range(_MOST_STEPS):
+        for step in range(_MOST_STEPS):
             coupling = self._step()
             full = self.count + self.width > self.room
             if self.count < check_at and not full:
@@ -79,15 +90,17 @@ class _Run:
             floor = RESOLVED * squares[0] if squares[0] > rounding else -np.inf
             kept = np.count_nonzero(squares[: self.wanted] >= floor)
             residuals = np.linalg.norm(axes[:kept, -self.width :] @ coupling, axis=1)
-            noise = np.sqrt(rounding * abs(squares[0]))
-            allowed = max(self.tol * max(squares[self.wanted - 1], floor), noise)
-            if squares[0] <= rounding or residuals.max() <= allowed:
+            noise = np.sqrt(rounding * abs(squares[:kept]))
+            allowed = np.maximum(self.tol * max(squares[self.wanted - 1], floor), noise)
+            if squares[0] <= rounding or (residuals <= allowed).all():
                 return squares[:kept], self._vectors(axes[:kept])
+            if step > patience and (residuals > allowed * _FAR / self.tol).any():
+                break
             if full:
                 self._restart(squares, axes)
             check_at = int(1.03 * self.count)
-        raise FitError(
-            f"The singular vectors did not converge in {_MOST_STEPS:,} steps, because the values "
+        raise SlowConvergence(
+            f"The singular vectors did not converge in {step + 1:,} steps, because the values "
             "lie very close together. Raise tol, or change k."
         )
 

@@ -107,16 +107,12 @@ def rows_per_task(columns: int) -> int:
 
 
 def by_rows(x: Array) -> Array:
-    """x in C order. A few rows at a time, the transposing copy stays within the cache."""
+    """x in C order."""
     if x.flags.c_contiguous and x.flags.aligned:
         return x
     copy = np.empty(x.shape)
-
-    def work(start: int, stop: int) -> None:
-        for left in range(0, x.shape[1], 128):
-            copy[start:stop, left : left + 128] = x[start:stop, left : left + 128]
-
-    run_ranges(work, len(x), max(512, (1 << 17) // x.shape[1]))
+    step = rows_per_task(x.shape[1])
+    run_ranges(lambda start, stop: np.copyto(copy[start:stop], x[start:stop]), len(x), step)
     return copy
 
 

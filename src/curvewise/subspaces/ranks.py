@@ -16,7 +16,7 @@ from curvewise.subspaces.matrices import as_dense, check_cells
 
 def rank(A: Any, rtol: float | None = None) -> int:
     matrix = as_dense(A, "A")
-    return count_above_rounding(np.linalg.svd(matrix, compute_uv=False), matrix.shape, rtol)
+    return count_above_rounding(np.linalg.svdvals(matrix), matrix.shape, rtol)
 
 
 def column_space(A: Any, rtol: float | None = None) -> Array:
