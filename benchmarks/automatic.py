@@ -83,7 +83,8 @@ class Score(NamedTuple):
 def simulate(curve, n, seed, even):
     """Noisy points, evenly spaced or at random, and a grid that spans them."""
     rng = np.random.default_rng([seed, n, int(1e6 * abs(curve(np.float64(0.9))))])
-    x = np.linspace(0, 1, n) if even else np.sort(rng.random(n))
+    # Random x come from a finer grid, because SciPy's search fails where two x nearly meet.
+    x = np.linspace(0, 1, n) if even else np.sort(rng.choice(4 * n, n, replace=False)) / (4 * n)
     noise = NOISE * curve(np.linspace(0, 1, 1001)).std()
     return x, curve(x) + noise * rng.standard_normal(n), np.linspace(x[0], x[-1], 400)
 

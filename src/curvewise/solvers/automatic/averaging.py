@@ -38,6 +38,9 @@ SHAPE_ODDS = {
     "bends": 4.0,
 }
 WANDERING_ODDS, STRETCHED_ODDS = 2.5, 0.3
+# No candidate is the whole truth, and each ignores the doubt about its own prior. Raising the
+# weights to this power keeps more rivals in the band.
+TEMPERING = 0.75
 # Candidates with less than this share of the weight are left out.
 LEAST_WEIGHT = 4e-3
 # A stretched axis is tried if it gives some rows this many times more room.
@@ -90,7 +93,8 @@ def _weigh(problem: Problem, candidates: list[_Candidate], floor: float) -> Mixt
     variance = totals.squares_about_mean + floor + (not problem.estimates_noise)
     scores = densities - 0.5 * spared * math.log(2 * math.pi * variance) + np.log(odds / odds.sum())
     total = float(np.logaddexp.reduce(scores))
-    weights = np.exp(scores - total)
+    weights = np.exp(TEMPERING * (scores - total))
+    weights /= weights.sum()
     kept = [index for index in np.argsort(-weights) if weights[index] > LEAST_WEIGHT]
     members = [candidates[index].solve() for index in kept]
     return Mixture(members, weights[kept] / weights[kept].sum(), total - totals.log_sigmas)
