@@ -68,6 +68,7 @@ class CurveRegressor(RegressorMixin, BaseEstimator):
         problem = pose(rows, **options)
         summary = _summarised(problem.model, rows, counts)
         problem = replace(problem, rows=summary.source())
+        assert isinstance(problem.model, Basis)
         self.fit_ = Fit(problem, solve_reduced(problem, summary.triangle_for(problem.model)))
         return self
 

@@ -139,7 +139,8 @@ class Stream:
         model = settings.first_bound(rows) if self._summary is None else self._summary.model
         if settings.forget == 1:
             return Summary.of(model, rows)
-        return Summary.of(model, rows, settings.forget ** np.arange(rows.n)[::-1])
+        ages = np.arange(rows.n)[::-1]
+        return Summary.of(model, rows, np.power(settings.forget, ages))
 
     def _append(self, later: Summary) -> None:
         summary, forget = self._summary, self._settings.forget

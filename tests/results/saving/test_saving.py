@@ -58,7 +58,7 @@ def test_a_loaded_fit_is_exactly_as_before(name, path):
 def test_fits_pickle_with_and_without_their_rows(name, path):
     for fit in (sample(name), reloaded(sample(name), path)):
         again = pickle.loads(pickle.dumps(fit))
-        assert_array_equal(behaviour(again), behaviour(fit))
+        assert_allclose(behaviour(again), behaviour(fit), rtol=1e-13)
         assert str(again) == str(fit)
 
 

@@ -27,7 +27,7 @@ def plain(value: Any) -> Any:
         if value.dtype.kind == "f" and np.isfinite(value).all():
             return value.tolist()
         is_date = value.dtype.kind == "M"
-        value = (np.datetime_as_string(value, "us") if is_date else value).tolist()
+        value = (value.astype("datetime64[us]").astype(str) if is_date else value).tolist()
     if isinstance(value, dict):
         return {key: plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

@@ -58,7 +58,7 @@ def read_document(path: Location, readers: Mapping[str, Callable[[Fields], Any]]
                 f"up to version {VERSION}. Upgrade curvewise."
             )
         if "checksum" in document and document.pop("checksum") != _checksum(document):
-            raise InputError("Its content does not match its checksum.")
+            raise InputError("It does not match its checksum (delete that if you edited it).")
         return readers[name](fields)
     except UnknownKindError as error:
         raise InputError(f"Cannot load {path}: {error}") from None
