@@ -56,6 +56,7 @@ CASES = [
         "SVD, 10 triplets of sparse 1e6 x 1e6, decaying spectrum",
         partial(triplets, 10**6, 0.25, ["arpack", "propack"]),
     ),
+    # PROPACK does not converge on this one.
     Case(
         "SVD, 10 triplets of sparse 1e5 x 1e5, flat spectrum",
         partial(triplets, 10**5, 0, ["arpack"]),

@@ -6,7 +6,9 @@ from matplotlib import pyplot
 from numpy.testing import assert_allclose
 from pytest import approx
 
+import curvewise as cw
 from curvewise import lessons
+from curvewise.lessons.line_fits import three_lines
 
 
 def run(name, **settings):
@@ -165,3 +167,15 @@ def test_svd():
     assert found["angle after 20 subspace steps"] < 1e-10
     assert found["error at rank 3, 2-norm"] == approx(0.125)
     assert found["error at rank 3, Frobenius norm"] == approx(0.144338, abs=5e-7)
+
+
+def test_the_three_lines_through_five_points():
+    fits = three_lines(np.arange(5.0), np.array([1.0, 3, 4, 8, 9]))
+    assert [fit.params[1] for fit in fits] == approx([2.1, 2.174221, 2.190476], abs=5e-7)
+    assert [fit(2) for fit in fits] == approx([5, 5, 5])
+    assert fits[0].rss / 5 == approx(0.38)
+
+
+def test_a_gaussian_bump_one_width_out():
+    fit = cw.fit([0, 50], [1, 0], cw.Gaussians(centers=[0], width=2))
+    assert fit(2) == approx(0.606531, abs=5e-7)
