@@ -63,7 +63,7 @@ def whiten(root: Array, columns: Array, if_singular: str) -> tuple[Array, float]
     pivots = abs(np.diag(triangle))
     if len(pivots) < len(rows) or pivots.min() <= max(rows.shape) * EPSILON:
         raise InputError(if_singular)
-    whitened: Array = np.linalg.solve(triangle.T, columns / lengths[:, None])
+    whitened = np.asarray(np.linalg.solve(triangle.T, columns / lengths[:, None]), np.float64)
     return whitened, float(np.log(pivots).sum() + np.log(lengths).sum())
 
 
