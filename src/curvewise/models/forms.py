@@ -24,7 +24,7 @@ class Form(NamedTuple):
     """A shape, with the `count` of its pieces or widths across the data, and a wave's `cycles`."""
 
     shape: str
-    count: int
+    count: int  # type: ignore[assignment]
     cycles: float = 0.0
 
     def __str__(self) -> str:

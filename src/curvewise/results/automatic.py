@@ -1,14 +1,17 @@
 """The result of fitting with no model."""
 
 from dataclasses import replace
+from functools import cached_property
 
 from curvewise.data.source import Source
 from curvewise.errors import InputError
 from curvewise.priors.ridge import Automatic
 from curvewise.results.average import Average
 from curvewise.results.fit import Fit
+from curvewise.results.spikes import doubts_of_spikes
 from curvewise.solvers.automatic.averaging import solve_average
 from curvewise.solvers.problem import Problem
+from curvewise.solvers.solution import Finding
 
 
 class AutomaticFit(Average):
@@ -26,6 +29,14 @@ class AutomaticFit(Average):
         fit = cls([Fit(*member) for member in mixture.members], mixture.weights)
         vars(fit).update(request=request, log_evidence=mixture.log_evidence)
         return fit
+
+    @cached_property
+    def findings(self) -> tuple[Finding, ...]:
+        """Doubts about the fit, each with a `code` and a `message`."""
+        findings = super().findings
+        if any(finding.code == "outliers" for finding in findings):
+            return findings
+        return (*doubts_of_spikes(self), *findings)
 
     def refit(self, rows: Source) -> Fit:
         """Choose afresh for other rows."""

@@ -99,7 +99,7 @@ class Average(Fit):
         return math.sqrt(self.mean_of(lambda member: member.noise_sd**2))
 
     @cached_property
-    def rss(self) -> float:  # type: ignore[override]
+    def rss(self) -> float:
         """That of the average curve; under other than normal noise, the mean of the members'."""
         rows = self.rows
         if not rows.can_revisit or any(m.solution.noise is not None for m in self.members):
@@ -162,14 +162,14 @@ class Average(Fit):
             "model's, or look at fit.members and fit.weights."
         )
 
-    names = params = stderr = cov = corr = posterior = property(refuse_parameters)  # type: ignore[assignment]
+    names = params = stderr = cov = corr = posterior = property(refuse_parameters)
     estimate = interval = derive = plot_ellipse = plot_profile = bootstrap = refuse_parameters
 
     def _curves(self) -> list[tuple[float, Model, Array]]:
         curves = []
         for weight, member in zip(self.weights.tolist(), self.members, strict=True):
             if isinstance(member, Average):
-                curves += [(weight * share, *curve) for share, *curve in member._curves()]
+                curves += [(weight * share, model, u) for share, model, u in member._curves()]
             else:
                 curves.append((weight, member.model, member.solution.coefficients))
         return curves
@@ -184,7 +184,9 @@ def _curve(model: Model, coefficients: Array, points: Array) -> Array:
 
 
 def _squares(curves: list[tuple[float, Model, Array]], rows: Rows) -> float:
-    gaps = sum(weight * (rows.y - _curve(*curve, rows.x)) for weight, *curve in curves)
+    gaps = np.zeros(rows.n)
+    for weight, model, coefficients in curves:
+        gaps += weight * (rows.y - _curve(model, coefficients, rows.x))
     return float(np.square(gaps / rows.sigmas if rows.sigma_per_row else gaps).sum())
 
 

@@ -1,6 +1,6 @@
 """Puts an average of fits into words."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from curvewise.models.flexible import Flexible
 from curvewise.models.polynomial import Polynomial
@@ -63,7 +63,7 @@ def _simple_in_words(fit: "Fit") -> str:
     return describe_model(fit)
 
 
-def _in_words(fit: "Average") -> str:
+def _in_words(fit: Any) -> str:
     size = round(fit.solution.effective)
     parameters = f"about {size:,} effective parameter{'s' * (size != 1)}"
     if not any(isinstance(member.model, Flexible) for member in fit.members):

@@ -121,6 +121,23 @@ def test_sigma_weights_the_rows(n, rng):
     assert rescaled.noise_sd == pytest.approx(given.noise_sd, rel=0.15)
 
 
+@pytest.mark.parametrize("copies", [3, 500])
+def test_exact_copies_are_not_new_readings(copies, rng):
+    x = np.linspace(0, 1, 40)
+    y = wave(x) + 0.2 * rng.normal(size=40)
+    once, again = cw.fit(x, y), cw.fit(np.tile(x, copies), np.tile(y, copies))
+    assert_allclose(again.band(x).upper, once.band(x).upper, rtol=1e-7)
+    assert (again.noise_sd, again.loo) == pytest.approx((once.noise_sd, once.loo))
+    assert again.best.rss == pytest.approx(copies * once.best.rss)
+
+
+def test_a_spike_of_one_row_is_doubted_but_a_narrow_peak_is_not(rng):
+    x, noise = np.linspace(0, 1, 81), 0.1 * rng.normal(size=81)
+    (finding,) = cw.fit(x, wave(x) + noise + 3 * (x == 0.25)).findings
+    assert finding.code == "outliers" and "x = 0.25 " in finding.message
+    assert not cw.fit(x, wave(x) + noise + 3 * np.exp(-(((x - 0.25) / 0.02) ** 2))).findings
+
+
 def test_dates_are_days(rng):
     days = np.arange(40)
     y = wave(days / 40) + 0.1 * rng.normal(size=40)

@@ -9,12 +9,14 @@ from typing import NamedTuple
 import numpy as np
 
 from curvewise.data.band import BandedTriangle
+from curvewise.data.rows import Rows
 from curvewise.data.triangle import Triangle
 from curvewise.kernels.arrays import EPSILON, Array
 from curvewise.models.axis import even_axis, magnification, positions, spread_axis
 from curvewise.models.forms import MOST_CYCLES, MOST_PIECES, WIDTHS, Form, layout
 from curvewise.models.polynomial import Polynomial
 from curvewise.solvers.automatic.condensing import Condensed, condense
+from curvewise.solvers.automatic.copies import without_copies
 from curvewise.solvers.automatic.families import Family, Learned
 from curvewise.solvers.automatic.tones import wave_forms
 from curvewise.solvers.evidence import log_density, log_evidence
@@ -70,6 +72,9 @@ def solve_average(problem: Problem) -> Mixture:
         solution = solve(plain)
         return Mixture([(plain, solution)], np.ones(1), log_evidence(plain, solution))
     data = condense(rows)
+    may_have_copies = rows.in_memory and not data.rest and len(data.places) < rows.n
+    if problem.estimates_noise and may_have_copies and (found := without_copies(rows.held())):
+        return _solve_distinct(problem, *found)
     # Sums of squares below the rounding of y itself say nothing.
     floor = rows.totals.weight * (8 * EPSILON * max(map(abs, rows.y_range))) ** 2
     candidates = list(_polynomials(problem, floor))
@@ -82,6 +87,18 @@ def solve_average(problem: Problem) -> Mixture:
             solved = partial(family.solve, learned)
             candidates.append(_Candidate(prior * learned.effective, learned.marginal, solved))
     return _weigh(problem, candidates, floor)
+
+
+def _solve_distinct(problem: Problem, distinct: Rows, copies: float) -> Mixture:
+    mixture = solve_average(replace(problem, rows=distinct, rescale=True))
+    members = [
+        (
+            replace(problem, model=own.model, prior=own.prior),
+            replace(solution, rss=solution.rss * copies, triangle=None),
+        )
+        for own, solution in mixture.members
+    ]
+    return mixture._replace(members=members)
 
 
 def _weigh(problem: Problem, candidates: list[_Candidate], floor: float) -> Mixture:

@@ -17,10 +17,11 @@ class FlexibleSpread(Spread):
 
     def __init__(self, model: Flexible, inner: Spread, drifts: Array) -> None:
         self.inner, self.drifts, self.determined = inner, drifts, None
-        if isinstance(inner, BandedSpread):
+        if (mixing := model.layout.mixing) is None:
+            assert isinstance(inner, BandedSpread)
             self._covariance = inner.covariance
         else:
-            root = model.layout.mixing @ inner.root
+            root = mixing @ inner.root
             self._covariance = np.zeros((len(root), 4))
             for lag in range(4):
                 stop = len(root) - lag
