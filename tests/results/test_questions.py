@@ -108,3 +108,14 @@ def test_the_slope_in_one_of_several_columns(rng):
 def test_an_area_across_a_pole_is_refused(noise):
     with pytest.raises(cw.InputError, match="unbounded"):
         cw.fit(X + 1, 1 / (X + 1) + noise, "a/x**2").integral(-1, 2)
+
+
+def test_the_trend_of_co2_has_an_error_that_respects_the_correlation(public_data):
+    arguments = "date", "co2", "poly:3 + fourier:2:365.25"
+    naive, honest = (
+        cw.fit(*arguments, noise=noise, data=public_data / "real" / "co2.csv")
+        for noise in ("normal", "ar1")
+    )
+    assert "correlated" in [finding.code for finding in naive.findings]
+    assert honest["c1"].stderr > 2.5 * naive["c1"].stderr
+    assert abs(honest["c1"].value - naive["c1"].value) < honest["c1"].stderr

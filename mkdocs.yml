@@ -1,0 +1,48 @@
+site_name: curvewise
+theme:
+  name: readthedocs
+  highlightjs: false
+validation:
+  omitted_files: warn
+  anchors: warn
+exclude_docs: "*.py"
+nav:
+  - Start:
+      - A ten-minute tour: index.md
+      - Which model, noise and prior: decisions.md
+      - Coming from other tools: coming-from.md
+  - How to:
+      - Calibrate an instrument: how-to/calibration.md
+      - Find a half-life from counts: how-to/half-life.md
+      - Separate two peaks: how-to/peaks.md
+      - Compare dose-response curves: how-to/dose-response.md
+      - Split trend from season: how-to/trend.md
+  - Fitting:
+      - The automatic curve: automatic.md
+      - Formulas and functions: formulas.md
+      - Bases: bases.md
+      - Noise: noise.md
+      - Priors and penalties: regularisation.md
+      - Comparing models: choosing.md
+      - Groups: groups.md
+      - Many curves: many.md
+  - Results:
+      - Intervals and questions: intervals.md
+      - Plots, tables and reports: reports.md
+      - Saving: saving.md
+  - Data:
+      - Files: files.md
+      - Streams: streams.md
+      - Big files and Dask: big-data.md
+  - Other doors:
+      - The command: command.md
+      - scikit-learn: sklearn.md
+  - The course:
+      - Methods: course.md
+      - Lessons: lessons.md
+      - Subspaces: subspaces.md
+      - Probability: probability.md
+  - About:
+      - Reference: reference.md
+      - Speed: speed.md
+      - Architecture: architecture.md
