@@ -8,6 +8,8 @@ from curvewise.kernels import triangular
 from curvewise.kernels.arrays import Array
 from curvewise.kernels.householder import absorb_range, rotate_in
 
+_WIDE = 64
+
 
 class Inverse(NamedTuple):
     """R^-1, the solution, and about how many times dependent columns magnify rounding errors.
@@ -38,7 +40,12 @@ class Triangle:
         """Reduce a `(columns + 1, n)` block, destroying it."""
         width, count = block.shape
         matrix = np.zeros((width, width))
-        absorb_range(matrix, block, 0, count)
+        if count < width and width > _WIDE:
+            # Reflections into the triangle would fill all its other lines with rounding error.
+            lines = np.linalg.qr(block.T, mode="r")
+            matrix[:count] = lines * np.copysign(1, lines.diagonal())[:, None]
+        else:
+            absorb_range(matrix, block, 0, count)
         return cls(matrix, count)
 
     @property

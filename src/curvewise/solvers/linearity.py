@@ -3,7 +3,6 @@
 import numpy as np
 
 from curvewise.data.rows import Rows
-from curvewise.data.triangle import Triangle
 from curvewise.errors import InputError
 from curvewise.kernels.arrays import Array
 from curvewise.models.base import Model
@@ -42,11 +41,3 @@ def weighted_block(model: Model, rows: Rows) -> Array:
     if rows.has_sigma:
         block /= rows.errors
     return block
-
-
-def reduce_wide(model: Model, rows: Rows) -> Triangle:
-    """The triangle of fewer rows than columns, which has only as many lines as there are rows."""
-    lines = np.linalg.qr(weighted_block(model, rows).T, mode="r")
-    matrix = np.zeros((model.size + 1, model.size + 1))
-    matrix[: rows.n] = lines * np.copysign(1, lines.diagonal())[:, None]
-    return Triangle(matrix, rows.n)

@@ -69,7 +69,7 @@ def column_spreads(triangle: Triangle, model: Model) -> Array:
     factor = triangle.factor
     if not model.has_constant:
         return np.linalg.norm(factor, axis=0) / math.sqrt(max(triangle.n, 1))
-    lengths = np.hypot.reduce(factor[1:], initial=0.0)
+    lengths = np.sqrt(np.einsum("ij,ij->j", factor[1:], factor[1:]))
     if not triangle.inverse().dependence < CLEARLY_INDEPENDENT:
         lengths[lengths <= rounding_floors(triangle, model)] = 0
     return lengths / factor[0, 0]

@@ -12,7 +12,7 @@ from curvewise.priors.relevance import Relevance
 from curvewise.priors.ridge import Automatic, Ridge
 from curvewise.solvers.bayes import solve_automatic, solve_normal, solve_ridge
 from curvewise.solvers.linear import least_squares, solve_small
-from curvewise.solvers.linearity import reduce_wide, require_linear
+from curvewise.solvers.linearity import require_linear
 from curvewise.solvers.problem import Problem
 from curvewise.solvers.reduction import is_small, reduce
 from curvewise.solvers.solution import Solution
@@ -37,8 +37,6 @@ def solve(problem: Problem) -> Solution:
             solution = solve_small(problem, model, rows.held())
             if solution is not None:
                 return solution
-        if rows.n < model.size and rows.in_memory and name_if_linear_only(problem.prior):
-            return solve_reduced(problem, reduce_wide(model, rows.held()))
         # Large files and clusters may have reduced their rows while counting them.
         triangle = rows.reduced(model) if hasattr(rows, "reduced") else reduce(model, rows)
         return solve_reduced(problem, triangle)
