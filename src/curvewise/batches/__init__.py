@@ -1,0 +1,68 @@
+"""`fit_many`: one model, fitted to each of many curves."""
+
+from typing import Any
+
+from curvewise.batches.batch import Batch
+from curvewise.batches.inputs import arrange, is_lazy
+from curvewise.batches.labels import is_labelled, unlabelled
+from curvewise.errors import InputError
+from curvewise.present.progress import progress
+from curvewise.results.fits import Fits
+
+
+def fit_many(
+    x: Any,
+    Y: Any,
+    model: Any,
+    *,
+    dim: Any = None,
+    sigma: Any = None,
+    rescale: bool = False,
+    sigma_x: Any = None,
+    noise: Any = "normal",
+    prior: Any = None,
+    start: Any = None,
+    bounds: Any = None,
+    fixed: Any = None,
+    solver: Any = None,
+    seed: int = 0,
+) -> Fits:
+    """Fit the model to each curve along the last axis of Y, as `fit` would.
+
+    A curve that cannot be fitted has `ok` false and NaN for its numbers, and spares the others.
+
+    Args:
+        x: `(n,)` or `(n, k)` for all curves, or `(..., n)` or `(..., n, k)` for each. With a
+            `DataArray` it may be the name of a coordinate.
+        Y: `(..., n)`: a NumPy or Dask array, a frame with a curve in each row, or a `DataArray`.
+            Points that are NaN or masked are left out of their curve.
+        dim: The dimension of a `DataArray` along which the curves run.
+        sigma, sigma_x: A number, or anything that broadcasts to the shape of Y.
+        start, fixed: Dicts by parameter name, of numbers or of arrays with one for each curve.
+
+    The other arguments are those of `fit`, and apply to every curve.
+    """
+    if isinstance(model, str) and model == "auto":
+        raise InputError(
+            "fit_many needs a model with parameters, which the automatic curve has not. "
+            'For a flexible curve use "splines:20" with prior="auto".'
+        )
+    given = {"x": x, "y": Y, "sigma": sigma, "sigma_x": sigma_x, "start": start, "fixed": fixed}
+    frame = None
+    if is_labelled(Y):
+        given, frame = unlabelled(given, dim)
+    elif dim is not None:
+        raise InputError("dim is for an xarray DataArray. Move that axis to the end of Y instead.")
+    inputs = arrange(**given)
+    options = {"rescale": rescale, "noise": noise, "prior": prior, "bounds": bounds}
+    options |= {"solver": solver, "seed": seed}
+    batch: Any
+    if is_lazy(inputs.y):
+        from curvewise.batches.chunks import Chunks
+
+        batch = Chunks(inputs, model, options)
+    else:
+        batch = Batch(inputs, model, options)
+    with progress("Fitting curves", inputs.count) as report:
+        numbers = batch.solve(report)
+    return Fits.of(batch, numbers, inputs.shape, frame)

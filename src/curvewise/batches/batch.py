@@ -1,0 +1,151 @@
+"""Sends the curves of a batch down the fastest route that gives what `fit` would."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from curvewise.batches.counts import fit_counts
+from curvewise.batches.inputs import Inputs
+from curvewise.batches.linear import Projection, fit_bases
+from curvewise.batches.stack import Stack
+from curvewise.data.rows import Rows
+from curvewise.errors import FitError, InputError
+from curvewise.fitting import pose
+from curvewise.models.basis import Basis
+from curvewise.models.formula.model import Formula
+from curvewise.noise.poisson import Poisson
+from curvewise.results.fit import Fit
+from curvewise.results.fits import Numbers
+from curvewise.solvers.constraints import Box, Constraints, box_of, started_at
+from curvewise.solvers.many import fit_curves
+from curvewise.solvers.origins import is_far
+from curvewise.solvers.problem import Problem
+from curvewise.solvers.solving import solve
+
+
+class Batch:
+    """A stack of curves, with the model and options of `fit`. `problem` is that of blank rows."""
+
+    def __init__(
+        self, inputs: Inputs, model: Any, options: dict[str, Any], corner: Any = 0
+    ) -> None:
+        self.stack = stack = Stack(inputs, corner)
+        self._given = {"start": inputs.start, "fixed": inputs.fixed}
+        rows = stack.blank_rows()
+        if stack.sigma is not None:
+            rows.sigma = 1.0
+        if stack.sigma_x is not None:
+            rows.sigma_x = np.ones(rows.n)
+        # Whatever holds for the extremes holds for all.
+        for extreme in (np.min, np.max):
+            chosen = self._chosen(lambda a, pick=extreme: pick(a) if a.size else 0.0)
+            self.problem = problem = pose(rows, model, **options, **chosen)
+            box_of(problem.constraints, problem.model.names)
+        # A basis is placed by each curve's own x. A function need be traced only once.
+        self._model = model if isinstance(problem.model, Basis) else problem.model
+        self._options = options
+
+    def solve(self, report: Callable[[float], object]) -> Numbers:
+        """`report` is told how many curves are done so far."""
+        numbers, done = Numbers.blank(self.problem.model.size, self.stack.count), 0
+
+        def advance(count: int) -> None:
+            nonlocal done
+            report(done := done + count)
+
+        if self.stack.count:
+            for job in self._solve_together(numbers, advance):
+                self._solve_one(int(job), numbers)
+                advance(1)
+        return numbers
+
+    def fit_of(self, job: int, params: Any) -> Fit:
+        """The whole fit of a curve for which `solve` found these parameters."""
+        self.stack.check_unchanged(job)
+        problem = solved = self._pose(job, self.stack.rows(job))
+        is_plain = problem.prior is None and problem.solver is None and not self._is_linear
+        if is_plain and (problem.noise is None or isinstance(problem.noise, Poisson)):
+            limits = started_at(problem.constraints, problem.model.names, params)
+            solved = replace(problem, constraints=limits)
+        return Fit(problem, solve(solved))
+
+    @property
+    def _is_linear(self) -> bool:
+        return isinstance(self.problem.model, Basis) or getattr(self._model, "is_linear", False)
+
+    def _solve_together(self, numbers: Numbers, advance: Callable[[int], None]) -> Any:
+        """Fit what a fast route can, and return the curves that are left."""
+        problem, stack, everything = self.problem, self.stack, range(self.stack.count)
+        model, is_plain = problem.model, problem.prior is None
+        if problem.solver is not None:
+            return everything
+        if isinstance(problem.noise, Poisson) and isinstance(model, Formula) and is_plain:
+            if problem.rescale or stack.sigma is not None:
+                return everything
+            return fit_counts(problem, stack, self._box(), numbers, advance)
+        if problem.noise is not None:
+            return everything
+        projection = None
+        if self._is_linear and all(array.size == 1 for array in self._given["fixed"].values()):
+            projection = Projection.of(problem, stack)
+        if isinstance(model, Basis) or projection is not None:
+            return fit_bases(problem, self._model, stack, projection, numbers, advance)
+        if not is_plain or (self._is_linear and is_far(problem.rows)):
+            return everything
+        return self._descend(numbers, advance)
+
+    def _descend(self, numbers: Numbers, advance: Callable[[int], None]) -> Any:
+        problem, stack = self.problem, self.stack
+        x, y, sigma = (
+            lines if lines is None or len(lines) > 1 else lines[:1]
+            for lines in (stack.x, stack.y, stack.sigma)
+        )
+        found = fit_curves(problem.model, x, y, sigma, self._box(), problem.seed, advance)
+        numbers.params, numbers.stderr, numbers.rss, numbers.n, numbers.ok = found[:5]
+        if problem.estimates_noise:
+            numbers.estimate_noise(slice(None), found.rank)
+        # Far from x = 0 a single fit moves the origin where it must, and so may get further.
+        is_poor = is_far(problem.rows) and ~np.isfinite(numbers.stderr).all(axis=1)
+        return np.flatnonzero(is_poor)
+
+    def _solve_one(self, job: int, numbers: Numbers) -> None:
+        rows = self.stack.rows(job)
+        numbers.n[job], numbers.ok[job] = rows.n, False
+        numbers.params[job] = numbers.stderr[job] = numbers.rss[job] = math.nan
+        try:
+            if rows.n:
+                solution = solve(self._pose(job, rows))
+                numbers.params[job], numbers.stderr[job] = solution.params, solution.stderr
+                numbers.rss[job], numbers.ok[job] = solution.rss, True
+        except FitError:
+            return
+        except InputError as error:
+            # A curve that has lost most of its points may be too short for the model or noise.
+            if 2 * rows.n > self.stack.n:
+                raise self.stack.blaming(job, error) from None
+
+    def _pose(self, job: int, rows: Rows) -> Problem:
+        shape = self.stack.shape
+        chosen = self._chosen(lambda array: np.broadcast_to(array, shape).flat[job])
+        return pose(rows, self._model, **self._options, **chosen)
+
+    def _chosen(self, pick: Callable[[Any], Any]) -> dict[str, Any]:
+        """`start` and `fixed`, with one number picked from each array."""
+        return {
+            argument: {name: float(pick(array)) for name, array in given.items()} or None
+            for argument, given in self._given.items()
+        }
+
+    def _box(self) -> Box:
+        """With a start for each curve, if they differ."""
+        names, limits = self.problem.model.names, self.problem.constraints or Constraints()
+        box, arrays = box_of(limits, names), self._given["start"] | self._given["fixed"]
+        if all(array.size == 1 for array in arrays.values()):
+            return box
+        starts = np.tile(box.start, (*self.stack.shape, 1))
+        for name, array in arrays.items():
+            starts[..., names.index(name)] = array
+        return box._replace(start=starts.reshape(-1, len(names)))

@@ -1,0 +1,54 @@
+"""A batch in a Dask array: each chunk of curves is fitted where it lives."""
+
+from collections.abc import Callable
+from itertools import accumulate, pairwise, product
+from typing import Any
+
+import dask
+import numpy as np
+
+from curvewise.batches.batch import Batch
+from curvewise.batches.inputs import Inputs, is_lazy
+from curvewise.results.fit import Fit
+from curvewise.results.fits import Numbers
+
+
+class Chunks:
+    """Does what a `Batch` does. Only numbers come back, until a curve is indexed."""
+
+    def __init__(self, inputs: Inputs, model: Any, options: dict[str, Any]) -> None:
+        self._inputs, self._model, self._options = inputs, model, options
+        self.problem = self._one_curve(0).problem
+
+    def solve(self, report: Callable[[float], object]) -> Numbers:
+        inputs = self._inputs
+        y = inputs.y.rechunk({-1: -1})
+        edges = (pairwise(accumulate(lengths, initial=0)) for lengths in y.chunks[:-1])
+        blocks = [tuple(slice(*pair) for pair in block) for block in product(*edges)]
+        # Blocks that are sliced from a large array would each carry its whole graph.
+        others, tasks = inputs._replace(y=None), []
+        for block, curves in zip(blocks, y.to_delayed().flat, strict=True):
+            part, corner = others.block(block)._replace(y=curves), [axis.start for axis in block]
+            settings = dask.delayed((self._model, self._options, part.labels), traverse=False)
+            tasks.append(dask.delayed(_solve)(part[:6], part.origin, settings, corner))
+        numbers = Numbers.blank(self.problem.model.size, inputs.count)
+        places = np.arange(inputs.count).reshape(inputs.shape)
+        for block, found in zip(blocks, dask.compute(*tasks), strict=True):
+            numbers.put(places[block].ravel(), found)
+        report(inputs.count)
+        return numbers
+
+    def fit_of(self, job: int, params: Any) -> Fit:
+        return self._one_curve(job).fit_of(0, params)
+
+    def _one_curve(self, job: int) -> Batch:
+        shape = self._inputs.shape
+        index = np.unravel_index(job, shape) if self._inputs.count else (0,) * len(shape)
+        part = self._inputs.block(tuple(slice(i, i + 1) for i in index))
+        part = part.mapped(lambda array: array.compute() if is_lazy(array) else array)
+        return Batch(part, self._model, self._options, index)
+
+
+def _solve(arrays: Any, origin: Any, settings: Any, corner: list[int]) -> Numbers:
+    model, options, labels = settings
+    return Batch(Inputs(*arrays, labels, origin), model, options, corner).solve(lambda _done: None)

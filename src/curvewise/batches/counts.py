@@ -1,0 +1,70 @@
+"""Many curves of Poisson counts, for a formula."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from curvewise.batches.stack import Stack
+from curvewise.kernels import tallies
+from curvewise.kernels.arrays import Array
+from curvewise.kernels.threads import map_ranges
+from curvewise.noise.poisson import Poisson
+from curvewise.results.fits import Numbers
+from curvewise.solvers.constraints import Box
+from curvewise.solvers.levenberg import ITERATIONS
+from curvewise.solvers.likelihood import TOLERANCE
+from curvewise.solvers.many import fit_curves
+from curvewise.solvers.problem import Problem
+
+_CHUNK_VALUES = 1 << 14
+
+
+def fit_counts(
+    problem: Problem, stack: Stack, box: Box, numbers: Numbers, advance: Callable[[int], None]
+) -> Any:
+    """Fit the curves whose optimum is plain, and return the others.
+
+    Least squares finds each optimum roughly, unless there is a start, and the likelihood then
+    takes over. A curve that leans on zero, or that is not made of counts, is left.
+    """
+    model: Any = problem.model
+    starts = np.broadcast_to(box.start, numbers.params.shape)
+    if is_searched := bool(np.isnan(starts[0]).any()):
+        x, y, sigma = (
+            lines if len(lines) > 1 else lines[:1] for lines in (stack.x, stack.y, _Rough(stack))
+        )
+        starts = fit_curves(model, x, y, sigma, box, problem.seed).params
+    limits = box.lower, box.upper, ITERATIONS, TOLERANCE, Poisson().give
+
+    def work(first: int, stop: int) -> int:
+        jobs = slice(first, stop)
+        numbers.params[jobs] = starts[jobs]
+        rss, counts = np.full((2, stop - first), math.nan)
+        found = numbers.params[jobs], numbers.stderr[jobs], rss, counts
+        tallies.fit_counts(*model.program.tape, *stack.data(jobs)[:2], *limits, *found)
+        # From a user's start, only a plausible deviance shows that the optimum is the right one.
+        most = math.inf if is_searched else 1.2 * counts + 4 * np.sqrt(counts)
+        numbers.rss[jobs], numbers.n[jobs], numbers.ok[jobs] = rss, counts, rss < most
+        return int(np.count_nonzero(numbers.ok[jobs]))
+
+    for finished in map_ranges(work, stack.count, max(_CHUNK_VALUES // stack.n, 1)):
+        advance(finished)
+    return np.flatnonzero(~numbers.ok)
+
+
+class _Rough:
+    """Lines of sigmas that are near enough to find the optimum by, made as they are read."""
+
+    def __init__(self, stack: Stack) -> None:
+        self._counts = stack.y
+
+    def __len__(self) -> int:
+        return len(self._counts)
+
+    def __getitem__(self, jobs: Any) -> Array:
+        # Weights from a count alone would drag the curve down to the low ones.
+        counts = np.abs(self._counts[jobs])
+        typical = np.fmin.reduce(counts, axis=1, keepdims=True)
+        return np.sqrt(counts + np.sqrt(typical) + 2)

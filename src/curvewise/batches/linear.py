@@ -1,0 +1,150 @@
+"""Many curves of a model that is linear in its coefficients."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from curvewise.batches.stack import Stack
+from curvewise.data.rows import EMPTY
+from curvewise.kernels import stacks
+from curvewise.kernels.arrays import Array
+from curvewise.kernels.threads import map_ranges
+from curvewise.models.basis import Basis
+from curvewise.models.naming import as_model
+from curvewise.models.polynomial import Polynomial
+from curvewise.priors.ridge import Ridge
+from curvewise.probability.normal import Normal
+from curvewise.results.fits import Numbers
+from curvewise.solvers.engines import Data, some_of
+from curvewise.solvers.problem import Problem
+from curvewise.solvers.solving import solve
+from curvewise.solvers.spread import NO_CONVERSION
+
+_CHUNK_VALUES = 1 << 16
+# The most numbers in the columns that all curves share, and in those of a curve with its own.
+_MOST_SHARED, _MOST_OWN = 1 << 24, 1 << 16
+# How far from orthonormal the columns may be, for one correction to recover their digits.
+_DEFECT = 1e-8
+
+
+class Projection:
+    """One factorisation for all whole curves, where they share x and sigma.
+
+    The fit is then an affine function of y: the fit of zeros, plus a projection of y.
+    """
+
+    def __init__(self, problem: Problem, sigmas: Array) -> None:
+        rows = problem.rows.replace(sigma=None, sigmas=sigmas)
+        self.zero = zero = solve(replace(problem, rows=rows, rescale=False))
+        model, root = problem.model, (zero.influence or zero.spread).root
+        self.weights = 1 / sigmas if problem.rows.has_sigma else None
+        self.offset = model.evaluate(rows.x, zero.coefficients) / sigmas
+        self.directions = root.T @ model.jacobian(rows.x, zero.coefficients) / sigmas
+        self.to_params = model.to_params(root).T
+        self.is_exact, self.estimates_noise = problem.prior is None, problem.estimates_noise
+
+    @classmethod
+    def of(cls, problem: Problem, stack: Stack) -> "Projection | None":
+        """None where the curves cannot share one."""
+        prior, limits = problem.prior, problem.constraints
+        sigmas = np.ones((1, stack.n)) if stack.sigma is None else stack.sigma
+        is_shared = len(stack.x) == len(sigmas) == 1 and not problem.rows.dropped
+        is_affine = (
+            prior is None
+            or (isinstance(prior, Ridge) and not isinstance(prior.lam, str))
+            or (isinstance(prior, Normal) and not problem.estimates_noise)
+        ) and not (limits and limits.bounds)
+        if not (is_shared and is_affine and stack.n * problem.model.size <= _MOST_SHARED):
+            return None
+        if not (sigmas[:1] > 0).all():
+            return None
+        projection = cls(problem, sigmas[:1][0])
+        products = projection.directions @ projection.directions.T
+        defect = np.abs(products - np.eye(len(products))).max(initial=0)
+        return projection if prior is not None or defect < _DEFECT else None
+
+    def fit(self, y: Array, numbers: Numbers, jobs: slice) -> None:
+        """A curve with a missing point is left with `ok` false."""
+        directions = self.directions
+        y = y if self.weights is None else y * self.weights
+        along = y @ directions.T
+        gaps = along @ directions
+        np.subtract(y, gaps, out=gaps)
+        if self.offset.any():
+            gaps -= self.offset
+        rss = np.vecdot(gaps, gaps)
+        if self.is_exact:
+            correction = gaps @ directions.T
+            along += correction
+            rss = np.maximum(rss - np.vecdot(correction, correction), 0)
+        np.matmul(along, self.to_params, out=numbers.params[jobs])
+        if self.zero.params.any():
+            numbers.params[jobs] += self.zero.params
+        numbers.stderr[jobs], numbers.rss[jobs] = self.zero.stderr, rss
+        numbers.n[jobs], numbers.ok[jobs] = y.shape[1], np.isfinite(rss)
+        if self.estimates_noise:
+            numbers.estimate_noise(jobs, self.zero.effective)
+
+
+def fit_bases(
+    problem: Problem,
+    given: Any,
+    stack: Stack,
+    projection: Projection | None,
+    numbers: Numbers,
+    advance: Callable[[int], None],
+) -> Any:
+    """Fit the curves that need no special care, and return the others. `given` is not bound."""
+    model = problem.model
+    is_plain = isinstance(model, Basis) and problem.prior is None and problem.constraints is None
+    reducer = None
+    if is_plain and stack.n * model.size <= _MOST_OWN:
+        reducer = _Reducer(problem, as_model(given))
+
+    def work(first: int, stop: int) -> int:
+        jobs = slice(first, stop)
+        data = stack.data(jobs)
+        if projection is not None:
+            with np.errstate(all="ignore"):
+                projection.fit(data[1], numbers, jobs)
+        if reducer is not None and not numbers.ok[jobs].all():
+            left = np.flatnonzero(~numbers.ok[jobs])
+            reducer.fit(some_of(data, left), numbers, first + left)
+        return int(np.count_nonzero(numbers.ok[jobs]))
+
+    width = 1 if len(stack.x) == 1 else 1 + model.size // 4
+    step = max(_CHUNK_VALUES // (stack.n * width), 1 if projection is None else 16)
+    for finished in map_ranges(work, stack.count, step):
+        advance(finished)
+    return np.flatnonzero(~numbers.ok)
+
+
+class _Reducer:
+    """Reduces each curve by itself, in a kernel."""
+
+    def __init__(self, problem: Problem, given: Any) -> None:
+        self.problem, self.model, rows = problem, problem.model, problem.rows
+        low, high = rows.x_range
+        elsewhere = given.bind(rows.replace(x_range=(low - abs(low) - 1, high + abs(high) + 1)))
+        # Knots and centres that the data place hold only for curves with the same range.
+        self.span = EMPTY if elsewhere.is_like(self.model) else np.array([low, high])
+
+    def fit(self, data: Data, numbers: Numbers, jobs: Any) -> None:
+        model: Any = self.model
+        x, size = data[0], model.size
+        columns = np.empty((2, size, 0))
+        if type(model) is not Polynomial:
+            x = np.where(np.isnan(x), self.problem.rows.held().x[0], x).reshape(-1, x.shape[2])
+            columns = np.empty((2, size, len(x)))
+            model.fill_exactly(columns, x[:, 0] if x.shape[1] == 1 else x)
+        conversion = NO_CONVERSION if model.conversion is None else model.conversion
+        params, stderr = np.empty((2, len(jobs), size))
+        rss, counts = np.full((2, len(jobs)), math.nan)
+        stacks.solve_bases(*data, columns, conversion, self.span, params, stderr, rss, counts)
+        numbers.params[jobs], numbers.stderr[jobs], numbers.rss[jobs] = params, stderr, rss
+        numbers.n[jobs], numbers.ok[jobs] = counts, np.isfinite(rss)
+        if self.problem.estimates_noise:
+            numbers.estimate_noise(jobs, size)

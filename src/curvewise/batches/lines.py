@@ -1,0 +1,93 @@
+"""An array with a line for each curve, read as float64 a few lines at a time."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from curvewise.data.columns import DAY, as_array
+from curvewise.data.gathering import COPY_LIMIT
+from curvewise.errors import InputError
+from curvewise.kernels.arrays import Array
+from curvewise.kernels.scanning import scan
+from curvewise.kernels.threads import map_ranges
+
+# The values that share a fingerprint, and so are read again before any one of them is used.
+_BLOCK_VALUES = 1 << 16
+
+
+class Lines:
+    """`array` has an axis for each of `curves`, of that length or of 1. A line has shape `line`.
+
+    It has one line if all curves share it. Missing values are NaN, and dates are days since the
+    line's earliest. A small array is copied; a large one is borrowed, and has fingerprints.
+    """
+
+    def __init__(
+        self, argument: str, array: Any, curves: tuple[int, ...], line: tuple[int, ...]
+    ) -> None:
+        self.argument, self._curves = argument, curves
+        self._is_borrowed = array.size > COPY_LIMIT
+        array = array if self._is_borrowed else array.copy()
+        own, tail = array.shape[: len(curves)], array.shape[len(curves) :]
+        self.shape = (1 if math.prod(own) == 1 else math.prod(curves), *line)
+        self._is_flat = len(self) == 1 or (own == curves and _merges(array, len(own)))
+        self._array = array.reshape(len(self), *tail) if self._is_flat else array
+        self._step = max(_BLOCK_VALUES // math.prod(line), 1)
+        self._fingerprints: list[int] = []
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, jobs: Any) -> Array:
+        """The lines of a slice or an array of curves, contiguous."""
+        values = as_array(self._as_given(jobs), self.argument)
+        if values.dtype.kind == "M":
+            values = (values - np.fmin.reduce(values, axis=(1, 2), keepdims=True)) / DAY
+        if values.shape[1:] != self.shape[1:]:
+            values = np.broadcast_to(values, (len(values), *self.shape[1:]))
+        return np.require(values, requirements="CAE")
+
+    def survey(self, lowest: float, highest: float) -> list[int]:
+        """Take the fingerprints, and list the lines with a value not strictly between these."""
+
+        def look(first: int, stop: int) -> tuple[int, Any]:
+            values = self[first:stop].reshape(stop - first, -1)
+            low, high, fingerprint = scan(values.ravel())
+            if lowest < low <= high < highest:
+                return fingerprint, ()
+            is_outside = (values <= lowest) | (values >= highest)
+            return fingerprint, first + np.flatnonzero(is_outside.any(axis=1))
+
+        blocks = list(map_ranges(look, len(self), self._step))
+        self._fingerprints = [fingerprint for fingerprint, _ in blocks]
+        return [int(job) for _, jobs in blocks for job in jobs]
+
+    def of_curve(self, job: int) -> Any:
+        """One line as the user gave it, or a number if it has one value for all points."""
+        line = self._as_given(slice(job, job + 1))[0]
+        return line if line.shape == self.shape[1:] else line[0]
+
+    def check_unchanged(self, job: int) -> None:
+        if not self._is_borrowed:
+            return
+        block = job // self._step if len(self) > 1 else 0
+        values = self[block * self._step : (block + 1) * self._step]
+        if scan(values.ravel())[2] != self._fingerprints[block]:
+            raise InputError(
+                f"{self.argument} has changed since fit_many, which borrowed it to save memory. "
+                "Fit again, and pass a copy if it must change afterwards."
+            )
+
+    def _as_given(self, jobs: Any) -> Any:
+        if self._is_flat:
+            return self._array if len(self) == 1 else self._array[jobs]
+        jobs = np.arange(*jobs.indices(len(self))) if isinstance(jobs, slice) else jobs
+        indices = zip(np.unravel_index(jobs, self._curves), self._array.shape, strict=False)
+        return self._array[tuple(index % length for index, length in indices)]
+
+
+def _merges(array: Any, axes: int) -> bool:
+    """Whether the first axes can become one without a copy."""
+    steps = [pair for pair in zip(array.shape[:axes], array.strides, strict=False) if pair[0] > 1]
+    return all(steps[i][1] == math.prod(steps[i + 1]) for i in range(len(steps) - 1))

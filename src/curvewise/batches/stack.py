@@ -1,0 +1,82 @@
+"""The checked data of a batch in memory."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from curvewise.batches.inputs import Inputs
+from curvewise.batches.lines import Lines
+from curvewise.data.gathering import gather
+from curvewise.data.rows import Rows
+from curvewise.errors import InputError
+from curvewise.solvers.engines import Data
+
+# A curve with a value that is not strictly between these is left to `gather` to judge.
+_LIMITS = {
+    "x": (-math.inf, math.inf),
+    "Y": (-1e140, 1e140),
+    "sigma": (1e-140, 1e140),
+    "sigma_x": (-math.ulp(0.0), math.inf),
+}
+NO_SIGMAS = np.empty((1, 0))
+
+
+class Stack:
+    """`count` curves of `n` points. `corner` is the index of the first in a larger batch."""
+
+    def __init__(self, inputs: Inputs, corner: Any = 0) -> None:
+        self.shape, self.count, self.n = inputs.shape, inputs.count, inputs.y.shape[-1]
+        self._labels, self._origin, self._corner = inputs.labels, inputs.origin, corner
+        self.x = Lines("x", inputs.x, self.shape, inputs.x.shape[-2:])
+        self.y = Lines("Y", inputs.y, self.shape, (self.n,))
+        self.sigma, self.sigma_x = (
+            None if array is None else Lines(argument, array, self.shape, (self.n,))
+            for argument, array in (("sigma", inputs.sigma), ("sigma_x", inputs.sigma_x))
+        )
+        for lines in self._all() if self.count else ():
+            for job in lines.survey(*_LIMITS[lines.argument]):
+                try:
+                    self.rows(job)
+                except InputError as error:
+                    raise self.blaming(job, error) from None
+
+    def rows(self, job: int) -> Rows:
+        """The rows of one curve, of which there may be none."""
+        x, y, sigma, sigma_x = (
+            None if lines is None else lines.of_curve(job)
+            for lines in (self.x, self.y, self.sigma, self.sigma_x)
+        )
+        if sigma is np.ma.masked or (isinstance(sigma, np.floating) and np.isnan(sigma)):
+            sigma = np.full(self.n, math.nan)
+        return self._gather(x, y, sigma, sigma_x)
+
+    def blank_rows(self) -> Rows:
+        """Zeros at the fullest x of a few curves, for binding a model."""
+        jobs = np.linspace(0, self.count - 1, min(len(self.x), 64), dtype=int)
+        if not len(jobs):
+            return self._gather(np.ones(self.x.shape[1:]), np.zeros(self.n))
+        missing = np.isnan(self.x[jobs]).sum(axis=(1, 2))
+        rows = self._gather(self.x.of_curve(jobs[missing.argmin()]), np.zeros(self.n))
+        return rows if rows.n else self._gather(np.ones(self.x.shape[1:]), np.zeros(self.n))
+
+    def data(self, jobs: Any) -> Data:
+        """Some of the curves, as kernels take them."""
+        return self.x[jobs], self.y[jobs], NO_SIGMAS if self.sigma is None else self.sigma[jobs]
+
+    def check_unchanged(self, job: int) -> None:
+        for lines in self._all():
+            lines.check_unchanged(job)
+
+    def blaming(self, job: int, error: Exception) -> InputError:
+        index = np.add(np.unravel_index(job, self.shape), self._corner)
+        return InputError(f"In Y[{', '.join(map(str, index)) or '...'}]: {error}")
+
+    def _gather(self, x: Any, y: Any, sigma: Any = None, sigma_x: Any = None) -> Rows:
+        x = x[:, 0] if x.shape[1] == 1 else x
+        rows = gather(x, y, sigma, sigma_x, origin=self._origin, allow_empty=True)
+        rows.labels = self._labels
+        return rows
+
+    def _all(self) -> list[Lines]:
+        return [lines for lines in (self.x, self.y, self.sigma, self.sigma_x) if lines is not None]

@@ -1,0 +1,77 @@
+"""A small linear fit for each of many curves, without returning to Python."""
+
+import math
+
+import numpy as np
+
+from curvewise.kernels.arrays import Cube, Matrix, OutIntVector, OutMatrix, OutVector, Vector
+from curvewise.kernels.chebyshev import fill_exactly, to_powers
+from curvewise.kernels.compiling import kernel, routine
+from curvewise.kernels.small import solve
+
+
+@routine()
+def find_whole(kept: OutIntVector, x: Matrix, y: Vector, sigmas: Vector) -> int:
+    """List the points that have no NaN, and count them. `sigmas` may be empty."""
+    count = 0
+    for i in range(len(y)):
+        is_whole = y[i] == y[i] and (len(sigmas) == 0 or sigmas[i] == sigmas[i])
+        for column in range(x.shape[1]):
+            is_whole &= x[i, column] == x[i, column]
+        kept[count] = i
+        count += is_whole
+    return count
+
+
+@kernel()
+def solve_bases(
+    x: Cube,
+    y: Matrix,
+    sigmas: Matrix,
+    columns: Cube,
+    conversion: Cube,
+    span: Vector,
+    params: OutMatrix,
+    errors: OutMatrix,
+    rss: OutVector,
+    counts: OutVector,
+) -> None:
+    """Write each curve's fit, with unscaled errors, but leave `rss` alone where it needs care.
+
+    x, y and `sigmas` have a line for each curve, or one for all. `columns` holds the high and low
+    parts of the basis at all of x, line after line. If it is empty, the basis is a polynomial on
+    the curve's own range. If there is a `span`, curves with any other range need care.
+    """
+    size, n = params.shape[1], y.shape[1]
+    kept, room, own = np.empty(n, np.int64), np.empty(2 * size * n), np.empty((3, n))
+    triangle, root = np.empty((size + 1, size + 1)), np.empty((size, size))
+    coefficients, powers = np.empty(size), conversion.copy()
+    for job in range(len(rss)):
+        line = job * (len(x) > 1)
+        places, values = x[line], y[job * (len(y) > 1)]
+        deviations = sigmas[job * (len(sigmas) > 1)]
+        counts[job] = count = find_whole(kept, places, values, deviations)
+        low, high = math.inf, -math.inf
+        for i in range(count):
+            own[0, i], own[1, i] = places[kept[i], 0], values[kept[i]]
+            own[2, i] = deviations[kept[i]] if len(deviations) else 1.0
+            low, high = min(low, own[0, i]), max(high, own[0, i])
+        if count < size or (len(span) and (low != span[0] or high != span[1])):
+            continue
+        block = room[: 2 * size * count].reshape(2, size, count)
+        if columns.size:
+            for part in range(2):
+                for j in range(size):
+                    for i in range(count):
+                        block[part, j, i] = columns[part, j, line * n + kept[i]]
+        else:
+            centre, scale = 0.5 * low + 0.5 * high, 2 / (high - low)
+            fill_exactly(block, own[0, :count], centre, scale)
+            powers.fill(0.0)
+            to_powers(powers, centre, scale)
+        triangle.fill(0.0)
+        root.fill(0.0)
+        data = own[1, :count], own[2, : count * (len(deviations) > 0)]
+        rss[job] = solve(
+            block, *data, powers, triangle, root, coefficients, params[job], errors[job]
+        )
