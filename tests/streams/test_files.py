@@ -74,6 +74,7 @@ def test_a_basis_gives_the_batch_fit_in_few_passes(
     fit = cw.fit(x, "y", model, data=write(tmp_path / "run.csv", columns), **options)
     assert_same(fit, cw.fit(x, "y", model, data=columns, **options))
     assert "V" in str(fit)
+    assert fit.to_dict()["n"] == fit.n
     assert len(passes) == count
 
 
