@@ -102,9 +102,8 @@ class _Batch:
         data, starts = self._chunk(jobs), self.starts[jobs]
         if self.crowd is None:
             if np.isnan(engine.box.start).any():
-                starts = engine.project(
-                    data, engine.box.starting(np.nan_to_num(starts)).start
-                ).points
+                zeros = engine.box.starting(np.zeros(starts.shape[1])).start
+                starts = engine.project(data, np.where(np.isnan(starts), zeros, starts)).points
             found = engine.from_starts(data, starts, crowd.TOLERANCE)
             crowd.make_conventional(engine, data, found, starts)
         else:

@@ -101,7 +101,9 @@ class Crowd:
         """The full search, as a single fit has it."""
         engine, rows = self.engine, rows_of(data, 0)
         if rows.n:
-            start = search(engine.model, rows, engine.box._replace(start=start), self.seed)[0].point
+            held = ~engine.box.free
+            box = engine.box._replace(start=start).holding(held, start[held])
+            start = search(engine.model, rows, box, self.seed)[0].point
         return engine.descend(data, start[None], ITERATIONS, TOLERANCE)
 
 

@@ -170,7 +170,8 @@ class Mirrors:
         weighted = data[1] / data[2] if data[2].size else data[1]
         rounding = 1e-20 * np.nansum(np.square(weighted), axis=1)
         kept = after.rss <= before.rss * (1 + 0.02 / np.maximum(after.n, 1)) + rounding
-        kept &= ((engine.box.lower <= trials) & (trials <= engine.box.upper)).all(axis=1)
+        inside = (engine.box.lower <= trials) & (trials <= engine.box.upper)
+        kept &= (inside | (trials == self.points[jobs])).all(axis=1)
         if allows is not None:
             kept &= allows(before.points[:, self.linear], after.points[:, self.linear])
         self.points[jobs[kept]], self.moved[jobs[kept]] = after.points[kept], True
