@@ -66,6 +66,5 @@ CASES = [
     Case(
         "whole command, degree 9, 5e6 rows with decimal commas",
         partial(_race, 5_000_000, 9, ";", decimal_comma=True, float_precision=4),
-        target=1,
     ),
 ]

@@ -134,6 +134,18 @@ def test_workers_read_parts_of_a_file(workers, frame, tmp_path, monkeypatch, suf
     assert table.counts == (COUNT, 3 if suffix == "csv" else 0)
 
 
+def test_fit_many_maps_over_chunks_on_the_workers(workers, rng):
+    t = np.linspace(0, 10, 40)
+    curves = rng.uniform(1, 5, (6, 5, 1)) * np.exp(-t / 3) + 0.02 * rng.normal(size=(6, 5, 40))
+    tasks = workers.scheduler.n_tasks
+    with distributed.Client(workers):
+        fits = cw.fit_many(t, da.from_array(curves, (4, 2, 15)), "a*exp(-x/tau)")
+    assert workers.scheduler.n_tasks > tasks
+    # Each chunk finds its own starts, so the two agree as far as the iterations converge.
+    batch = cw.fit_many(t, curves, "a*exp(-x/tau)")
+    assert (abs(fits.params - batch.params) < 1e-6 * batch.stderr).all()
+
+
 def test_the_command_uses_a_scheduler(workers, frame, tmp_path):
     frame.to_csv(tmp_path / "run.csv", index=False)
     arguments = ["fit", tmp_path / "run.csv", "-y", "y", "--model", "poly:3", "--json"]
