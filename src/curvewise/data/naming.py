@@ -90,7 +90,7 @@ def _from_table(
         numbers(y),
         numbers(sigma),
         numbers(sigma_x),
-        table[groups] if isinstance(groups, str) else groups,
+        table.labels(groups) if isinstance(groups, str) else groups,
         origin=origin,
         place=table.where,
     )
