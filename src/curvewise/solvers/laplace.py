@@ -142,20 +142,22 @@ def runaways(
 ) -> Any:
     """For a stack of fits, the parameters that have gone where the curve no longer responds.
 
-    A hundredth of such a parameter's supposed error changes that response altogether. The first
+    A tenth of such a parameter's supposed error changes that response altogether. The first
     `linear` can only run away along with another. `roots` are those of the covariances. `lengths`
     are those of the Jacobians' columns over the noise, which `lengths_at` gives for other values.
     """
     errors = np.linalg.norm(roots, axis=2)
-    suspect = errors > SUSPECT * np.abs(values)
-    moves = 0.01 * np.where(suspect, errors, 1 / lengths)
-    lost = np.zeros(errors.shape, bool)
-    for j in range(linear, values.shape[1]):
-        for sign in (1, -1):
-            moved = values.copy()
-            moved[:, j] += sign * moves[:, j]
-            change = lengths_at(moved)[:, j] / lengths[:, j]
-            lost[:, j] |= (change > 2) | (change < 0.5)
     directions = roots / errors[:, :, None]
     together = np.abs(directions @ directions.transpose(0, 2, 1)) > 0.99
+    suspect = errors > SUSPECT * np.abs(values)
+    is_drawn_along = (together & suspect[:, None, :])[:, :, linear:].any(axis=2)
+    # Any other is judged by the error that it would have if the rest were known.
+    moves = np.where(suspect | is_drawn_along, errors, 1 / lengths)
+    lost = np.zeros(errors.shape, bool)
+    for j in range(linear, values.shape[1]):
+        for share in (0.01, -0.01, 0.1, -0.1):
+            moved = values.copy()
+            moved[:, j] += share * moves[:, j]
+            change = lengths_at(moved)[:, j] / lengths[:, j]
+            lost[:, j] |= (change > 3) | (change < 1 / 3)
     return lost | (suspect & (together & lost[:, None, :]).any(axis=2))

@@ -1,5 +1,7 @@
 import contextlib
 import pickle
+import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -7,6 +9,7 @@ import pytest
 import curvewise as cw
 from curvewise.models.formula import SHORT_FORMULAS, Formula
 from curvewise.models.formula.expression import Expression
+from curvewise.models.formula.functions import COMPOSITES, FUNCTIONS, PRIMITIVES
 from curvewise.models.formula.writing import to_text
 
 X = np.linspace(0.5, 3, 300)
@@ -175,3 +178,9 @@ def test_short_names_are_formulas_that_pickle(name):
     copy, point = pickle.loads(pickle.dumps(model)), np.linspace(1, 2, model.size)
     assert copy.is_like(Formula(SHORT_FORMULAS[name], ["x"]))
     np.testing.assert_array_equal(copy.evaluate(X, point), model.evaluate(X, point))
+
+
+def test_the_manual_lists_the_short_names_and_functions():
+    manual = (Path(__file__).parents[3] / "docs" / "formulas.md").read_text(encoding="utf-8")
+    assert all(f"| `{name}` | `{text}` |" in manual for name, text in SHORT_FORMULAS.items())
+    assert FUNCTIONS.keys() & {*PRIMITIVES, *COMPOSITES} <= set(re.findall(r"\w+", manual))

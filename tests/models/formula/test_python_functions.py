@@ -119,3 +119,15 @@ def test_faulty_functions_are_named():
         cw.fit(X, PEAK, lambda x, *p: x)
     with pytest.raises(cw.FitError, match="It raised ValueError: math domain error"):
         cw.fit(X, PEAK, lambda x, a: math.sqrt(a) * x, start={"a": -1})
+
+
+def test_a_function_of_each_row_alone_is_searched_on_a_sample(rng):
+    x, rows_seen = np.linspace(0, 10, 30_000), []
+
+    def decay(x, a, tau):
+        rows_seen.append(len(x))
+        return a * np.exp(-x / tau)
+
+    fit = cw.fit(x, decay(x, 3, 2) + rng.normal(0, 0.1, len(x)), decay)
+    np.testing.assert_allclose(fit.params, [3, 2], rtol=0.01)
+    assert np.median(rows_seen) < 1000

@@ -71,7 +71,7 @@ class Crowd:
             typical = np.median(scores[:, :: 1 + scores.shape[1] // 7], axis=1)
             lead = scores[np.arange(len(first)), first] - typical
             if isinstance(screen, Templates) and len(data[2]) > 1:
-                lead = lead / np.nanmean(np.square(data[2]), axis=1)
+                lead = lead * found.n / np.nansum(np.square(data[2]), axis=1)
             is_weak = ~((lead + projected.rss - found.rss) * found.n > _WEAK * found.rss)
         is_weak |= found.n < 5 * len(engine.columns)
         jobs = np.flatnonzero(self.is_wary | is_weak | (found.doubt > _DOUBTFUL))

@@ -95,13 +95,13 @@ class Hints:
 
 
 def is_structured(gaps: Array) -> bool:
-    """Whether residuals in order of x look unlike noise, between neighbours or over long runs."""
+    """Whether residuals in order of x look unlike noise, between neighbours or at any frequency."""
     gaps = gaps / (np.abs(gaps).max() or 1.0)
     total, n = gaps @ gaps, len(gaps)
     if gaps[1:] @ gaps[:-1] * math.sqrt(n) > 1.5 * total:
         return True
-    runs = gaps[: n - n % 32].reshape(32, -1).sum(axis=1)
-    return bool(n > 300 and runs @ runs > 1.6 * total)
+    power = np.square(np.abs(np.fft.rfft(gaps, 2 << n.bit_length())))
+    return bool(power.max() > (math.log(n) + 3) * total)
 
 
 class EvenHints(Hints):

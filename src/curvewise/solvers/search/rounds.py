@@ -1,7 +1,6 @@
-"""The search: rounds of draws, each screened and descended, until the best stops improving."""
+"""The search, on growing samples of the rows."""
 
-import math
-from typing import Any
+from itertools import islice
 
 import numpy as np
 
@@ -9,21 +8,15 @@ from curvewise.data.rows import Rows
 from curvewise.data.source import Source
 from curvewise.kernels.arrays import Array
 from curvewise.models.base import Model
-from curvewise.models.formula.model import Formula, as_curve
+from curvewise.models.formula.model import Formula
 from curvewise.solvers.constraints import Box
-from curvewise.solvers.engines import Engine, TapeEngine, engine_for
+from curvewise.solvers.engines import Engine, engine_for
 from curvewise.solvers.levenberg import Optimum
-from curvewise.solvers.search.drawing import draw
-from curvewise.solvers.search.hints import Hints, is_structured
-from curvewise.solvers.search.mirrors import Mirrors, anatomy
+from curvewise.solvers.search.hints import Hints
+from curvewise.solvers.search.pool import Pool
 
 # The search runs on samples of these sizes in turn, each begun from the optima of the last.
 SAMPLES = (600, 6000, 60_000)
-_KEPT = 8
-# Optima whose residual sums differ by less than this many noise variances count as equally good.
-_TIE = 1e-3
-# About how many products of columns one call of the kernel may take: a fraction of a second.
-_WORK = 3e8
 
 
 def search(model: Model, rows: Source, box: Box, seed: int = 0) -> list[Optimum]:
@@ -33,26 +26,45 @@ def search(model: Model, rows: Source, box: Box, seed: int = 0) -> list[Optimum]
     has an infinite objective.
     """
     rng = np.random.default_rng(seed)
-    if isinstance(model, Formula):
+    if isinstance(model, Formula) or _is_pointwise(model, rows.held(), box, rng):
         widest = _in_order(rows.sample(SAMPLES[-1]))
         samples = [widest.sample(size) for size in SAMPLES[:-1] if 2 * size <= widest.n]
     else:
-        # A function may depend on having every row, in the order given.
         widest, samples = rows.held(), []
-    engine, pool = engine_to_search(model, widest, box, rng), None
-    for sample in (*samples, widest):
-        pool = _Pool(engine, sample, widest, rng, pool)
+    first, *later = *samples, widest
+    pool = Pool(engine_to_search(model, first, box, rng), first, widest, rng, None)
+    pool.explore()
+    for sample in later:
+        pool = Pool(pool.engine, sample, widest, rng, pool)
         pool.explore()
-    assert pool is not None
     return pool.optima()
 
 
 def engine_to_search(model: Model, rows: Rows, box: Box, rng: np.random.Generator) -> Engine:
-    trials = np.empty((0, model.size))
-    if not isinstance(model, Formula) and rows.n:
-        blind = Hints(rows, rows.y - np.median(rows.y), rng).blind(200 * model.size)
-        trials = np.where(np.isnan(box.start), blind.reshape(200, -1), box.start)
-    return engine_for(model, box, rows.x, box.starting(trials).start)
+    is_tried = not isinstance(model, Formula) and rows.n
+    trials = _blind_points(rows, box, rng) if is_tried else np.empty((0, model.size))
+    return engine_for(model, box, rows.x, trials)
+
+
+def _blind_points(rows: Rows, box: Box, rng: np.random.Generator) -> Array:
+    blind = Hints(rows, rows.y - np.median(rows.y), rng).blind(200 * len(box.start))
+    return box.starting(np.where(np.isnan(box.start), blind.reshape(200, -1), box.start)).start
+
+
+def _is_pointwise(model: Model, rows: Rows, box: Box, rng: np.random.Generator) -> bool:
+    """Whether a function's value at a row is the same among few rows, in another order."""
+    some = rng.integers(rows.n, size=min(rows.n // 2 + 1, 50))
+    points = _blind_points(rows.sample(SAMPLES[0]), box, rng)
+    curves = ((point, model.evaluate(rows.x, point)[some]) for point in points)
+    telling = ((p, curve) for p, curve in curves if np.isfinite(curve).all() and np.ptp(curve))
+    try:
+        agreements = [
+            np.abs(model.evaluate(rows.x[some], point) - curve).max() <= 1e-9 * np.ptp(curve)
+            for point, curve in islice(telling, 4)
+        ]
+    except Exception:  # A function that needs its own rows may raise anything at others.
+        return False
+    return bool(agreements) and all(agreements)
 
 
 def _in_order(rows: Rows) -> Rows:
@@ -60,169 +72,3 @@ def _in_order(rows: Rows) -> Rows:
     if rows.x.ndim == 1 and (rows.x[1:] > rows.x[:-1]).all():
         return rows
     return rows.take(np.lexsort((rows.y, *rows.x.reshape(rows.n, -1).T[::-1])))
-
-
-class _Pool:
-    """The best distinct optima so far, on one sample of the rows."""
-
-    def __init__(
-        self, engine: Engine, rows: Rows, widest: Rows, rng: Any, earlier: "_Pool | None"
-    ) -> None:
-        self.engine, self.rows, self.widest, self.rng = engine, rows, widest, rng
-        self.data, self.is_first = as_curve(rows), earlier is None
-        self.nonlinear = engine.columns[engine.linear :]
-        self.open = [j for j in self.nonlinear if np.isnan(engine.box.start[j])]
-        self.points, self.rss = np.empty((0, engine.model.size)), np.empty(0)
-        self.curves = np.empty((0, rows.n))
-        self.rounding = 1e-26 * float(np.square(rows.y / self._sigmas(rows)).sum())
-        self.hits, self.tried = 0, engine.box.start
-        if earlier is not None and len(earlier.points):
-            self._descend(earlier.points[:4])
-
-    @staticmethod
-    def _sigmas(rows: Rows) -> Any:
-        return rows.sigmas if rows.sigma_per_row else 1.0
-
-    def explore(self) -> None:
-        """Go on for longer if residuals are unlike noise, or few starts agreed on the best."""
-        size, idle, is_tape = len(self.open), 0, isinstance(self.engine, TapeEngine)
-        for round_number in range(20 + 10 * size):
-            gaps = self._gaps(self.rows)
-            if len(self.rss) and self.rss[0] <= self.rounding and round_number > 0:
-                break
-            doubtful = not len(self.rss) or is_structured(gaps)
-            if self.is_first:
-                patience = min(size, 6) + 3 if doubtful else (size > 1) + size // 3
-                patience += 2 * (self.hits < 4) + (not is_tape) * size
-            else:
-                patience = 2 if doubtful else int(self.rows.n <= 2 * SAMPLES[1])
-            if (round_number or not self.is_first) and (idle >= patience or not size):
-                break
-            wider = None if self.widest is self.rows else self._wider
-            best = self.rss[0] if len(self.rss) else math.inf
-            self._round(Hints(self.rows, gaps, self.rng, wider), round_number)
-            improved = len(self.rss) and self.rss[0] < best * (1 - 0.1 / self.rows.n)
-            idle = 0 if improved else idle + 1
-
-    def _wider(self) -> tuple[Array, Array]:
-        return self.widest.x, self._gaps(self.widest)
-
-    def _gaps(self, rows: Rows) -> Array:
-        curve = np.median(rows.y) if not len(self.rss) else self.curves[0] * self._sigmas(self.rows)
-        if len(self.rss) and rows is not self.rows:
-            curve = self.engine.values(rows.x, self.points[:1])[0, 0]
-        gaps = (rows.y - curve) / self._sigmas(rows)
-        return np.where(np.isfinite(gaps), gaps, 0.0)
-
-    def _round(self, hints: Hints, round_number: int) -> None:
-        size = min(len(self.open), 8)
-        count, descents = 32 + 32 * size, 4 + 2 * size
-        if not self.is_first:
-            count, descents = count // 2, 2 + size // 2
-        points = draw(self.engine, hints, self._given(count if size else 1))
-        self.tried = points[0]
-        screened = [self.engine.project(self.data, part) for part in self._parts(points, 1)]
-        points = np.concatenate([found.points for found in screened])
-        rss = np.concatenate([found.rss for found in screened])
-        # Variations on the best so far start lower than new draws, so each kind has its quota.
-        kinds = np.arange(len(points)) % 4
-        chosen = []
-        for kind in range(4):
-            members = np.flatnonzero((kinds == kind) & (rss < math.inf))
-            members = members[np.argsort(rss[members])]
-            quota = (descents + 3 - kind) // 4
-            # The very best draws are often alike, so later ones come from further down.
-            chosen.append(members[[i * i for i in range(quota) if i * i < len(members)]])
-        self._descend(points[np.concatenate(chosen)])
-
-    def _given(self, count: int) -> Array:
-        """Starts with NaN for what to draw. A quarter are wholly new; the rest vary an optimum."""
-        given = np.tile(self.engine.box.start, (count, 1))
-        if not len(self.rss) or len(self.open) < 2:
-            return given
-        rng, kinds = self.rng, np.arange(count) % 4
-        parents = np.where(kinds == 3, rng.integers(len(self.rss), size=count), 0)
-        varied = self.points[parents]
-        groups = self._groups()
-        for kind in (1, 2, 3):
-            # One part of the formula at a time, or the draws that change least would always win.
-            redrawn = groups[rng.integers(len(groups))].copy()
-            if kind == 2:
-                redrawn |= groups[rng.integers(len(groups))]
-            varied[np.ix_(kinds == kind, redrawn)] = math.nan
-        for j in self.open:
-            given[:, j] = np.where(kinds > 0, varied[:, j], math.nan)
-        return given
-
-    def _groups(self) -> Any:
-        """Masks of the parameters that belong together: those of each term, and each alone."""
-        model = self.engine.model
-        groups = {(j,) for j in self.open}
-        terms = model.program.parts if isinstance(model, Formula) else ()
-        parts = {tuple(j for j in self.open if model.names[j] in names) for names in terms}
-        parts = {part for part in parts if 1 < len(part) < len(self.open)}
-        chosen = sorted(groups) + sorted(parts) * 4
-        masks = np.zeros((len(chosen), model.size), bool)
-        for mask, group in zip(masks, chosen, strict=True):
-            mask[list(group)] = True
-        return masks
-
-    def _parts(self, points: Array, iterations: int) -> list[Array]:
-        work = self.rows.n * (len(self.engine.columns) + 5) ** 2 * iterations
-        step = max(int(_WORK / work), 1)
-        return [points[start : start + step] for start in range(0, len(points), step)]
-
-    def _descend(self, points: Array) -> None:
-        if not len(points):
-            return
-        runs = [self.engine.descend(self.data, part, 25, 1e-2) for part in self._parts(points, 25)]
-        points, rss, converged = (
-            np.concatenate([getattr(found, field) for found in runs])
-            for field in ("points", "rss", "converged")
-        )
-        for job in np.argsort(rss)[:2]:
-            if not converged[job]:
-                found = self.engine.descend(self.data, points[job : job + 1], 200, 1e-2)
-                points[job], rss[job] = found.points[0], found.rss[0]
-        self._admit(points[rss < math.inf], rss[rss < math.inf])
-
-    def _admit(self, points: Array, rss: Array) -> None:
-        if not len(rss):
-            return
-        n, best = self.rows.n, min(rss.min(), self.rss.min(initial=math.inf))
-        tie = _TIE * best / n + self.rounding
-        if len(self.rss) and best < self.rss[0] - 100 * tie:
-            self.hits = 0
-        self.hits += int((rss <= best + 100 * tie).sum())
-        curves = self.engine.values(self.rows.x, points)[:, 0] / self._sigmas(self.rows)
-        points, rss = np.concatenate([self.points, points]), np.concatenate([self.rss, rss])
-        curves = np.concatenate([self.curves, curves])
-        kept: list[int] = []
-        for job in self._ranked(points, rss, tie):
-            gaps = curves[kept] - curves[job]
-            if (np.einsum("ij,ij->i", gaps, gaps) > 0.05 * rss[job] / n + self.rounding).all():
-                kept.append(job)
-                if len(kept) == _KEPT:
-                    break
-        self.points, self.rss, self.curves = points[kept], rss[kept], curves[kept]
-
-    def _ranked(self, points: Array, rss: Array, tie: float) -> list[int]:
-        """Best first; among equals the slowest waves, since evenly spaced rows hide aliases."""
-        angles = anatomy(self.engine.model).angles
-        if angles is None:
-            return np.argsort(rss, kind="stable").tolist()
-        ends = angles.evaluate(self.rows.x[[0, -1]], points, len(angles.outputs))
-        turns = np.abs(ends[..., 1] - ends[..., 0]).sum(axis=1)
-        return np.argsort(rss + 30 * tie * np.log1p(turns), kind="stable").tolist()
-
-    def optima(self) -> list[Optimum]:
-        if not len(self.rss):
-            return [Optimum(self.tried, math.inf, None, False)]
-        near = self.rss <= self.rss[0] * (1 + 100 / self.rows.n)
-        points = self.points[near]
-        Mirrors(self.engine, self.data, points).make_conventional()
-        self.points[near] = points
-        scale = (self.rows.sigma or 1.0) ** -2
-        return [
-            Optimum(p, rss * scale) for p, rss in zip(self.points, self.rss.tolist(), strict=True)
-        ]
