@@ -118,7 +118,9 @@ def test_a_function_that_cannot_be_traced():
     def peak(x, a, mu, s, c):
         return a * np.exp(-((np.asarray(x) - mu) ** 2) / (2 * s**2)) + c
 
-    assert_as_alone(X, peaks(3), peak, start=START)
+    for x, y, options in layouts().values():
+        assert_as_alone(x, y, peak, 1e-3, start=START, **options)
+    assert_as_alone(X, peaks(2), peak, start=START, fixed={"c": [1.0, 1.02]})
 
 
 def test_several_columns_of_x():

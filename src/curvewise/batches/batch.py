@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from curvewise.batches.calls import fit_by_calls
 from curvewise.batches.counts import fit_counts
 from curvewise.batches.inputs import Inputs
 from curvewise.batches.linear import Projection, fit_bases
@@ -40,7 +41,7 @@ class Batch:
         if stack.sigma_x is not None:
             rows.sigma_x = np.ones(rows.n)
         # Whatever holds for the extremes holds for all.
-        for extreme in (np.min, np.max):
+        for extreme in (np.min, np.max) if inputs.start or inputs.fixed else (np.min,):
             chosen = self._chosen(lambda a, pick=extreme: pick(a) if a.size else 0.0)
             self.problem = problem = pose(rows, model, **options, **chosen)
             box_of(problem.constraints, problem.model.names)
@@ -95,15 +96,18 @@ class Batch:
             return fit_bases(problem, self._model, stack, projection, numbers, advance)
         if not is_plain or (self._is_linear and is_far(problem.rows)):
             return everything
-        return self._descend(numbers, advance)
+        box = self._box()
+        if isinstance(model, Formula) or np.isnan(box.start).any() or not box.free.all():
+            return self._descend(box, numbers, advance)
+        return fit_by_calls(problem, stack, box, numbers, advance)
 
-    def _descend(self, numbers: Numbers, advance: Callable[[int], None]) -> Any:
+    def _descend(self, box: Box, numbers: Numbers, advance: Callable[[int], None]) -> Any:
         problem, stack = self.problem, self.stack
         x, y, sigma = (
             lines if lines is None or len(lines) > 1 else lines[:1]
             for lines in (stack.x, stack.y, stack.sigma)
         )
-        found = fit_curves(problem.model, x, y, sigma, self._box(), problem.seed, advance)
+        found = fit_curves(problem.model, x, y, sigma, box, problem.seed, advance)
         numbers.params, numbers.stderr, numbers.rss, numbers.n, numbers.ok = found[:5]
         if problem.estimates_noise:
             numbers.estimate_noise(slice(None), found.rank)

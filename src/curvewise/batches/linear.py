@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from curvewise.batches.stack import Stack
 from curvewise.data.rows import EMPTY
 from curvewise.kernels import stacks
-from curvewise.kernels.arrays import Array
+from curvewise.kernels.arrays import EPSILON, Array
 from curvewise.kernels.threads import map_ranges
 from curvewise.models.basis import Basis
 from curvewise.models.naming import as_model
@@ -40,11 +41,18 @@ class Projection:
         rows = problem.rows.replace(sigma=None, sigmas=sigmas)
         self.zero = zero = solve(replace(problem, rows=rows, rescale=False))
         model, root = problem.model, (zero.influence or zero.spread).root
-        self.weights = 1 / sigmas if problem.rows.has_sigma else None
-        self.offset = model.evaluate(rows.x, zero.coefficients) / sigmas
-        self.directions = root.T @ model.jacobian(rows.x, zero.coefficients) / sigmas
-        self.to_params = model.to_params(root).T
-        self.is_exact, self.estimates_noise = problem.prior is None, problem.estimates_noise
+        self.weights = 1 / sigmas
+        self.directions = root.T @ model.jacobian(rows.x, zero.coefficients) * self.weights
+        self.readers = np.ascontiguousarray((self.directions * self.weights).T)
+        offset = model.evaluate(rows.x, zero.coefficients) * self.weights
+        self.offset = offset if offset.any() else EMPTY
+        self.to_params = np.ascontiguousarray(model.to_params(root) * (zero.stderr > 0)[:, None])
+        self.dof = float(rows.n - zero.effective) if problem.estimates_noise else math.inf
+        # A prior shrinks the directions on purpose, which no correction must undo.
+        self.defect = math.inf
+        if problem.prior is None:
+            gaps = self.directions @ self.directions.T - np.eye(root.shape[1])
+            self.defect = float(np.abs(gaps).max(initial=EPSILON))
 
     @classmethod
     def of(cls, problem: Problem, stack: Stack) -> "Projection | None":
@@ -62,31 +70,15 @@ class Projection:
         if not (sigmas[:1] > 0).all():
             return None
         projection = cls(problem, sigmas[:1][0])
-        products = projection.directions @ projection.directions.T
-        defect = np.abs(products - np.eye(len(products))).max(initial=0)
-        return projection if prior is not None or defect < _DEFECT else None
+        return projection if prior is not None or projection.defect < _DEFECT else None
 
     def fit(self, y: Array, numbers: Numbers, jobs: slice) -> None:
         """A curve with a missing point is left with `ok` false."""
-        directions = self.directions
-        y = y if self.weights is None else y * self.weights
-        along = y @ directions.T
-        gaps = along @ directions
-        np.subtract(y, gaps, out=gaps)
-        if self.offset.any():
-            gaps -= self.offset
-        rss = np.vecdot(gaps, gaps)
-        if self.is_exact:
-            correction = gaps @ directions.T
-            along += correction
-            rss = np.maximum(rss - np.vecdot(correction, correction), 0)
-        np.matmul(along, self.to_params, out=numbers.params[jobs])
-        if self.zero.params.any():
-            numbers.params[jobs] += self.zero.params
-        numbers.stderr[jobs], numbers.rss[jobs] = self.zero.stderr, rss
-        numbers.n[jobs], numbers.ok[jobs] = y.shape[1], np.isfinite(rss)
-        if self.estimates_noise:
-            numbers.estimate_noise(jobs, self.zero.effective)
+        along, rss = y @ self.readers, numbers.rss[jobs]
+        shape = self.weights, self.directions, self.offset, self.defect
+        fit = self.to_params, self.zero.params, self.zero.stderr, self.dof
+        stacks.project(y, along, *shape, *fit, numbers.params[jobs], numbers.stderr[jobs], rss)
+        numbers.n[jobs], numbers.ok[jobs] = y.shape[1], rss < math.inf
 
 
 def fit_bases(
@@ -126,11 +118,15 @@ class _Reducer:
     """Reduces each curve by itself, in a kernel."""
 
     def __init__(self, problem: Problem, given: Any) -> None:
-        self.problem, self.model, rows = problem, problem.model, problem.rows
+        self.problem, self.model, self.given = problem, problem.model, given
+
+    @cached_property
+    def span(self) -> Array:
+        """The range of x, if it placed knots or centres, which then hold for no other range."""
+        rows = self.problem.rows.held()
         low, high = rows.x_range
-        elsewhere = given.bind(rows.replace(x_range=(low - abs(low) - 1, high + abs(high) + 1)))
-        # Knots and centres that the data place hold only for curves with the same range.
-        self.span = EMPTY if elsewhere.is_like(self.model) else np.array([low, high])
+        wider = rows.replace(x_range=(low - abs(low) - 1, high + abs(high) + 1))
+        return EMPTY if self.given.bind(wider).is_like(self.model) else np.array([low, high])
 
     def fit(self, data: Data, numbers: Numbers, jobs: Any) -> None:
         model: Any = self.model

@@ -53,12 +53,13 @@ class Stack:
 
     def blank_rows(self) -> Rows:
         """Zeros at the fullest x of a few curves, for binding a model."""
-        jobs = np.linspace(0, self.count - 1, min(len(self.x), 64), dtype=int)
-        if not len(jobs):
-            return self._gather(np.ones(self.x.shape[1:]), np.zeros(self.n))
-        missing = np.isnan(self.x[jobs]).sum(axis=(1, 2))
-        rows = self._gather(self.x.of_curve(jobs[missing.argmin()]), np.zeros(self.n))
-        return rows if rows.n else self._gather(np.ones(self.x.shape[1:]), np.zeros(self.n))
+        job = 0
+        if len(self.x) > 1:
+            jobs = np.linspace(0, self.count - 1, min(self.count, 64), dtype=int)
+            job = jobs[np.isnan(self.x[jobs]).sum(axis=(1, 2)).argmin()]
+        anywhere = np.ones(self.x.shape[1:])
+        rows = self._gather(self.x.of_curve(job) if len(self.x) else anywhere, np.zeros(self.n))
+        return rows if rows.n else self._gather(anywhere, np.zeros(self.n))
 
     def data(self, jobs: Any) -> Data:
         """Some of the curves, as kernels take them."""

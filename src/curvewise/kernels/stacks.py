@@ -1,4 +1,4 @@
-"""A small linear fit for each of many curves, without returning to Python."""
+"""A linear fit for each of many curves, without returning to Python."""
 
 import math
 
@@ -6,8 +6,78 @@ import numpy as np
 
 from curvewise.kernels.arrays import Cube, Matrix, OutIntVector, OutMatrix, OutVector, Vector
 from curvewise.kernels.chebyshev import fill_exactly, to_powers
-from curvewise.kernels.compiling import kernel, routine
+from curvewise.kernels.compiling import BORROW, REORDER, kernel, routine
 from curvewise.kernels.small import solve
+
+# The relative error that taking squares from squares may leave in a residual sum.
+_TOLERANCE = 1e-10
+
+
+@kernel(REORDER)
+def project(
+    y: Matrix,
+    along: OutMatrix,
+    weights: Vector,
+    directions: Matrix,
+    offset: Vector,
+    defect: float,
+    to_params: Matrix,
+    base: Vector,
+    unscaled: Vector,
+    dof: float,
+    params: OutMatrix,
+    errors: OutMatrix,
+    rss: OutVector,
+) -> None:
+    """Finish the fits of weighted curves that reach so far `along` the shared `directions`.
+
+    Those are orthonormal but for the `defect`. `offset`, which may be empty, and `base` are the
+    curve and the parameters for y = 0. `dof` is infinite if the noise is known.
+    """
+    gaps, (size, rank) = np.empty(y.shape[1]), to_params.shape
+    for job in range(len(y)):
+        squares = explained = 0.0
+        for i in range(y.shape[1]):
+            squares += (weights[i] * y[job, i]) * (weights[i] * y[job, i])
+        for k in range(rank):
+            explained += along[job, k] * along[job, k]
+        rest = squares - explained
+        if len(offset) or defect * squares > _TOLERANCE * rest:
+            for i in range(y.shape[1]):
+                gaps[i] = weights[i] * y[job, i]
+            rest = _residual_sum(gaps, along[job], directions, offset, defect < math.inf)
+        rss[job], scale = rest, 1.0
+        if dof < math.inf:
+            scale = math.sqrt(rest / dof) if dof > 1e-9 * y.shape[1] else math.inf
+        for j in range(size):
+            value = base[j]
+            for k in range(rank):
+                value += to_params[j, k] * along[job, k]
+            params[job, j] = value
+            errors[job, j] = unscaled[j] * scale if 0 < unscaled[j] < math.inf else unscaled[j]
+
+
+@routine(REORDER | BORROW)
+def _residual_sum(
+    gaps: OutVector, along: OutVector, directions: Matrix, offset: Vector, corrects: bool
+) -> float:
+    """Take the curve off `gaps`. What is then left along the directions was lost to rounding."""
+    for i in range(len(offset)):
+        gaps[i] -= offset[i]
+    for k in range(len(along)):
+        reach = along[k]
+        for i in range(len(gaps)):
+            gaps[i] -= reach * directions[k, i]
+    rest = 0.0
+    for i in range(len(gaps)):
+        rest += gaps[i] * gaps[i]
+    for k in range(len(along) * corrects):
+        lost = 0.0
+        for i in range(len(gaps)):
+            lost += gaps[i] * directions[k, i]
+        along[k] += lost
+        rest -= lost * lost
+    return 0.0 if rest < 0.0 else rest
 
 
 @routine()

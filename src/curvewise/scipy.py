@@ -1,0 +1,164 @@
+"""SciPy's `curve_fit`, with its arguments and conventions, on curvewise's solver."""
+
+import math
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from curvewise.errors import InputError
+from curvewise.kernels.arrays import Array
+from curvewise.models.formula import PythonFunction
+from curvewise.solvers.objective import Objective
+from curvewise.solvers.constraints import Box
+
+__all__ = ["curve_fit"]
+
+_METHODS = (None, "lm", "trf", "dogbox")
+# These tune SciPy's solvers, and do not change which answer is right.
+_TUNING = frozenset(
+    {"maxfev", "max_nfev", "ftol", "xtol", "gtol", "epsfcn", "factor", "diag", "col_deriv"}
+    | {"x_scale", "diff_step", "tr_solver", "tr_options", "jac_sparsity", "verbose", "workers"}
+)
+# These do, so SciPy's own solver serves them.
+_SCIPY_ONLY = frozenset({"loss", "f_scale", "callback"})
+_UNBOUNDED = (-math.inf, math.inf)
+
+
+def curve_fit(
+    f: Callable[..., Any],
+    xdata: Any,
+    ydata: Any,
+    p0: Any = None,
+    sigma: Any = None,
+    absolute_sigma: bool = False,
+    check_finite: bool | None = None,
+    bounds: Any = _UNBOUNDED,
+    method: str | None = None,
+    jac: Any = None,
+    *,
+    full_output: bool = False,
+    nan_policy: str | None = None,
+    **kwargs: Any,
+) -> Any:
+    """Fit `f(xdata, *params)` to `ydata` by least squares, as `scipy.optimize.curve_fit` does.
+
+    Without `p0` a start is searched for. One solver serves every `method`, and works out its own
+    derivatives and tolerances, so `jac` and the options that tune SciPy's solvers have no effect.
+
+    Returns:
+        `popt, pcov`, and with `full_output` also `infodict, mesg, ier`.
+
+    Raises:
+        ValueError: The input cannot be used.
+        RuntimeError: The fit did not converge.
+    """
+    box = _box_of(f, p0, bounds, method)
+    if kwargs:
+        _check_options(kwargs)
+    xdata, ydata, sigma = _checked_data(xdata, ydata, sigma, check_finite, nan_policy)
+    size = len(box.start)
+    if size > ydata.size > 1 and method in (None, "lm") and not box.is_confined:
+        raise TypeError(
+            f"The number of func parameters={size} must not exceed the number of data "
+            f"points={ydata.size}."
+        )
+    objective = Objective(f, xdata, ydata, sigma, box)
+    if kwargs.get("loss", "linear") != "linear" or kwargs.get("callback") is not None:
+        from scipy import optimize
+
+        start = objective.solve().point if p0 is None else p0
+        given = start, sigma, absolute_sigma, False, bounds, method or "trf", jac
+        return optimize.curve_fit(f, xdata, ydata, *given, full_output=full_output, **kwargs)
+    popt, rss, root = objective.solve()
+    pcov, dof = root @ root.T, len(objective.y) - size
+    if root.shape[1] < size or not (absolute_sigma or dof > 0):
+        from scipy.optimize import OptimizeWarning
+
+        pcov.fill(math.inf)
+        message = "Covariance of the parameters could not be estimated"
+        warnings.warn(message, OptimizeWarning, stacklevel=2)
+    elif not absolute_sigma:
+        pcov *= rss / dof
+    if full_output:
+        return popt, pcov, objective.details(popt), "The step to the optimum is negligible.", 1
+    return popt, pcov
+
+
+def _box_of(f: Callable[..., Any], p0: Any, bounds: Any, method: str | None) -> Box:
+    if method not in _METHODS:
+        raise InputError(f"method must be 'lm', 'trf' or 'dogbox', not {method!r:.60}.")
+    if p0 is None:
+        start = np.full(PythonFunction(f).size, math.nan)
+    else:
+        start = np.array(p0, float).ravel()
+        if not (len(start) and all(map(math.isfinite, start.tolist()))):
+            raise InputError("p0 must hold a finite number for each parameter, or be left out.")
+    if bounds is _UNBOUNDED:
+        return Box(start, *np.array([[-math.inf] * len(start), [math.inf] * len(start)]))
+    try:
+        pair = (bounds.lb, bounds.ub) if hasattr(bounds, "lb") else bounds
+        lower, upper = (np.broadcast_to(limit, start.shape).astype(float) for limit in pair)
+    except (TypeError, ValueError):
+        raise InputError(
+            f"bounds must be (lower, upper), each a number or {len(start)} of them."
+        ) from None
+    if not (lower < upper).all():
+        raise InputError("Each lower bound must be strictly less than its upper bound.")
+    if ((start < lower) | (start > upper)).any():
+        raise InputError("Initial guess is outside of provided bounds. Move p0, or leave it out.")
+    box = Box(start, lower, upper)
+    if method == "lm" and box.is_confined:
+        raise InputError("Method 'lm' takes no bounds. Leave out method.")
+    return box
+
+
+def _check_options(options: dict[str, Any]) -> None:
+    if "args" in options:
+        raise InputError("'args' is not a supported keyword argument. Use functools.partial.")
+    if unknown := options.keys() - _TUNING - _SCIPY_ONLY:
+        raise TypeError(f"curve_fit() got an unexpected keyword argument {min(unknown)!r}")
+
+
+def _checked_data(
+    xdata: Any, ydata: Any, sigma: Any, check_finite: bool | None, nan_policy: str | None
+) -> tuple[Any, Array, Array | None]:
+    """xdata becomes an array only if it is a plain sequence, since it is f's to interpret."""
+    ydata = np.asarray(ydata, float)
+    if is_array := isinstance(xdata, list | tuple | np.ndarray):
+        xdata = np.asarray(xdata, float)
+    if not ydata.size:
+        raise InputError("`ydata` must not be empty!")
+    if sigma is not None:
+        sigma = np.asarray(sigma, float)
+        if sigma.size != 1 and sigma.shape not in ((ydata.size,), (ydata.size, ydata.size)):
+            raise InputError("`sigma` has incorrect shape: give 1, n or n by n values.")
+    if nan_policy is not None and not check_finite:
+        xdata, ydata, sigma = _without_nan(xdata, ydata, sigma, nan_policy)
+    checks_x = is_array and (nan_policy is None if check_finite is None else check_finite)
+    if not _is_finite(ydata) or (checks_x and not _is_finite(xdata)):
+        raise InputError("The data must not contain infs or NaNs. For NaN use nan_policy='omit'.")
+    return xdata, ydata, sigma
+
+
+def _is_finite(array: Array) -> bool:
+    return np.count_nonzero(np.isfinite(array)) == array.size
+
+
+def _without_nan(xdata: Any, ydata: Array, sigma: Any, policy: str) -> tuple[Any, Array, Any]:
+    if policy == "propagate":
+        raise InputError("`nan_policy='propagate'` is not supported by this function.")
+    if policy not in ("raise", "omit"):
+        raise InputError("nan_policy must be one of {None, 'raise', 'omit'}")
+    in_x = np.isnan(np.asarray(xdata, float))
+    if not (in_x.any() or np.isnan(ydata).any()):
+        return xdata, ydata, sigma
+    if policy == "raise":
+        raise InputError("The input contains nan values. To leave them out use nan_policy='omit'.")
+    kept = ~(in_x.reshape(-1, in_x.shape[-1]).any(axis=0) | np.isnan(ydata))
+    if not kept.any():
+        raise InputError("Every point has a NaN, so there is nothing to fit.")
+    if sigma is not None and sigma.size > 1:
+        sigma = sigma[np.ix_(*[kept] * sigma.ndim)]
+    return np.asarray(xdata)[..., kept], ydata[kept], sigma
