@@ -70,7 +70,7 @@ def assert_agree(ours, theirs):
 )
 def test_it_agrees_with_scipy(function, p0, options):
     ours = curve_fit(function, X, noisy(), p0, **options)
-    assert_agree(ours, optimize.curve_fit(function, X, noisy(), GUESS, **options))
+    assert_agree(ours, optimize.curve_fit(function, X, noisy(), GUESS, ftol=1e-13, **options))
 
 
 @pytest.mark.parametrize("function", [peak, opaque])

@@ -10,8 +10,8 @@ import numpy as np
 from curvewise.errors import InputError
 from curvewise.kernels.arrays import Array
 from curvewise.models.formula import PythonFunction
-from curvewise.solvers.objective import Objective
 from curvewise.solvers.constraints import Box
+from curvewise.solvers.objective import Objective
 
 __all__ = ["curve_fit"]
 

@@ -18,7 +18,7 @@ from curvewise.kernels.arrays import Array
 from curvewise.solvers.constraints import Box
 
 # The fall in the residual sum that counts as none. The last step is still taken, unseen.
-_TOLERANCE = 1e-8
+_TOLERANCE = 1e-9
 _ITERATIONS = 100
 # Forward differences have half of float64's digits, which dependent columns would use up.
 _DEPENDENCE = 1e4
@@ -37,7 +37,7 @@ class Plain(NamedTuple):
 def descend_by_calls(
     function: Callable[..., Any], x: Any, y: Array, weights: Array, box: Box
 ) -> Plain | None:
-    """Fit `function(x, *parameters)` from `box.start`, with nothing fixed. `weights` may be empty."""
+    """Fit `function(x, *parameters)` from `box.start`. None is fixed; `weights` may be empty."""
     size, (magnitude, change) = len(box.start), stepping.measure(y, weights)
     state, control = np.zeros((machine.STATE_LINES, size)), np.zeros(machine.CONTROL_SIZE)
     state[machine.TRIAL], state[machine.LOWER], state[machine.UPPER] = box

@@ -1,0 +1,139 @@
+"""Many simulated curves at once. Peers that need a loop get a start and a share of the curves."""
+
+from functools import partial
+
+import numpy as np
+from scipy.optimize import curve_fit
+
+import curvewise as cw
+from benchmarks.cases.formulas import MODELS
+from benchmarks.harness import Case, Race
+
+LOOPED = 300
+
+
+def simulate(name, count, n):
+    """The truths differ from curve to curve by up to a tenth, and a frequency by a hundredth."""
+    _, function, truth, _ = MODELS[name]
+    rng, x = np.random.default_rng(0), np.linspace(0, 10, n)
+    reach = [0.01 if value == "w" else 0.1 for value in names_of(function)]
+    truths = truth * (1 + reach * rng.uniform(-1, 1, (count, len(truth))))
+    return x, function(x, *truths.T[..., None]), rng
+
+
+def names_of(function):
+    return function.__code__.co_varnames[1 : function.__code__.co_argcount]
+
+
+def numbers(*arguments, **options):
+    fits = cw.fit_many(*arguments, **options)
+    return fits.params, fits.stderr
+
+
+def from_covariances(pairs):
+    params, covariances = map(np.array, zip(*pairs, strict=True))
+    return params, np.sqrt(covariances.diagonal(axis1=1, axis2=2))
+
+
+def check(ours, theirs):
+    count = len(theirs[0])
+    assert np.isfinite(ours).all()
+    assert (np.abs(ours[0][:count] - theirs[0]) < 0.01 * theirs[1]).all()
+    np.testing.assert_allclose(ours[1][:count], theirs[1], rtol=2e-3)
+
+
+def formulas(name, count, n, *, started=True, messy=False):
+    formula, function, _, guess = MODELS[name]
+    x, mean, rng = simulate(name, count, n)
+    y, sigma = mean + rng.normal(0, 0.05, mean.shape), None
+    if messy:
+        y = np.where(rng.random(y.shape) < 0.05, np.nan, y).astype(np.float32, order="F")
+        sigma = rng.uniform(0.04, 0.06, y.shape)
+    start = dict(zip(names_of(function), guess, strict=True)) if started else None
+
+    def one(i):
+        if not messy:
+            return curve_fit(function, x, y[i], guess)
+        return curve_fit(function, x, y[i], guess, sigma[i], True, nan_policy="omit")
+
+    return Race(
+        partial(numbers, x, y, formula, start=start, sigma=sigma),
+        {"curve_fit loop": lambda: from_covariances(map(one, range(LOOPED)))},
+        check,
+        count / LOOPED,
+    )
+
+
+def counts(count, n):
+    from iminuit import Minuit
+
+    formula, function, _, guess = MODELS["peak"]
+    x, mean, rng = simulate("peak", count, n)
+    y, guess = rng.poisson(20 * mean), np.multiply(guess, (20, 1, 1, 20))
+
+    def one(seen):
+        def misfit(params):
+            mean = function(x, *params)
+            return 2 * (mean - seen * np.log(mean)).sum()
+
+        minuit = Minuit(misfit, guess)
+        minuit.tol = 1e-3
+        return np.array(minuit.migrad().values), np.array(minuit.covariance)
+
+    def agree(ours, theirs):
+        # The peer's errors come from the observed information, and ours from the expected.
+        assert (np.abs(ours[0][:50] - theirs[0]) < 0.01 * theirs[1]).all()
+        np.testing.assert_allclose(ours[1][:50], theirs[1], rtol=0.2)
+
+    return Race(
+        partial(numbers, x, y, formula, noise="poisson"),
+        {"iminuit loop": lambda: from_covariances(map(one, y[:50]))},
+        agree,
+        count / 50,
+    )
+
+
+def polynomials(count, n, degree):
+    x, mean, rng = simulate("decays", count, n)
+    y = mean + rng.normal(0, 0.05, mean.shape)
+    columns = np.ascontiguousarray(y.T)
+
+    def peer():
+        params, cov = np.polyfit(x, columns, degree, cov=True)
+        return params[::-1].T, np.sqrt(cov.diagonal())[:, ::-1]
+
+    return Race(partial(numbers, x, y, cw.Polynomial(degree)), {"polyfit": peer}, check)
+
+
+def polynomials_on_own_x(count, n, degree):
+    rng = np.random.default_rng(0)
+    x = rng.uniform(0, 10, (count, n))
+    y = np.sqrt(x) + rng.normal(0, 0.05, x.shape)
+
+    def loop():
+        pairs = (np.polyfit(x[i], y[i], degree, cov=True) for i in range(LOOPED))
+        return [array[:, ::-1] for array in from_covariances(pairs)]
+
+    ours = partial(numbers, x, y, cw.Polynomial(degree))
+    return Race(ours, {"polyfit loop": loop}, check, count / LOOPED)
+
+
+CASES = [
+    Case("50,000 Gaussian peaks, with a start", partial(formulas, "peak", 50_000, 64), 200),
+    Case(
+        "50,000 Gaussian peaks, no start", partial(formulas, "peak", 50_000, 64, started=False), 40
+    ),
+    Case(
+        "3,000 damped sines of 301 points, no start",
+        partial(formulas, "ringing", 3000, 301, started=False),
+    ),
+    Case(
+        "5,000 double decays: float32, weights, gaps",
+        partial(formulas, "decays", 5000, 200, messy=True),
+    ),
+    Case("5,000 peaks of Poisson counts, no start", partial(counts, 5000, 64)),
+    Case("50,000 cubics of 64 points", partial(polynomials, 50_000, 64, 3)),
+    Case("200,000 lines of 8 points", partial(polynomials, 200_000, 8, 1)),
+    Case("500 polynomials of degree 9, 5,000 points", partial(polynomials, 500, 5000, 9)),
+    Case("20,000 parabolas, each on its own x", partial(polynomials_on_own_x, 20_000, 25, 2)),
+]
