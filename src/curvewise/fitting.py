@@ -87,12 +87,14 @@ def fit(
 def fit_rows(rows: Source, model: Any = "auto", **options: Any) -> Fit:
     """`fit` for rows that are already gathered."""
     if type(model) is str and model == "auto":
+        prior = options.get("prior")
+        if isinstance(prior, Posterior):
+            return fit_rows(rows, prior.model, **options)
         if rows.columns == 1:
             from curvewise.results.automatic import AutomaticFit
 
             return AutomaticFit.of(pose(rows, "poly:0", **options))
-        model, prior = "linear", options.get("prior")
-        options["prior"] = "auto" if prior is None else prior
+        model, options["prior"] = "linear", "auto" if prior is None else prior
     problem = pose(rows, model, **options)
     return Fit(problem, solve(problem))
 
@@ -112,15 +114,16 @@ def pose(
     seed: int = 0,
 ) -> Problem:
     """Check the arguments of `fit`, and bind the model to the rows."""
-    if rescale is not False and rescale not in (True, False):
+    if rescale is not False and (np.ndim(rescale) or rescale not in (True, False)):
         raise InputError(f"rescale must be True or False, not {rescale!r:.60}.")
     if prior is not None:
         prior = as_prior(prior)
     bound = as_model(model)
     if rows.group_names:
         rows, bound = _in_groups(rows.held(), bound, shared)
-    elif shared is not None:
-        raise InputError("shared needs groups: pass groups=, with a label for each row.")
+    elif shared is not None or isinstance(bound, Grouped):
+        subject = "The model of a joint fit" if shared is None else "shared"
+        raise InputError(f"{subject} needs groups: pass groups=, with a label for each row.")
     if isinstance(prior, Posterior):
         bound = prior.model_for(bound, rows)
     elif not rows.is_coded:

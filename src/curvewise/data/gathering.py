@@ -16,7 +16,7 @@ from curvewise.kernels.scanning import scan
 
 # Arrays with more numbers than this are borrowed, not copied.
 COPY_LIMIT = 1 << 17
-# Squares of y, of sigma and of their ratio must fit in float64 with room to be summed.
+# Squares of x, y, sigma and their ratios must fit in float64 with room to be summed.
 _LARGEST = 1e140
 
 
@@ -63,7 +63,8 @@ def gather(
     if names or type(y) is not np.ndarray:
         rows.labels = Labels(names, "".join(column_names(y)))
     if rows.n:
-        _check_magnitude(rows)
+        _check_magnitude("x", rows.x_range)
+        _check_magnitude("y", rows.y_range)
     return rows
 
 
@@ -119,11 +120,8 @@ def _hold_plain(x: Any, y: Any) -> Rows | None:
     x_low, x_high, _ = scan(rows.x)
     y_low, y_high, _ = scan(rows.y)
     rows.x_range, rows.y_range = (x_low, x_high), (y_low, y_high)
-    return (
-        rows
-        if x_high - x_low < math.inf and 1 / _LARGEST < abs(y_low) + abs(y_high) < _LARGEST
-        else None
-    )
+    x_size, y_size = abs(x_low) + abs(x_high), abs(y_low) + abs(y_high)
+    return rows if 1 / _LARGEST < x_size < _LARGEST and 1 / _LARGEST < y_size < _LARGEST else None
 
 
 def _hold(arrays: dict[str, Array], place: Callable[[int], str], allow_empty: bool) -> Rows:
@@ -207,11 +205,11 @@ def _check_indexes(**columns: Any) -> None:
             )
 
 
-def _check_magnitude(rows: Rows) -> None:
-    largest = max(-rows.y_range[0], rows.y_range[1])
+def _check_magnitude(argument: str, span: tuple[float, float]) -> None:
+    largest = max(-span[0], span[1])
     if largest and not 1 / _LARGEST < largest < _LARGEST:
         raise InputError(
-            f"y reaches {largest:g}, whose square float64 cannot hold. "
+            f"{argument} reaches {largest:g}, whose square float64 cannot hold. "
             "Use units that bring it between 1e-140 and 1e140."
         )
 

@@ -20,8 +20,14 @@ def as_prior(prior: Any) -> Any:
     )
 
 
-def name_if_linear_only(prior: Any) -> str | None:
-    """What users call the prior, if it is one of those that need a linear model."""
+def name_of(prior: Any) -> str:
+    """What users call a prior that only some models can take."""
     if isinstance(prior, Ridge):
-        return 'Ridge("loo")' if prior.lam == "loo" else None
-    return {Lasso: "Lasso", Relevance: 'prior="ard"'}.get(type(prior))
+        return f'Ridge("{prior.lam}")' if isinstance(prior.lam, str) else "Ridge(standardize=True)"
+    return {Lasso: "Lasso", Relevance: 'prior="ard"', Automatic: 'prior="auto"'}[type(prior)]
+
+
+def name_if_linear_only(prior: Any) -> str | None:
+    """The prior's name, if it is one of those that need a linear model."""
+    is_linear_only = isinstance(prior, Lasso | Relevance) or getattr(prior, "lam", None) == "loo"
+    return name_of(prior) if is_linear_only else None

@@ -192,4 +192,4 @@ def best_noise_variance(triangle: Triangle, penalty: Penalty) -> float:
     # The best noise lies between what the best curve and what the prior's own curve leave.
     most = math.log(max(triangle.rss(mean), 1e-280))
     least = math.log(triangle.least_rss / triangle.n) if triangle.least_rss else -math.inf
-    return math.exp(maximise(score, max(least, most - 90) - 1, most + 1))
+    return math.exp(maximise(score, max(least, most - 90, -700) - 1, most + 1))

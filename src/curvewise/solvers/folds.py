@@ -15,8 +15,8 @@ Positions = NDArray[np.intp]
 
 def rows_for(purpose: str, rows: Source, remedy: str) -> Rows:
     """The rows in memory, or an error that names what needs them."""
-    if not rows.in_memory:
-        raise InputError(f"{purpose} needs the rows in memory, and these are not held. {remedy}")
+    if not rows.can_revisit:
+        raise InputError(f"{purpose} needs the rows, and these are not held. {remedy}")
     return rows.held()
 
 

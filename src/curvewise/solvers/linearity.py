@@ -19,9 +19,10 @@ def require_linear(problem: Problem, subject: str, remedy: str) -> None:
     if isinstance(model, Basis):
         return
     if not getattr(model, "is_linear", False) or problem.noise is not None:
+        noise = "" if problem.noise is None else f" under the noise {problem.noise.name!r}"
         raise InputError(
             f"{subject} works with bases, and under normal noise with formulas that are linear "
-            f"in their parameters, but not with {model}. {remedy}"
+            f"in their parameters, but not with {model}{noise}. {remedy}"
         )
     if not isinstance(problem.prior, Normal | None) and not model.has_constant:
         slopes = model.jacobian(problem.rows.sample(64).x, np.zeros(model.size))
