@@ -12,7 +12,7 @@ BEFORE, HERE, AFTER, POINTS, TARGETS, SIGMAS, _COST, _SETTLED = range(8)
 LINES, STEPS = 8, 40
 # In units of sigma_x: the reach of the differences, and a Newton step that needs no check.
 _REACH, _SHORT = 2.0**-10, 3e-4
-_ANGLES, _SCANNED = 24, 512
+_ANGLES, _SCANNED = 48, 512
 
 
 @routine(FUSE | BORROW, inline=True)
@@ -113,6 +113,49 @@ def _line(rows: Matrix, slope: float) -> tuple[float, float, float, float]:
     return chi_square, pull / firmness, x_mean, y_mean
 
 
+@routine(FUSE)
+def _best_direction(rows: Matrix) -> float:
+    """The slope, among those of evenly spread angles, that suits a sample of the rows best."""
+    count = rows.shape[1]
+    few = np.empty((4, min(count, _SCANNED)))
+    for i in range(few.shape[1]):
+        for j in range(4):
+            few[j, i] = rows[j, i * count // few.shape[1]]
+    least, slope = math.inf, 0.0
+    for k in range(_ANGLES):
+        tried = math.tan(math.pi * ((k + 0.5) / _ANGLES - 0.5))
+        chi_square = _line(few, tried)[0]
+        if chi_square < least:
+            least, slope = chi_square, tried
+    return slope
+
+
+@routine(FUSE)
+def _best_slope(rows: Matrix, slope: float) -> tuple[float, bool]:
+    """The nearest minimum, and whether it was reached."""
+    least, correction, _, _ = _line(rows, slope)
+    step = correction
+    for _ in range(100):
+        if abs(correction) <= 1e-14 * (abs(slope) + 1e-2):
+            return slope, True
+        chi_square, following, _, _ = _line(rows, slope + step)
+        if not chi_square <= least * (1.0 + 1e-11):
+            step *= 0.5
+            continue
+        # The secant speeds up York's iteration, which converges only linearly.
+        gain = step / (correction - following)
+        slope, least, correction = slope + step, chi_square, following
+        step = correction * (gain if 0.0 < gain < 1e3 else 1.0)
+    return slope, False
+
+
+@routine(FUSE | BORROW)
+def _swap_axes(rows: OutMatrix) -> None:
+    for i in range(rows.shape[1]):
+        rows[0, i], rows[1, i] = rows[1, i], rows[0, i]
+        rows[2, i], rows[3, i] = rows[3, i], rows[2, i]
+
+
 @kernel(FUSE)
 def york(
     work: OutMatrix,
@@ -122,44 +165,30 @@ def york(
     sigma_y: Vector,
     x_unit: float,
     y_unit: float,
-) -> bool:
-    """Write the rows that stand for the best straight line; say whether its slope converged.
+) -> tuple[float, bool]:
+    """Write the rows that stand for the best straight line.
 
-    Chi-square can have several minima, so every direction is tried first.
+    Returns its slope in these units, and whether that converged. Chi-square can have several
+    minima, so every direction is tried first.
     """
     rows = np.empty((4, len(x)))
     for i in range(len(x)):
         rows[0, i], rows[1, i] = (x[i] - x[0]) / x_unit, (y[i] - y[0]) / y_unit
         rows[2, i], rows[3, i] = (sigma_x[i] / x_unit) ** 2, (sigma_y[i] / y_unit) ** 2
-    few = np.empty((4, min(len(x), _SCANNED)))
-    for i in range(few.shape[1]):
-        for j in range(4):
-            few[j, i] = rows[j, i * len(x) // few.shape[1]]
-    least, slope = math.inf, 0.0
-    for k in range(_ANGLES):
-        tried = math.tan(math.pi * ((k + 0.5) / _ANGLES - 0.5))
-        chi_square = _line(few, tried)[0]
-        if chi_square < least:
-            least, slope = chi_square, tried
-    least, correction, x_mean, y_mean = _line(rows, slope)
-    step, converged = correction, False
-    for _ in range(100):
-        converged = abs(correction) <= 1e-14 * (abs(slope) + 1e-2)
-        if converged:
-            break
-        chi_square, next_correction, x_next, y_next = _line(rows, slope + step)
-        if not chi_square <= least * (1.0 + 1e-11):
-            step *= 0.5
-            continue
-        # The secant speeds up York's iteration, which converges only linearly.
-        gain = step / (correction - next_correction)
-        slope, least, correction = slope + step, chi_square, next_correction
-        x_mean, y_mean = x_next, y_next
-        step = correction * (gain if 0.0 < gain < 1e3 else 1.0)
+    slope = _best_direction(rows)
+    if abs(slope) > 2.0:
+        # A steep line is sought as x against y, so that it can pass through the vertical.
+        _swap_axes(rows)
+        slope, converged = _best_slope(rows, 1.0 / slope)
+        _swap_axes(rows)
+        slope = 1.0 / slope
+    else:
+        slope, converged = _best_slope(rows, slope)
+    _, _, x_mean, y_mean = _line(rows, slope)
     for i in range(len(x)):
         variance = rows[3, i] + slope * slope * rows[2, i]
         gap = rows[1, i] - y_mean - slope * (rows[0, i] - x_mean)
         point = x[i] + slope * rows[2, i] * gap / variance * x_unit
         work[POINTS, i], work[SIGMAS, i] = point, math.sqrt(variance) * y_unit
         work[TARGETS, i] = y[i] + slope * (point - x[i]) / x_unit * y_unit
-    return converged
+    return slope, converged

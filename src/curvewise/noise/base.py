@@ -56,7 +56,7 @@ class Fitter(Protocol):
 
 
 class Opening(NamedTuple):
-    """The noise and the curve to begin with. `is_optimum` if no step could improve them."""
+    """The noise and the curve to begin with. `is_optimum` if that is so with no prior or limit."""
 
     noise: "Noise"
     trial: Trial
@@ -137,7 +137,7 @@ class Noise:
         """With its own parameters set to suit the trial; itself if they have settled."""
         return self
 
-    def inexact(self, rows: Rows) -> Self:
+    def inexact(self, rows: Rows) -> "Noise":
         """The form to use where the optimum is sought by `restate` alone, with no `steer`."""
         return self
 

@@ -1,6 +1,7 @@
 """Tests for patterns in residuals that should be independent and of one size."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -75,32 +76,42 @@ def correlation(series: Series, values: Array) -> float | None:
     return min(found, 0.999) if found > max(bar, 0.1) else None
 
 
-def shape(along: Array, values: Array, directions: Array) -> Shape:
+def shape(
+    along: Array, values: Array, directions: Array, whiten: Callable[[Array], Array] | None = None
+) -> Shape:
     """A smooth curve that the model's `directions` cannot follow, if the values hold one."""
-    order = np.lexsort((values, along))
+    order, smooth = np.lexsort((values, along)), _polynomials(along, len(directions) + 3)
+    if whiten is not None:
+        values, directions, smooth = whiten(values[None])[0], whiten(directions), whiten(smooth)
     own = _orthonormal(directions)
-    terms = _polynomials(along, len(own) + 3)
-    terms = _orthonormal(terms - terms @ own.T @ own, len(along) ** 0.5)
-    free = len(along) - len(own)
+    free = len(values) - len(own)
+    lengths = np.linalg.norm(smooth, axis=1, keepdims=True)
+    smooth = smooth / np.where(lengths > 0, lengths, 1)
+    smooth -= smooth @ own.T @ own
+    terms = _orthonormal(smooth, 1.0)
     if len(terms) > free - 2:
-        terms = _polynomials(along, min(len(own) + 1, free - 2))
-        terms = _orthonormal(terms - terms @ own.T @ own, len(along) ** 0.5)
+        terms = _orthonormal(smooth[: max(min(len(own) + 2, free - 1), 0)], 1.0)
     dof = free - len(terms)
     values = values - own @ values @ own
     rest = values - terms @ values @ terms
     total, left = float(values @ values), float(rest @ rest)
-    if not len(terms) or dof < 2 or not left < 0.98 * total:
+    if not len(terms) or dof < 2 or not left < (0.98 if whiten is None else 1) * total:
         return Shape(0.0, values, values)
-    # Correlated noise wanders too, which says nothing against the model.
-    serial = min(max(rest[order[1:]] @ rest[order[:-1]] / left, 0.0), 0.99) if left else 0.0
-    inflation = (1 + serial) / (1 - serial) if left > 0.05 * total else 1.0
+    inflation = 1.0
+    if whiten is None and left > 0.05 * total:
+        # Correlated noise wanders too, which says nothing against the model.
+        serial = min(max(rest[order[1:]] @ rest[order[:-1]] / left, 0.0), 0.99)
+        inflation = (1 + serial) / (1 - serial)
     if _chance(total - left, len(terms), left * inflation, dof) > ALARM:
         return Shape(0.0, values, values)
     return Shape(1 - left / total, values, rest)
 
 
-def unevenness(along: Array, values: Array) -> Unevenness | None:
-    """A smooth change in the size of the values, if there is one beyond doubt."""
+def unevenness(along: Array, values: Array, freedom: float) -> Unevenness | None:
+    """A smooth change in the size of the values, if there is one beyond doubt.
+
+    `freedom` is the degrees of freedom for each row. With few, neighbours are alike in size.
+    """
     count, sizes = len(values), np.abs(values)
     if count < 12:
         return None
@@ -111,9 +122,8 @@ def unevenness(along: Array, values: Array) -> Unevenness | None:
     for part in (terms[:1], terms):
         basis = _orthonormal(part, count**0.5)
         explained = float(np.square(basis @ gaps).sum())
-        chances.append(
-            _chance(explained, len(basis), gaps @ gaps - explained, count - 1 - len(basis))
-        )
+        dof = max((count - 1 - len(basis)) * freedom, 1)
+        chances.append(_chance(explained * freedom**0.5, len(basis), gaps @ gaps - explained, dof))
     if min(chances) > 0.6 * ALARM:
         return None
     ordered = np.sort(along)

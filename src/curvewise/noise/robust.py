@@ -29,6 +29,10 @@ from curvewise.noise.base import (
 )
 from curvewise.noise.trimming import least_scale, trimmed_fit
 
+# The residual, over the scale, at which a row keeps half of a level weight; and what such
+# weights multiply the errors by.
+_DOUBTFUL, _WEIGHTING_COST = 3.3, 1.02
+
 
 @dataclass(frozen=True)
 class Robust(Noise):
@@ -53,7 +57,10 @@ class Robust(Noise):
         noise = self.having(freedom=max(trial.rows.n - trial.effective, 0.0))
         if self.is_estimated:
             noise = noise.having(scale=max(trial.scale, least_scale(trial.rows)))
-        return Opening(noise, trial, is_optimum=noise.scale == math.inf)
+        return Opening(noise, trial)
+
+    def inexact(self, rows: Rows) -> "Robust":
+        return _Weighted(**self.state)
 
     def restate(self, rows: Rows, curve: Curve) -> Rows:
         return self._by(restate_student, rows, curve(rows.x))[0]
@@ -111,3 +118,21 @@ class Robust(Noise):
 
     def __str__(self) -> str:
         return f"robust (Student t); the ordinary rows have {self._size()}"
+
+
+class _Weighted(Robust):
+    """For curves whose suppleness is chosen from the rows, which must then keep their real y.
+
+    Student's t would favour the rows that such a curve happens to be near, and so draw it
+    nearer. These weights are level over all the ordinary rows.
+    """
+
+    def restate(self, rows: Rows, curve: Curve) -> Rows:
+        sizes = np.abs(rows.y - curve(rows.x)) / (self.scale * rows.errors)
+        widening = np.hypot(1, np.minimum(sizes / _DOUBTFUL, 1e40) ** 4)
+        # An outlier is left one sigma away. Any nearer, it would vouch for too small a noise.
+        return reweighted(rows, rows.errors * np.minimum(widening, np.maximum(sizes, 1)))
+
+    def conclude(self, rows: Rows, trial: Trial) -> Verdict:
+        fitted, rss, _, t_dof = super().conclude(rows, trial)
+        return Verdict(Robust(**fitted.state), rss, _WEIGHTING_COST * self.scale, t_dof)

@@ -29,8 +29,8 @@ _STEP, _NARROW = 0.4, 0.25
 # Half the phase, over the whole range of x, of a wave that is much like a slope.
 _SLOPE = 2.2
 # The 97.5% quantile of Student's t for each of these values of 2/ν.
-_DOUBTS = 2 / np.array([math.inf, 20, 10, 6, 4, 3, 2, 1.5, 1])
-_REACHES = np.array([1.96, 2.086, 2.228, 2.447, 2.776, 3.182, 4.303, 6.017, 12.706])
+_DOUBTS = 2 / np.array([math.inf, 20, 10, 6, 4, 3])
+_REACHES = np.array([1.96, 2.086, 2.228, 2.447, 2.776, 3.182])
 _AROUND = np.array([-1.0, 0.0, 1.0])
 
 

@@ -8,7 +8,7 @@ import math
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,13 +24,20 @@ Mask = NDArray[np.bool_]
 
 _SAMPLE, _SCORED = 600, 200
 _ROUNDS = 12
+# A split that cost this much more than another curve now promises had found a poor optimum.
+_SLACK = 3.0
 # Beyond this many parameters, a random handful of rows is hardly ever free of outliers.
 _MOST_EXACT = 16
 # Minus the log odds of having any outlier, and of each one, beside the ways to choose them.
 _ANY, _EACH = 2.5, 0.7
+# No row is an outlier within this many standard deviations of the ordinary ones.
+_APART = 3.0
 
 
 class _Split(NamedTuple):
+    """A fit of some of the rows. It `is_loose` if its curve would take others back."""
+
+    is_loose: bool
     cost: float
     trial: Trial
 
@@ -45,15 +52,15 @@ def trimmed_fit(rows: Rows, model: Model | None, fit: Fitter, is_estimated: bool
     for kept in _starts(sample, by_neighbours=rows.own_columns == 1 and not is_simple):
         splitter.settle(kept, None)
     if 0 < size <= _MOST_EXACT and splitter.splits:
-        near = splitter.best().trial
+        near = splitter.best()
         if (kept := _best_half(sample, near)) is not None:
             splitter.settle(kept, near)
-    best = splitter.best().trial
+    best = splitter.best()
     if sample is rows:
         return best
     splitter = _Splitter(rows, fit, is_estimated)
-    splitter.settle(splitter.split(best, np.zeros(rows.n, bool))[0], best)
-    return splitter.best().trial
+    splitter.settle(splitter.split(splitter.sizes(best, False), best.effective)[0], best)
+    return splitter.best()
 
 
 def least_scale(rows: Rows) -> float:
@@ -77,47 +84,58 @@ class _Splitter:
         ways = np.log(np.arange(rows.n, 0, -1) / np.arange(1, rows.n + 1))
         self.odds = np.append(0.0, np.cumsum(ways + _EACH) + _ANY)
 
-    def best(self) -> _Split:
+    def best(self) -> Trial:
         if not self.splits:
             raise self.failure
-        return min(self.splits.values(), key=lambda split: split.cost)
+        return min(self.splits.values(), key=lambda split: split[:2]).trial
 
     def settle(self, kept: Mask, near: Trial | None) -> None:
+        """Fit and split in turn, until a split comes that has been fitted as well before."""
+        hoped = -math.inf
         try:
             for _ in range(_ROUNDS):
-                if (key := kept.tobytes()) in self.splits and near is not None:
+                known = self.splits.get(key := kept.tobytes())
+                if known is not None and known.cost < hoped + _SLACK:
                     return
                 near = self.fit(self.rows if kept.all() else self.rows.take(kept), near)
-                kept, cost = self.split(near, kept)
-                if key not in self.splits or cost < self.splits[key].cost:
-                    self.splits[key] = _Split(cost, near)
+                sizes = self.sizes(near, kept)
+                cost = self._cost_of(sizes, kept, near.effective)
+                kept, hoped = self.split(sizes, near.effective)
+                if known is not None and known.cost <= cost:
+                    return
+                is_loose = np.count_nonzero(kept) > near.rows.n + self.rows.n // 50
+                self.splits[key] = _Split(is_loose, cost, near)
         except FitError as failure:
             self.failure = failure
 
-    def split(self, trial: Trial, kept: Mask) -> tuple[Mask, float]:
-        """The likeliest split for the trial's curve, and the cost of the one it was fitted to.
-
-        A cost is -log(probability), where ordinary residuals are normal, and outliers are
-        equally likely to be of any order of magnitude.
-        """
+    def sizes(self, trial: Trial, kept: Mask | bool) -> Array:
+        """The residuals, scaled to be alike in the rows that were `kept` for the fit and the rest."""
         rows = self.rows
         own = trial.variance(rows.x) / np.square(rows.errors)
         variance = np.maximum(np.where(kept, 1 - own, 1 + own), 1e-6)
         sizes = np.abs(rows.y - trial.curve(rows.x)) / (rows.errors * np.sqrt(variance))
-        sizes = np.fmin(np.maximum(sizes, self.least) / self.unit, 1e150)
-        ranked = np.sort(sizes)
-        fewest = min(math.ceil(0.5 * (rows.n + trial.effective + 1)), rows.n)
-        counts = np.arange(fewest, rows.n + 1)
+        return np.fmin(np.maximum(sizes, self.least) / self.unit, 1e150)
+
+    def split(self, sizes: Array, effective: float) -> tuple[Mask, float]:
+        """The ordinary rows of the likeliest split, and its cost."""
+        ranked, total = np.sort(sizes), len(sizes)
+        fewest = min(math.ceil(0.5 * (total + effective + 1)), total)
+        counts = np.arange(fewest, total + 1)
         squares = np.cumsum(np.square(ranked))[fewest - 1 :]
         far = np.append(np.cumsum(np.log(ranked[: fewest - 1 : -1]))[::-1], 0.0)
-        count = counts[self._cost(counts, squares, far, trial.effective).argmin()]
-        inside, cost = sizes[kept], math.inf
-        if len(inside) >= fewest or not self.splits:
-            outside = np.log(np.maximum(sizes[~kept], inside.max(initial=0.0))).sum()
-            cost = float(self._cost(max(len(inside), 1), inside @ inside, outside, trial.effective))
-        return sizes <= ranked[count - 1], cost
+        costs = self._cost(counts, squares, far, effective)
+        variances = squares[:-1] / counts[:-1] if self.is_estimated else 1.0
+        costs[:-1][np.square(ranked[fewest:]) < _APART**2 * variances] = math.inf
+        best = costs.argmin()
+        return sizes <= ranked[fewest + best - 1], float(costs[best])
 
-    def _cost(self, count: Array, squares: Array, far: Array, effective: float) -> Array:
+    def _cost_of(self, sizes: Array, kept: Mask, effective: float) -> float:
+        inside = sizes[kept]
+        far = np.log(np.maximum(sizes[~kept], inside.max())).sum()
+        return float(self._cost(len(inside), inside @ inside, far, effective))
+
+    def _cost(self, count: Any, squares: Any, far: Any, effective: float) -> Any:
+        """-log(probability), for normal ordinary rows and outliers of any order of magnitude."""
         ordinary = 0.5 * squares
         if self.is_estimated:
             ordinary = 0.5 * (count - effective) * (np.log(squares / count + 1e-300) + 1)

@@ -2,16 +2,18 @@
 
 import math
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
 
 from curvewise.data.rows import Rows
-from curvewise.errors import InputError
+from curvewise.errors import FitError, InputError
 from curvewise.kernels import nearest
 from curvewise.kernels.arrays import Array
 from curvewise.kernels.steering import ERRORS_IN_X
 from curvewise.models.base import Model
+from curvewise.models.formula.model import Formula
 from curvewise.models.linear import Linear
 from curvewise.models.polynomial import Polynomial
 from curvewise.noise.base import (
@@ -35,7 +37,7 @@ from curvewise.present.numbers import plain_number
 
 # An exact y is given this share of the error that x lends it, so that flat parts have a weight.
 _EXACT = 1e-7
-_STEPS = 40
+_STEPS, _VERTICAL = 40, 1e9
 
 
 @dataclass(frozen=True)
@@ -73,11 +75,13 @@ class ErrorsInX(Noise):
             trial = fit(reweighted(rows, np.ones(rows.n)))
             noise = self.having(sigma_y=max(math.sqrt(trial.rss / rows.n), self.least))
         sigma_x, sigma_y = _sigma_x(rows), noise._sigma_y(rows)
-        if not _is_line(model):
+        if not _is_line(model) or rows.x_range[0] == rows.x_range[1]:
             sigmas = np.hypot(sigma_y, sigma_x * (y_unit / x_unit))
             return Opening(noise, fit(reweighted(rows, sigmas)))
         work = np.empty((nearest.LINES, rows.n))
-        converged = nearest.york(work, rows.x, rows.y, sigma_x, sigma_y, x_unit, y_unit)
+        slope, converged = nearest.york(work, rows.x, rows.y, sigma_x, sigma_y, x_unit, y_unit)
+        if not abs(slope) < _VERTICAL:
+            raise FitError("The best line is vertical, so it has no slope. Swap x and y.")
         return Opening(noise, fit(_tangents(rows, work)), converged and not self.learns_y)
 
     def learn(self, rows: Rows, trial: Trial) -> Self:
@@ -165,7 +169,16 @@ class ErrorsInX(Noise):
 
 
 def _is_line(model: Model | None) -> bool:
+    if isinstance(model, Formula):
+        return model.size == 2 and model.is_linear and _is_straight(model)
     return isinstance(model, Polynomial | Linear) and model.has_constant and model.size == 2
+
+
+@lru_cache(maxsize=64)
+def _is_straight(formula: Formula) -> bool:
+    """Whether one parameter moves the curve, the other tilts it, and nothing bends it."""
+    varies = sorted(slope.varies for slope in formula.program.slopes)
+    return varies == [False, True] and not formula.slope().program.root.varies
 
 
 def _units(rows: Rows) -> tuple[float, float]:

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 # Patterns are sought among this many rows at most. Outliers are sought among all.
 SAMPLE = 20_000
 _FEWEST_DOF, _MOST_SHAPED = 4, 30
-_ROBUST = 'If they are mistakes, use noise="robust".'
+_ROBUST = 'To discount outliers, use noise="robust".'
 
 
 def doubts_of_noise(fit: "Fit") -> list[Finding]:
@@ -81,6 +81,8 @@ def _doubts_of_residuals(fit: "Fit", rows: Rows) -> list[Finding]:
         findings += found
         if excess is not None and len(far):
             far = _outliers(fit, sizes / excess)
+    elif rows.n <= SAMPLE:
+        findings += _shape_under_correlation(fit, rows, scores)
     if len(far):
         remedy = _ROBUST if noise is None else "Check for mistakes, or leave them out."
         message = f"{_name_rows(rows, far)} too far from the curve for the noise. {remedy}"
@@ -103,29 +105,49 @@ def _patterns(fit: "Fit", rows: Rows, scores: Scores) -> tuple[list[Finding], Ar
     if len(picked) < min(fit.solution.effective + _FEWEST_DOF, SAMPLE / 2):
         return [], None
     findings, along = [], first_column(scores.x) if rows.own_columns == 1 else scores.mean
-    values, near = scores.values[picked], scores.values
+    values, near, share = scores.values[picked], scores.values, 0.0
     if (directions := _directions(fit, scores, picked)) is not None:
         shape = patterns.shape(along[picked], values, directions)
-        values = shape.rest
+        values, share = shape.rest, shape.share
         if rows.n <= SAMPLE:
             # Outliers have dragged the curve, which would pass for a pattern in the others.
             near = near.copy()
             near[picked] = shape.refitted
-        if shape.share:
-            message = (
-                f"The residuals follow a smooth curve, which accounts for {shape.share:.0%} of "
-                "their variance, so the model lacks something. Add a term, or try another model."
-            )
-            findings.append(Finding("poor_fit", message))
-    if rows.own_columns == 1:
-        findings += _correlation(rows, scores._replace(values=near))
     if rows.n <= SAMPLE:
         values = values / np.sqrt(np.maximum(1 - fit.leverages[picked], 1e-6))
-    if isinstance(fit.noise, Poisson | Varying):
-        return findings, None
-    if (uneven := patterns.unevenness(along[picked], values)) is None:
+    uneven = None
+    if not isinstance(fit.noise, Poisson | Varying):
+        uneven = patterns.unevenness(along[picked], values, fit.dof / rows.n)
+    # Uneven noise can pass for a slight shape where it is largest.
+    if share > (0.0 if uneven is None else 0.5):
+        message = (
+            f"The residuals follow a smooth curve, which accounts for {share:.0%} of "
+            "their variance, so the model lacks something. Add a term, or try another model."
+        )
+        findings.append(Finding("poor_fit", message))
+    if rows.own_columns == 1:
+        findings += _correlation(rows, scores._replace(values=near))
+    if uneven is None:
         return findings, None
     return [*findings, _uneven(fit, uneven)], np.interp(along, uneven.places, uneven.excess)
+
+
+def _shape_under_correlation(fit: "Fit", rows: Rows, scores: Scores) -> list[Finding]:
+    directions = _directions(fit, scores, np.arange(rows.n))
+    if directions is None or fit.noise.count(rows) < len(directions) + _FEWEST_DOF:
+        return []
+    along = first_column(rows.x) if rows.own_columns == 1 else scores.mean
+
+    def whiten(lines: Array) -> Array:
+        return fit.noise.whiten(rows, lines * (scores.deviations / rows.errors))
+
+    if not patterns.shape(along, scores.values, directions, whiten).share:
+        return []
+    message = (
+        "The residuals wander more slowly than this correlation explains, so the model lacks "
+        "something and the errors are still too small. Add a term, or try another model."
+    )
+    return [Finding("poor_fit", message)]
 
 
 def _rss_is_chi_square(fit: "Fit") -> bool:
@@ -186,14 +208,14 @@ def _correlation(rows: Rows, scores: Scores) -> list[Finding]:
 
 def _uneven(fit: "Fit", uneven: patterns.Unevenness) -> Finding:
     rows = fit.rows
-    along = "x" if rows.own_columns == 1 else "the curve's value"
+    along = "x" if rows.own_columns == 1 else "the curve"
     remedy = 'Use noise="varying", or pass sigma for each row; for counts use noise="poisson".'
     if rows.has_sigma or fit.noise is not None:
         remedy = "Pass a sigma for each row that follows it."
         remedy += ' Or use noise="varying" with rescale=True.' * (fit.noise is None)
     message = (
-        f"The residuals are about {plain_number(uneven.ratio, 2)} times as large at some values "
-        f"of {along} as at others, which the errors do not allow for. {remedy}"
+        f"The residuals are about {plain_number(uneven.ratio, 2)} times as large in some places "
+        f"along {along} as in others, which the errors do not allow for. {remedy}"
     )
     return Finding("uneven_noise", message)
 

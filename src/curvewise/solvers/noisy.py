@@ -22,6 +22,7 @@ from curvewise.models.formula.program import Program
 from curvewise.models.grouped import Grouped
 from curvewise.models.splines import Splines
 from curvewise.noise.base import Correlated, Fitter, Noise, Opening, Trial, Verdict, reweighted
+from curvewise.noise.poisson import Poisson
 from curvewise.priors.ridge import Ridge
 from curvewise.probability.normal import Normal
 from curvewise.solvers.confined import solve_within
@@ -61,7 +62,10 @@ def solve_noisy(problem: Problem) -> Solution:
         noise, advance = noise.inexact(rows), partial(reweight, rows, fit, 1e-6)
     else:
         advance = partial(_descend, problem, rows)
-    opening = _from_guess(problem, rows, noise) or noise.open(rows, problem.model, fit)
+    if (opening := _from_guess(problem, rows, noise)) is None:
+        opening = noise.open(rows, problem.model, fit)
+        if problem.prior is not None or problem.constraints is not None:
+            opening = opening._replace(is_optimum=False)
     verdict, trial = settle(opening, rows, advance, rounds)
     return with_verdict(trial.solution, verdict, verdict.scale)
 
@@ -71,7 +75,8 @@ def settle(
 ) -> tuple[Verdict, Any]:
     """Alternate between `advance`, which finds the curve for a noise, and the reverse."""
     noise, trial, is_optimum = opening
-    if not is_optimum:
+    # With no freedom left the curve passes through every row, whatever the noise.
+    if not is_optimum and noise.scale < math.inf:
         trial = advance(noise, trial)
     for _ in range(rounds - 1):
         if (learned := noise.learn(rows, trial)) is noise:
@@ -156,7 +161,13 @@ def _descend(problem: Problem, rows: Rows, noise: Noise, trial: ModelTrial) -> M
 
 def _trial_at(problem: Problem, rows: Rows, noise: Noise, point: Array) -> ModelTrial:
     plain = noise.restate(rows, partial(curve_of, problem.model, point))
-    return ModelTrial.at(problem, noise.is_estimated, plain, point)
+    trial = ModelTrial.at(problem, noise.is_estimated, plain, point)
+    if isinstance(noise, Poisson) and noise.touches_zero:
+        # The push of a hard wall is known too roughly for a plain fit to stay where it is.
+        solution = trial.solution
+        solution.params = solution.params + problem.model.to_params(point - solution.coefficients)
+        solution.coefficients = point
+    return trial
 
 
 def _whitened_fit(posed: Problem, rows: Rows, noise: Correlated, trial: ModelTrial) -> ModelTrial:

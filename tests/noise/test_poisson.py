@@ -1,0 +1,104 @@
+import numpy as np
+import pytest
+import statsmodels.api as sm
+from numpy.testing import assert_allclose
+from scipy import stats
+from scipy.optimize import minimize
+from scipy.special import kl_div
+
+import curvewise as cw
+
+X = np.linspace(0, 10, 40)
+
+
+@pytest.mark.parametrize("n", [40, 20_000])
+@pytest.mark.parametrize("rescale", [False, True])
+def test_a_log_linear_mean_agrees_with_statsmodels(rng, n, rescale):
+    x = np.linspace(0, 10, n)
+    y = rng.poisson(30 * np.exp(-x / 1.5))
+    fit = cw.fit(x, y, "exp(a + b*x)", noise="poisson", rescale=rescale)
+    model = sm.GLM(y, sm.add_constant(x), sm.families.Poisson())
+    peer = model.fit(tol=1e-13, scale="X2" if rescale else None)
+    assert_allclose([fit.params, fit.stderr], [peer.params, peer.bse], rtol=1e-6)
+    assert fit.rss == pytest.approx(peer.deviance, rel=1e-10)
+    other = cw.fit(x, y, "a*exp(-x/tau)", noise="poisson")
+    assert_allclose(other.params, [np.exp(peer.params[0]), -1 / peer.params[1]], rtol=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore:The Identity link")
+@pytest.mark.parametrize("size", [1, 1e12])
+def test_a_linear_mean_agrees_with_statsmodels(rng, size):
+    y = rng.poisson(size * (2 + X))
+    fit = cw.fit(X, y, "poly:1", noise="poisson")
+    family = sm.families.Poisson(sm.families.links.Identity())
+    peer = sm.GLM(y, sm.add_constant(X), family).fit(tol=0, maxiter=40)
+    assert_allclose((fit.params - peer.params) / peer.bse, 0, atol=1e-4)
+    assert_allclose(fit.stderr, peer.bse, rtol=1e-6)
+
+
+@pytest.mark.parametrize("model", ["poly:1", "poly:3", "decay"])
+def test_the_mean_stops_at_zero_and_is_the_constrained_optimum(model):
+    rng, touched = np.random.default_rng(1), 0
+    for _ in range(6):
+        y = rng.poisson(8 * np.exp(-X))
+        fit = cw.fit(X, y, model, noise="poisson")
+
+        def mean(step, fit=fit):
+            return fit.model.evaluate(X, fit.solution.coefficients + step)
+
+        def deviance(step, y=y):
+            return 2 * kl_div(y, np.maximum(mean(step), 1e-300)).sum()
+
+        above_zero = {"type": "ineq", "fun": mean}
+        best = minimize(deviance, np.zeros(len(fit.params)), constraints=above_zero)
+        assert fit(X).min() > -1e-7
+        assert fit.rss == pytest.approx(deviance(0), abs=1e-6)
+        assert fit.rss < best.fun + 1e-4 or mean(best.x).min() < -1e-7
+        assert (fit.stderr > 1e-4).all()
+        touched += "at_bound" in [finding.code for finding in fit.findings]
+    assert touched >= 2
+
+
+def test_a_normal_prior_gives_the_mode_of_the_posterior(rng):
+    y = rng.poisson(5 * np.exp(-X / 1.5))
+    fit = cw.fit(X, y, "a*exp(-x/tau)", noise="poisson", prior=cw.Normal([4, 1], [1, 0.04]))
+
+    def misfit(p):
+        return (
+            2 * kl_div(y, p[0] * np.exp(-X / p[1])).sum() + (p[0] - 4) ** 2 + 25 * (p[1] - 1) ** 2
+        )
+
+    assert_allclose(fit.params, minimize(misfit, [4, 1], tol=1e-10).x, rtol=1e-5)
+
+
+def test_new_counts_get_whole_limits(rng):
+    x = np.linspace(0, 10, 20_000)
+    fit = cw.fit(x, rng.poisson(30 * np.exp(-x)), "exp(a + b*x)", noise="poisson")
+    band = fit.band([0.2, 2, 4, 9], of="data")
+    assert_allclose([band.lower, band.upper], stats.poisson.interval(0.95, band.mean))
+
+
+def test_the_evidence_of_a_constant_mean_is_near_its_integral(rng):
+    y, means = rng.poisson(20, 40), np.linspace(10, 30, 2001)
+    likelihood = np.exp(stats.poisson.logpmf(y[:, None], means).sum(axis=0))
+    # The level's prior is as wide as the counts are scattered.
+    exact = np.log(np.trapezoid(likelihood, means) / np.sqrt(2 * np.pi * y.var()))
+    assert cw.fit(X, y, "poly:0", noise="poisson").log_evidence == pytest.approx(exact, abs=0.1)
+
+
+@pytest.mark.parametrize(
+    ("y", "options", "words"),
+    [
+        ([1, -2, 3], {}, "-2 in row 1"),
+        ([1, np.nan, 2.5], {}, "2.5 in row 2"),
+        ([1, 2, 3], {"sigma": 1}, "Leave out sigma"),
+    ],
+)
+def test_what_is_not_a_count_is_refused(y, options, words):
+    with pytest.raises(cw.InputError, match=words):
+        cw.fit([0, 1, 2], y, "poly:1", noise="poisson", **options)
+
+
+def test_a_model_that_cannot_be_positive_fails():
+    with pytest.raises(cw.FitError, match="cannot be positive in row 0"):
+        cw.fit([0, 1, 2], [1, 2, 3], "a*x", noise="poisson")
