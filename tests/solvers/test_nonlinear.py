@@ -187,6 +187,17 @@ def test_a_gaussian_prior_gives_the_mode_and_its_laplace_errors():
     assert fit.log_evidence == pytest.approx(evidence, abs=1e-6)
 
 
+@pytest.mark.parametrize("sigma", [None, 0.05])
+@pytest.mark.parametrize(
+    ("whole", "rest"),
+    [("decay", "a*exp(-x/tau) + 1"), ("a*x + b/(1 + x) + c", "a*x + b/(1 + x) + 1")],
+)
+def test_the_evidence_with_a_fixed_parameter_is_that_of_the_rest(whole, rest, sigma):
+    held = cw.fit(X, DECAY, whole, sigma=sigma, prior=cw.Normal([3, 2, 1], 0.5), fixed={"c": 1})
+    smaller = cw.fit(X, DECAY, rest, sigma=sigma, prior=cw.Normal([3, 2], 0.5))
+    assert held.log_evidence == pytest.approx(smaller.log_evidence, abs=1e-6)
+
+
 @pytest.mark.parametrize("text", ["a*exp(-x/tau) + c", "a*x + tau*x**2 + c"])
 def test_ridge_spares_the_constant_wherever_it_is(text):
     fit = cw.fit(X, DECAY, text, prior=cw.Ridge(0.5))
@@ -211,6 +222,7 @@ def test_redundant_parameters_leave_the_others_their_errors():
     [
         (X + 0.01 * X**2 + NOISE, "michaelis_menten", {"bounds": {"km": (0, None)}}, [1, 1]),
         (X + 0.01 * X**2 + NOISE, "michaelis_menten", {"start": {"vmax": 5, "km": 5}}, [1, 1]),
+        (3 * np.exp(-X / 2) + NOISE * X / 10 + 0.05, "a*exp(-(x - m)^2/w^2)", {}, [1, 1, 1]),
         (1 + X, "decay", {}, [1, 1, 1]),
         (1.0 * (X > 5), "logistic", {}, [0, 1, 1]),
         ((X > 5) + NOISE * (X > 6), "a/(1 + exp((x0 - x)/w))", {}, [0, 1, 1]),

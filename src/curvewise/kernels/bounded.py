@@ -95,7 +95,8 @@ def bounded_step(
     `(3, p)`, `block` is `(p + 1, 2 p)` and `reduced` is like the triangle.
     """
     size = len(step)
-    leading, plain, fall, rest = np.int64(0), True, 0.0, 0.0
+    # A literal 0 would have the routines below compiled twice.
+    leading, plain, fall, rest = size - size, True, 0.0, 0.0
     for j in range(size):
         step[j], scratch[_GAP, j] = 0.0, triangle[j, size]
         scratch[_STATUS, j] = _FREE if low[j] < high[j] else _HELD

@@ -241,7 +241,7 @@ def descend(
     move, and the first `linear` of those enter linearly. `tolerance` is in standard errors.
     """
     width = triangles.shape[1]
-    size, rows, length = width - 1, np.int64(0), 0.0
+    size, rows, length = width - 1, y.shape[1], 0.0
     # Lanes that straddle two cache lines are slow.
     room = room[(-np.int64(room.ctypes.data) % 64) // 8 :]
     memory, end = room[: layout[2]], layout[2]
@@ -272,7 +272,8 @@ def descend(
             store(memory, j * WIDTH, spread(points[job, order[j]]))
         for j in range(size):
             state[TRIAL, j] = points[job, order[j]]
-        kept, stable, serial, rss = triangles[job], np.bool_(False), 0.0, 0.0
+        # A literal False would have `_linearise` compiled twice.
+        kept, stable, serial, rss = triangles[job], rows < 0, 0.0, 0.0
         request = EVALUATE if rows else UNDEFINED
         while request < CONVERGED:
             if request == EVALUATE:

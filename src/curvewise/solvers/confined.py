@@ -13,15 +13,18 @@ from curvewise.models.base import Model
 from curvewise.models.basis import Basis
 from curvewise.models.formula.graph import ONE
 from curvewise.models.formula.model import Formula
+from curvewise.models.grouped import Grouped
+from curvewise.priors.naming import name_of
 from curvewise.priors.ridge import Automatic, Ridge
 from curvewise.probability.normal import Normal
 from curvewise.solvers.bayes import best_noise_variance
-from curvewise.solvers.constraints import Box
+from curvewise.solvers.constraints import Box, box_of
+from curvewise.solvers.evidence import log_density
 from curvewise.solvers.laplace import bounds_reached, embedded, own_spread
 from curvewise.solvers.levenberg import Dense
-from curvewise.solvers.penalty import normal_penalty, own_penalties, ridge_penalty
+from curvewise.solvers.penalty import Penalty, normal_penalty, own_penalties, ridge_penalty
 from curvewise.solvers.problem import Problem
-from curvewise.solvers.solution import Solution, conclude
+from curvewise.solvers.solution import Marginal, Solution, conclude
 from curvewise.solvers.solving import solve_reduced
 
 
@@ -39,16 +42,16 @@ def prior_rows(problem: Problem, triangle: Triangle) -> tuple[Array, Any]:
         return np.zeros((0, model.size + 1)), None
     if isinstance(prior, Normal):
         penalty = normal_penalty(prior, model)
-        variance = best_noise_variance(triangle, penalty) if problem.estimates_noise else 1.0
+        variance = _noise_variance(problem, triangle, penalty) if problem.estimates_noise else 1.0
         return penalty.rows * math.sqrt(variance), prior
     if not isinstance(model, Basis) and is_plain_ridge(prior):
-        held = np.ones(model.size, bool)
-        if isinstance(model, Formula) and not prior.penalize_constant:
-            held[:] = [slope is not ONE for slope in model.program.slopes]
-        return math.sqrt(prior.lam) * np.eye(model.size, model.size + 1)[held], prior
+        held = ~_constants(model) | prior.penalize_constant
+        return math.sqrt(float(prior.lam)) * model.to_params(np.eye(model.size, model.size + 1))[
+            held
+        ], prior
     if not isinstance(model, Basis) or not isinstance(prior, Ridge | Automatic):
         raise InputError(
-            f"The prior {prior!r} cannot be combined with formulas, functions, bounds or fixed. "
+            f"{name_of(prior)} needs a basis with no groups, and cannot take {model}. "
             "Use cw.Normal(mean, cov), or cw.Ridge with a number."
         )
     chosen = solve_reduced(replace(problem, constraints=None), triangle).prior
@@ -56,6 +59,29 @@ def prior_rows(problem: Problem, triangle: Triangle) -> tuple[Array, Any]:
         return ridge_penalty(chosen, triangle, model).rows * math.sqrt(chosen.lam), chosen
     pairs = zip(own_penalties(model, triangle), chosen.strengths, strict=True)
     return np.concatenate([penalty.rows * math.sqrt(s) for penalty, s in pairs]), chosen
+
+
+def _noise_variance(problem: Problem, triangle: Triangle, penalty: Penalty) -> float:
+    """The one with the most evidence, given the fixed values."""
+    box = box_of(problem.constraints, problem.model.names)
+    if not box.free.all():
+        origin, directions = _subspace(problem.model, ~box.free, box.lower, triangle)
+        triangle = triangle.shifted(-origin).transformed(directions)
+        believed = Triangle.of_block(penalty.rows.T.copy()).shifted(-origin).transformed(directions)
+        penalty = Penalty(believed.matrix[:-1], slice(0, triangle.size))
+    return best_noise_variance(triangle, penalty)
+
+
+def _constants(model: Model) -> Any:
+    """Which parameters only add to the curve."""
+    is_constant = np.zeros(model.size, bool)
+    if isinstance(model, Grouped):
+        is_constant[model.places] = _constants(model.model)
+    elif isinstance(model, Formula):
+        is_constant[:] = [slope is ONE for slope in model.program.slopes]
+    else:
+        is_constant[0] = model.has_constant
+    return is_constant
 
 
 def solve_within(problem: Problem, box: Box, triangle: Triangle) -> Solution:
@@ -79,6 +105,8 @@ def solve_within(problem: Problem, box: Box, triangle: Triangle) -> Solution:
     rss = triangle.rss(coefficients)
     solution = conclude_at(problem, box, coefficients, triangle, rss, rows, params)
     solution.prior, solution.triangle = prior, triangle
+    if isinstance(prior, Normal):
+        solution.marginal = normal_marginal(problem, box, coefficients, triangle, rows)
     return solution
 
 
@@ -110,6 +138,27 @@ def conclude_at(
     solution.stderr[~box.free] = 0
     solution.findings = bounds_reached(model.names, box, solution.params)
     return solution
+
+
+def normal_marginal(
+    problem: Problem, box: Box, coefficients: Array, triangle: Triangle, penalty: Array
+) -> Marginal:
+    """Laplace's marginal under a `Normal` prior, given the fixed values; bounds are ignored.
+
+    `triangle` and `penalty` are as `prior_rows` took and gave them.
+    """
+    model, merged = problem.model, triangle.with_rows(penalty)
+    unweighted = normal_penalty(problem.prior, model).rows
+    variance = (np.abs(penalty).max() / np.abs(unweighted).max()) ** 2
+    directions = _subspace(model, ~box.free, box.lower, merged)[1]
+    before, after = (
+        whole.shifted(-coefficients).transformed(directions)
+        for whole in (Triangle.of_block(penalty.T.copy()), merged)
+    )
+    occam = np.log(after.factor.diagonal() / before.factor.diagonal()).sum()
+    occam += 0.5 * triangle.n * math.log(variance)
+    misfit = (after.least_rss - before.least_rss) / variance
+    return Marginal(float(log_density(occam, misfit, triangle.n, noise_known=True)), 0)
 
 
 def _subspace(model: Model, held: Any, values: Array, triangle: Triangle) -> tuple[Array, Array]:

@@ -65,6 +65,11 @@ def embedded(spread: Spread, directions: Array, root: Array) -> Spread:
     return Spread(root, Determined(outer, null_space(blind.T).T, tolerance))
 
 
+def is_offset(low: float, high: float) -> bool:
+    """Whether x in this range is far enough from 0 for that alone to make an amplitude huge."""
+    return not min(abs(low), abs(high)) <= high - low
+
+
 def bounds_reached(names: tuple[str, ...], box: Box, params: Array) -> tuple[Finding, ...]:
     findings = []
     for name, value, low, high in zip(
@@ -95,7 +100,7 @@ class Errors:
 
     @property
     def is_out_of_range(self) -> Any:
-        """Whether each ran into the limits of float64, as exp(-x/tau) does with x far from 0."""
+        """Whether each ran into the limits of float64: a runaway, unless x `is_offset`."""
         return self.verdicts[:, IS_OUT_OF_RANGE] > 0
 
     def settle(
@@ -107,7 +112,7 @@ class Errors:
         `triangles_at(jobs, points)` linearises some of the fits at other points.
         """
         found, spreads = self.found, {}
-        usable = (found.rss < math.inf) & ~self.is_out_of_range
+        usable = found.rss < math.inf
         with np.errstate(all="ignore"):
             for job in np.flatnonzero(usable & (self.verdicts[:, IS_DEPENDENT] > 0)).tolist():
                 triangle = Triangle(found.triangles[job], int(found.n[job]))
@@ -119,8 +124,19 @@ class Errors:
             lost = np.zeros(self.stderr.shape, bool)
             if len(jobs := np.flatnonzero(usable & (self.verdicts[:, IS_SUSPECT] > 0))):
                 lost[np.ix_(jobs, self.columns)] = self._runaways(jobs, triangles_at)
+            if len(jobs := np.flatnonzero(usable & self.is_out_of_range)):
+                lost[np.ix_(jobs, self.columns)] |= self._at_the_limit(jobs)
         self.stderr[lost] = math.inf
         return spreads, lost.any(axis=1)
+
+    def _at_the_limit(self, jobs: Any) -> Any:
+        """The parameter that float64's range stopped, and those that were running with it."""
+        lengths = np.abs(self.found.triangles[jobs, :, :-1]).max(axis=1)
+        roots = self.roots[jobs][:, self.columns] * lengths[:, :, None]
+        directions = roots / np.linalg.norm(roots, axis=2, keepdims=True)
+        stopped = np.abs(np.log(np.where(lengths > 0, lengths, 1.0))).argmax(axis=1)
+        along = np.einsum("mij,mj->mi", directions, directions[np.arange(len(jobs)), stopped])
+        return ~(np.abs(along) < 0.99)
 
     def _runaways(self, jobs: Any, triangles_at: Callable[[Any, Array], Array]) -> Any:
         points, noise = self.found.points[jobs], self.verdicts[jobs, NOISE, None]

@@ -13,7 +13,7 @@ from curvewise.models.base import Model
 from curvewise.models.formula.model import Formula
 from curvewise.solvers.constraints import Box
 from curvewise.solvers.engines import Data, Descents, rows_of, some_of
-from curvewise.solvers.laplace import Errors
+from curvewise.solvers.laplace import Errors, is_offset
 from curvewise.solvers.search import crowd
 from curvewise.solvers.search.rounds import engine_to_search
 
@@ -87,7 +87,7 @@ class _Batch:
         if np.isnan(box.start[engine.columns[engine.linear :]]).any():
             sample = crowd.in_order_of_x(engine, sample)
             self.crowd = crowd.Crowd(engine, sample, self.starts[jobs], seed)
-            self.doubts = np.empty(count, np.float32)
+            self.doubts = np.empty(count)
 
     @property
     def is_slow(self) -> bool:
@@ -136,7 +136,10 @@ class _Batch:
                 return engine.descend(some_of(data, some), points, ONLY_LINEARISE, 1.0).triangles
 
             spreads, ran_away = errors.settle(engine.model, triangles_at)
-            ok = (ok | ran_away) & ~errors.is_out_of_range
+            ok = ok | ran_away
+            for job in np.flatnonzero(errors.is_out_of_range).tolist():
+                x = rows_of(data, job).x
+                ok[job] &= not is_offset(x.min(), x.max())
             results.rank[list(spreads)] = [spread.root.shape[1] for spread in spreads.values()]
         results.params[:], results.stderr[:] = found.points, errors.stderr
         results.rss[:], results.n[:], results.ok[:] = found.rss, found.n, ok

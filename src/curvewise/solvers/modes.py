@@ -9,12 +9,11 @@ from curvewise.data.triangle import Triangle
 from curvewise.errors import FitError
 from curvewise.kernels.arrays import Array
 from curvewise.probability.normal import Normal
-from curvewise.solvers.confined import conclude_at, prior_rows
+from curvewise.solvers.confined import conclude_at, normal_marginal, prior_rows
 from curvewise.solvers.constraints import box_of
 from curvewise.solvers.levenberg import TOLERANCE, Dense, minimise
 from curvewise.solvers.problem import Problem
 from curvewise.solvers.solution import Solution
-from curvewise.solvers.solving import solve_reduced
 
 _SWEEPS = 50
 
@@ -38,7 +37,8 @@ def solve_from(
     if model.conversion is not None and box.is_confined:
         change = model.to_coefficients(np.eye(model.size))
     points = [start if change is None else model.to_params(start) for start in starts]
-    coefficients, penalty, prior = starts[0], None, None
+    coefficients, prior = starts[0], None
+    penalty: Array | None = None
     local = None if problem.prior is None else _as_dense(linearise(coefficients))
     for _ in range(_SWEEPS):
         if local is not None and problem.prior is not None:
@@ -61,8 +61,9 @@ def solve_from(
     params = None if change is None else points[0]
     solution = conclude_at(problem, box, coefficients, triangle, local.objective, penalty, params)
     solution.prior = prior
-    if isinstance(prior, Normal) and box.free.all():
-        solution.marginal = solve_reduced(problem, triangle.shifted(coefficients)).marginal
+    if isinstance(prior, Normal) and penalty is not None:
+        triangle = triangle.shifted(coefficients)
+        solution.marginal = normal_marginal(problem, box, coefficients, triangle, penalty)
     return solution
 
 
@@ -86,5 +87,5 @@ class Penalised(Dense):
         if penalty is not None:
             gaps = penalty[:, -1] - penalty[:, :-1] @ coefficients
             triangle = triangle.with_rows(np.column_stack([penalty[:, :-1], gaps]))
-            objective += gaps @ gaps
+            objective += float(gaps @ gaps)
         super().__init__(triangle if change is None else triangle.transformed(change), objective)

@@ -17,7 +17,7 @@ from curvewise.priors.ridge import Automatic, Ridge
 from curvewise.probability.normal import Normal
 from curvewise.solvers.confined import conclude_at, is_plain_ridge, solve_within
 from curvewise.solvers.constraints import Box, box_of
-from curvewise.solvers.laplace import Errors, bounds_reached
+from curvewise.solvers.laplace import Errors, bounds_reached, is_offset
 from curvewise.solvers.levenberg import Optimum
 from curvewise.solvers.local import descend
 from curvewise.solvers.modes import solve_from
@@ -111,7 +111,7 @@ def _solution(problem: Problem, box: Box, optimum: Optimum, errors: Errors) -> S
     point, columns, converged = optimum.point, optimum.local.columns, optimum.converged
     spread = Spread(errors.roots[0])
     if errors.needs_care:
-        if errors.is_out_of_range[0]:
+        if errors.is_out_of_range[0] and is_offset(*problem.rows.x_range):
             raise beyond_float64(problem.rows)
 
         def triangles_at(_jobs: Any, points: Array) -> Array:
@@ -138,7 +138,7 @@ def _other_optima(problem: Problem, best: Solution, others: list[Optimum]) -> tu
         loss = (other.objective - best.rss) / variance if variance else math.inf
         if not (other.converged and loss < _NEARLY_AS_GOOD):
             continue
-        sample = rows if isinstance(model, PythonFunction) else rows.sample(1 << 16)
+        sample = rows.held() if isinstance(model, PythonFunction) else rows.sample(1 << 16)
         gaps = model.evaluate(sample.x, other.point) - model.evaluate(sample.x, best.params)
         if np.mean(np.square(gaps / sample.errors)) * rows.n > 0.25 * variance:
             values = ", ".join(

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -74,7 +75,7 @@ def _rss(model: Model, rows: Source, point: Array) -> float:
     return math.inf if math.isnan(rss) else rss
 
 
-def _drift(model: Model, x: Array, point: Array, free: Array) -> Array | None:
+def _drift(model: Model, x: Array, point: Array, free: Any) -> Array | None:
     """The change of parameters that does what a unit shift of x does, if there is one."""
     slope = model.slope().evaluate(x, point)  # type: ignore[attr-defined]
     columns = model.jacobian(x, point)[free]
@@ -108,5 +109,10 @@ def solve_as_polynomial(problem: Problem) -> Solution | None:
     if EPSILON * terms > max(0.01 * noise, 1e-6 * max(map(abs, rows.y_range))):
         raise FitError(f'{beyond_float64(rows)} Or use the model "poly:{model.size - 1}".')
     params, root = solution.params[back], basis.to_params(solution.spread.root)[back]
-    changes = {"params": params, "stderr": solution.stderr[back], "spread": Spread(root)}
-    return replace(solution, coefficients=params.copy(), triangle=None, **changes)
+    solution.coefficients, solution.params, solution.stderr = (
+        params.copy(),
+        params,
+        solution.stderr[back],
+    )
+    solution.spread, solution.triangle = Spread(root), None
+    return solution

@@ -99,6 +99,10 @@ def test_powers_agree_with_numpy_whether_written_or_fitted(power):
     np.testing.assert_allclose(curve("(2*x)**b", x, power), truth, rtol=1e-13)
 
 
+def test_high_powers_of_a_ratio_do_not_overflow_in_extreme_units():
+    assert curve("(s/x)**12", [2e-30], 4e-30) == pytest.approx([4096])
+
+
 def test_voigt_is_scipys_profile_at_unit_height():
     x = np.linspace(-40, 40, 201)
     for sigma, gamma in [(1, 1), (2, 1e-3), (0.01, 3)]:

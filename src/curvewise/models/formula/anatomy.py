@@ -15,7 +15,7 @@ WAVES = ("sin", "cos", "tan")
 class Phase(NamedTuple):
     """A parameter that shifts a wave, by the tape's value in radians for each unit of its own."""
 
-    index: int
+    parameter: int
     rate: Tape
     is_shift_of_x: bool
 
@@ -83,7 +83,7 @@ def _twins(nodes: list[Node], index: dict[str, int]) -> Any:
         members[node] = (index[node.value],) if is_parameter else tuple(inside)
         if node.varies and node.names:
             alike.setdefault(shape[node], []).append(members[node])
-    twins = {}
+    twins: dict[Any, None] = {}
     for first, second in (pair for group in alike.values() for pair in combinations(group, 2)):
         pairs = [(a, b) for a, b in zip(first, second, strict=False) if a != b]
         if pairs and len(first) == len(second) and len(set(sum(pairs, ()))) == 2 * len(pairs):

@@ -62,7 +62,7 @@ class Program:
 
     def linear_among(self, free: Any) -> Any:
         """A mask of free parameters in which the curve is linear, all at once."""
-        rivals = {name: set() for name, is_free in zip(self.names, free, strict=True) if is_free}
+        rivals: dict[str, set[str]] = {self.names[j]: set() for j in np.flatnonzero(free)}
         for first, second in self._entangled:
             if first in rivals and second in rivals:
                 rivals[first].add(second)
@@ -80,7 +80,7 @@ class Program:
         for node in in_order([self.root]):
             inside = [operand.names for operand in node.operands]
             if node.operation == "mul":
-                pairs.update(product(*inside), product(*inside[::-1]))
+                pairs.update(product(inside[0], inside[1]), product(inside[1], inside[0]))
             elif node.operation in ("div", "where"):
                 pairs.update((name, name) for name in inside[node.operation == "div"])
             elif node.operands and node.operation not in _SUMS:

@@ -11,7 +11,8 @@ from curvewise.kernels.lanes import WIDTH
 from curvewise.models.formula.graph import ONE, ZERO, Node, apply, column, in_order
 
 _CODES = {name: code for code, name in enumerate(machine.OPERATIONS)}
-_MOST_MULTIPLIED = 16
+# Higher powers are not split into two factors, which could overflow where their product does not.
+_MOST_SPLIT, _MOST_MULTIPLIED = 4, 16
 
 
 class Tape(NamedTuple):
@@ -77,6 +78,8 @@ def _as_product(node: Node, parts: list[tuple[Node, Node]]) -> tuple[Node, Node]
         return _sum(s, u, t if operation == "add" else t * -1, v)
     if operation == "pow" and t.operation == "number" and v is ONE:
         if t.value % 1 == 0 and abs(t.value) <= _MOST_MULTIPLIED:
+            if abs(t.value) > _MOST_SPLIT and u is not ONE:
+                s, u = ONE, _filled(s, u)
             s, u = _multiplied(s, int(abs(t.value))), _multiplied(u, int(abs(t.value)))
             return (s, u) if t.value > 0 else (1 / s, u if u is ONE else _filled(ONE, ONE) / u)
         if t.value % 1 == 0.5 and -3 < t.value < 3:

@@ -59,7 +59,7 @@ class _Draft:
         self.box, self.hints, self.given, self.count = engine.box, hints, given, len(given)
         self.index = {name: j for j, name in enumerate(names)}
         self.linear = {names[j] for j in engine.columns[: engine.linear]}
-        is_set = ~np.isnan(given).any(axis=0)
+        is_set: Any = ~np.isnan(given).any(axis=0)
         self.values = {n: given[:, j] for j, n in enumerate(names) if is_set[j]}
         self.values = {n: v for n, v in self.values.items() if n not in self.linear}
 
@@ -129,7 +129,7 @@ class _Draft:
         elif operation in ("mul", "div"):
             self._product(node, wish)
         elif operation == "pow":
-            self._power(*node.operands, wish)
+            self._power(node.operands[0], node.operands[1], wish)
         elif operation in ("sqrt", "abs"):
             power = 2 if operation == "sqrt" else 1
             self.settle(node.operands[0], wish.of(None if target is None else abs(target) ** power))
@@ -206,15 +206,11 @@ class _Draft:
 
         factors = sorted(factors_of(node), key=turn)
         for position, (power, factor) in enumerate(factors):
-            others = factors[:position] + factors[position + 1 :]
             if self.is_known(factor):
                 continue
-            target = None
-            others = [
-                pair
-                for pair in others
-                if not pair[1].names & factor.names or self.is_known(pair[1])
-            ]
+            # Factors that share a parameter with this one cannot be known before it is.
+            target, others = None, factors[:position] + factors[position + 1 :]
+            others = [(p, n) for p, n in others if self.is_known(n) or not n.names & factor.names]
             if wish.target is not None and all(self.is_known(other) for _, other in others):
                 rest = np.ones((2, self.count))
                 for other_power, other in others:
@@ -234,7 +230,7 @@ class _Draft:
             if term.varies and positions_in(term) - self.values.keys() and wish.swing is None:
                 own = self.fresh(wish.depth)._replace(target=wish.target)
             known = [(s, other) for s, other in terms if self.is_known(other)]
-            total = sum(s * self.value(other, own) for s, other in known)
+            total: Any = sum(s * self.value(other, own) for s, other in known)
             target = wish.target
             if known and term.varies and (wish.swing is None or target is None):
                 target = total[1] * self.hints.factors(self.count, -1.7, 1.7, 0.3)

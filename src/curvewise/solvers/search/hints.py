@@ -10,6 +10,11 @@ from curvewise.data.rows import Rows
 from curvewise.kernels.arrays import Array
 
 _MOST_CELLS = 1 << 18
+# The powers of x and of y that a parameter's unit may have, with the common ones repeated.
+_UNITS = np.array(
+    [(0, 0), (1, 0), (-1, 0), (0, 1)] * 4
+    + [(2, 0), (-2, 0), (-3, 0), (0, -1), (-1, 1), (1, 1), (-1, -1)]
+)
 
 
 class Hints:
@@ -46,8 +51,7 @@ class Hints:
         spans = np.ptp(self.x, axis=0)[columns]
         lengths = np.where((rng.random(count) < 0.8) & (spans > 0), spans, np.abs(places))
         lengths = lengths * self.factors(count, -1.7, 0.3)
-        x_powers = rng.choice([0, 0, 0, 1, 1, 1, -1, -1, -1, 2, -2, -3], count)
-        y_powers = rng.choice([0] * 8 + [1, 1, -1], count)
+        x_powers, y_powers = _UNITS[rng.integers(len(_UNITS), size=count)].T
         with np.errstate(all="ignore"):
             sizes = lengths**x_powers * float(np.abs(self.rows.y).max() or 1) ** y_powers
             values = sizes * self.factors(count, -0.6, 0.6, 0.2)

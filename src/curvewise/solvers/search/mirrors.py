@@ -85,7 +85,7 @@ class Mirrors:
         """
         self._flip_signs()
         for phase in self.anatomy.phases:
-            if phase.index in self.movable:
+            if phase.parameter in self.movable:
                 self._turn(*phase)
         self._sort_twins(self.movable, None)
         return self.follow_start(None)
@@ -144,19 +144,17 @@ class Mirrors:
         # A part of a swap, such as of two centres without their widths, would only fail.
         whole = [pairs for pairs in swaps if not any(set(pairs) < set(other) for other in swaps)]
         for pairs in sorted(whole):
-            first, second = map(list, zip(*pairs, strict=True))
-            wanted = 1 if starts is None else np.sign(starts[:, second[0]] - starts[:, first[0]])
-            jobs = np.flatnonzero(
-                (self.points[:, first[0]] - self.points[:, second[0]]) * wanted > 0
-            )
+            left, right = map(list, zip(*pairs, strict=True))
+            wanted = 1 if starts is None else np.sign(starts[:, right[0]] - starts[:, left[0]])
+            jobs = np.flatnonzero((self.points[:, left[0]] - self.points[:, right[0]]) * wanted > 0)
             trials = self.points[jobs]
-            trials[:, first + second] = trials[:, second + first]
+            trials[:, left + right] = trials[:, right + left]
             self._attempt(jobs, trials)
 
     def _precedence(self, pair: tuple[int, int]) -> tuple[int, int]:
         """Twins are ordered by frequency, else by position, else by their first parameter."""
         j, known = pair[0], self.anatomy
-        if any(j == phase.index for phase in known.phases):
+        if any(j == phase.parameter for phase in known.phases):
             return 3, j
         return 0 if any(j in wave for wave in known.waves) else 1 + (j not in known.positions), j
 
