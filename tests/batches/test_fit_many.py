@@ -243,3 +243,15 @@ def test_changing_the_input_never_silently_changes_a_fit(count):
             fits[1]
     else:
         np.testing.assert_allclose(fits[1].residuals, before.residuals)
+
+
+def test_a_frozen_model_keeps_its_origin_of_dates():
+    dates = np.datetime64("2024-03-01") + np.arange(40)
+    model = cw.fit(dates, peaks(), cw.Gaussians(5)).model
+    assert_as_alone(dates[6:], peaks(3)[:, 6:], model)
+
+
+def test_the_model_need_not_be_defined_where_points_are_missing():
+    y = peaks(3)
+    y[:, 0] = np.nan
+    assert_as_alone(X, y, "a*log(x) + b")

@@ -7,6 +7,7 @@ from curvewise.batches.inputs import arrange, is_lazy
 from curvewise.batches.labels import is_labelled, unlabelled
 from curvewise.errors import InputError
 from curvewise.present.progress import progress
+from curvewise.priors.posterior import Posterior
 from curvewise.results.fits import Fits
 
 
@@ -53,7 +54,8 @@ def fit_many(
         given, frame = unlabelled(given, dim)
     elif dim is not None:
         raise InputError("dim is for an xarray DataArray. Move that axis to the end of Y instead.")
-    inputs = arrange(**given)
+    frozen = prior.model if isinstance(prior, Posterior) else model
+    inputs = arrange(**given, origin=getattr(frozen, "origin", None))
     options = {"rescale": rescale, "noise": noise, "prior": prior, "bounds": bounds}
     options |= {"solver": solver, "seed": seed}
     batch: Any

@@ -8,19 +8,19 @@ from typing import Any
 import numpy as np
 
 from curvewise.batches.calls import fit_by_calls
-from curvewise.batches.counts import fit_counts
+from curvewise.batches.counts import are_plain_counts, fit_counts
 from curvewise.batches.inputs import Inputs
 from curvewise.batches.linear import Projection, fit_bases
+from curvewise.batches.lines import for_engine
 from curvewise.batches.stack import Stack
 from curvewise.data.rows import Rows
 from curvewise.errors import FitError, InputError
 from curvewise.fitting import pose
 from curvewise.models.basis import Basis
 from curvewise.models.formula.model import Formula
-from curvewise.noise.poisson import Poisson
 from curvewise.results.fit import Fit
 from curvewise.results.fits import Numbers
-from curvewise.solvers.constraints import Box, Constraints, box_of, started_at
+from curvewise.solvers.constraints import Box, box_of, started_at
 from curvewise.solvers.many import fit_curves
 from curvewise.solvers.origins import is_far
 from curvewise.solvers.problem import Problem
@@ -51,16 +51,16 @@ class Batch:
 
     def solve(self, report: Callable[[float], object]) -> Numbers:
         """`report` is told how many curves are done so far."""
-        numbers, done = Numbers.blank(self.problem.model.size, self.stack.count), 0
+        done = 0
 
         def advance(count: int) -> None:
             nonlocal done
             report(done := done + count)
 
-        if self.stack.count:
-            for job in self._solve_together(numbers, advance):
-                self._solve_one(int(job), numbers)
-                advance(1)
+        numbers, is_left = self._solve_together(advance)
+        for job in np.flatnonzero(is_left):
+            self._solve_one(int(job), numbers)
+            advance(1)
         return numbers
 
     def fit_of(self, job: int, params: Any) -> Fit:
@@ -68,7 +68,7 @@ class Batch:
         self.stack.check_unchanged(job)
         problem = solved = self._pose(job, self.stack.rows(job))
         is_plain = problem.prior is None and problem.solver is None and not self._is_linear
-        if is_plain and (problem.noise is None or isinstance(problem.noise, Poisson)):
+        if is_plain and (problem.noise is None or are_plain_counts(problem)):
             limits = started_at(problem.constraints, problem.model.names, params)
             solved = replace(problem, constraints=limits)
         return Fit(problem, solve(solved))
@@ -77,43 +77,42 @@ class Batch:
     def _is_linear(self) -> bool:
         return isinstance(self.problem.model, Basis) or getattr(self._model, "is_linear", False)
 
-    def _solve_together(self, numbers: Numbers, advance: Callable[[int], None]) -> Any:
-        """Fit what a fast route can, and return the curves that are left."""
-        problem, stack, everything = self.problem, self.stack, range(self.stack.count)
-        model, is_plain = problem.model, problem.prior is None
-        if problem.solver is not None:
-            return everything
-        if isinstance(problem.noise, Poisson) and isinstance(model, Formula) and is_plain:
-            if problem.rescale or stack.sigma is not None:
-                return everything
-            return fit_counts(problem, stack, self._box(), numbers, advance)
-        if problem.noise is not None:
-            return everything
-        projection = None
-        if self._is_linear and all(array.size == 1 for array in self._given["fixed"].values()):
-            projection = Projection.of(problem, stack)
-        if isinstance(model, Basis) or projection is not None:
-            return fit_bases(problem, self._model, stack, projection, numbers, advance)
-        if not is_plain or (self._is_linear and is_far(problem.rows)):
-            return everything
-        box = self._box()
-        if isinstance(model, Formula) or np.isnan(box.start).any() or not box.free.all():
-            return self._descend(box, numbers, advance)
-        return fit_by_calls(problem, stack, box, numbers, advance)
-
-    def _descend(self, box: Box, numbers: Numbers, advance: Callable[[int], None]) -> Any:
-        problem, stack = self.problem, self.stack
-        x, y, sigma = (
-            lines if lines is None or len(lines) > 1 else lines[:1]
-            for lines in (stack.x, stack.y, stack.sigma)
+    def _solve_together(self, advance: Callable[[int], None]) -> tuple[Numbers, Any]:
+        """Fit what a fast route can, and mark the curves that are left."""
+        problem, stack, model = self.problem, self.stack, self.problem.model
+        is_direct = problem.solver is None and stack.count > 0
+        is_normal, is_plain = (
+            is_direct and problem.noise is None,
+            is_direct and problem.prior is None,
         )
+        projection = None
+        if is_normal and self._is_linear and self._is_shared("fixed"):
+            projection = Projection.of(problem, stack)
+        if projection is not None or (is_normal and isinstance(model, Basis)):
+            numbers = fit_bases(problem, self._model, stack, projection, advance)
+        elif is_plain and is_normal and not (self._is_linear and is_far(problem.rows)):
+            box = self._box()
+            if isinstance(model, Formula) or np.isnan(box.start).any() or not box.free.all():
+                return self._descend(box, advance)
+            numbers = fit_by_calls(problem, stack, box, advance)
+        elif is_plain and are_plain_counts(problem):
+            numbers = fit_counts(problem, stack, self._box(), advance)
+        else:
+            numbers = Numbers.blank(model.size, stack.count)
+        return numbers, ~numbers.ok
+
+    def _descend(self, box: Box, advance: Callable[[int], None]) -> tuple[Numbers, Any]:
+        problem, stack = self.problem, self.stack
+        x, y, sigma = map(for_engine, (stack.x, stack.y, stack.sigma))
         found = fit_curves(problem.model, x, y, sigma, box, problem.seed, advance)
-        numbers.params, numbers.stderr, numbers.rss, numbers.n, numbers.ok = found[:5]
+        numbers = Numbers(*found[:5])
         if problem.estimates_noise:
             numbers.estimate_noise(slice(None), found.rank)
         # Far from x = 0 a single fit moves the origin where it must, and so may get further.
-        is_poor = is_far(problem.rows) and ~np.isfinite(numbers.stderr).all(axis=1)
-        return np.flatnonzero(is_poor)
+        return numbers, is_far(problem.rows) and ~np.isfinite(numbers.stderr).all(axis=1)
+
+    def _is_shared(self, argument: str) -> bool:
+        return all(array.size == 1 for array in self._given[argument].values())
 
     def _solve_one(self, job: int, numbers: Numbers) -> None:
         rows = self.stack.rows(job)
@@ -145,11 +144,11 @@ class Batch:
 
     def _box(self) -> Box:
         """With a start for each curve, if they differ."""
-        names, limits = self.problem.model.names, self.problem.constraints or Constraints()
-        box, arrays = box_of(limits, names), self._given["start"] | self._given["fixed"]
-        if all(array.size == 1 for array in arrays.values()):
+        names, limits = self.problem.model.names, self.problem.constraints
+        box = box_of(limits, names)
+        if self._is_shared("start") and self._is_shared("fixed"):
             return box
         starts = np.tile(box.start, (*self.stack.shape, 1))
-        for name, array in arrays.items():
+        for name, array in (self._given["start"] | self._given["fixed"]).items():
             starts[..., names.index(name)] = array
         return box._replace(start=starts.reshape(-1, len(names)))

@@ -20,10 +20,11 @@ _FEWEST_POINTS = 20
 
 
 def fit_by_calls(
-    problem: Problem, stack: Stack, box: Box, numbers: Numbers, advance: Callable[[int], None]
-) -> Any:
-    """Fit the curves whose optimum is plain and leaves residuals like noise; return the others."""
+    problem: Problem, stack: Stack, box: Box, advance: Callable[[int], None]
+) -> Numbers:
+    """Fit the curves whose optimum is plain and leaves residuals like noise, and no others."""
     model: Any = problem.model
+    numbers = Numbers.blank(model.size, stack.count)
     for job, start in enumerate(np.broadcast_to(box.start, numbers.params.shape)):
         rows, found = rows_of(stack.data(slice(job, job + 1)), 0), None
         if rows.n >= _FEWEST_POINTS:
@@ -43,4 +44,4 @@ def fit_by_calls(
             numbers.stderr[job] = scale * np.sqrt(np.vecdot(found.root, found.root))
             numbers.n[job], numbers.ok[job] = rows.n, True
             advance(1)
-    return np.flatnonzero(~numbers.ok)
+    return numbers

@@ -25,11 +25,10 @@ class Chunks:
         y = inputs.y.rechunk({-1: -1})
         edges = (pairwise(accumulate(lengths, initial=0)) for lengths in y.chunks[:-1])
         blocks = [tuple(slice(*pair) for pair in block) for block in product(*edges)]
-        # Blocks that are sliced from a large array would each carry its whole graph.
+        settings = dask.delayed((self._model, self._options, inputs.labels), traverse=False)
         others, tasks = inputs._replace(y=None), []
         for block, curves in zip(blocks, y.to_delayed().flat, strict=True):
             part, corner = others.block(block)._replace(y=curves), [axis.start for axis in block]
-            settings = dask.delayed((self._model, self._options, part.labels), traverse=False)
             tasks.append(dask.delayed(_solve)(part[:6], part.origin, settings, corner))
         numbers = Numbers.blank(self.problem.model.size, inputs.count)
         places = np.arange(inputs.count).reshape(inputs.shape)

@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from curvewise.batches.lines import for_engine
 from curvewise.batches.stack import Stack
 from curvewise.kernels import tallies
 from curvewise.kernels.arrays import Array
 from curvewise.kernels.threads import map_ranges
+from curvewise.models.formula.model import Formula
 from curvewise.noise.poisson import Poisson
 from curvewise.results.fits import Numbers
 from curvewise.solvers.constraints import Box
@@ -21,21 +23,25 @@ from curvewise.solvers.problem import Problem
 _CHUNK_VALUES = 1 << 14
 
 
-def fit_counts(
-    problem: Problem, stack: Stack, box: Box, numbers: Numbers, advance: Callable[[int], None]
-) -> Any:
-    """Fit the curves whose optimum is plain, and return the others.
+def are_plain_counts(problem: Problem) -> bool:
+    is_exact = isinstance(problem.noise, Poisson) and not (
+        problem.rescale or problem.rows.has_sigma
+    )
+    return is_exact and isinstance(problem.model, Formula)
+
+
+def fit_counts(problem: Problem, stack: Stack, box: Box, advance: Callable[[int], None]) -> Numbers:
+    """Fit the curves whose optimum is plain, and no others.
 
     Least squares finds each optimum roughly, unless there is a start, and the likelihood then
     takes over. A curve that leans on zero, or that is not made of counts, is left.
     """
     model: Any = problem.model
-    starts = np.broadcast_to(box.start, numbers.params.shape)
+    starts = np.broadcast_to(box.start, (stack.count, model.size))
     if is_searched := bool(np.isnan(starts[0]).any()):
-        x, y, sigma = (
-            lines if len(lines) > 1 else lines[:1] for lines in (stack.x, stack.y, _Rough(stack))
-        )
+        x, y, sigma = map(for_engine, (stack.x, stack.y, _Rough(stack)))
         starts = fit_curves(model, x, y, sigma, box, problem.seed).params
+    numbers = Numbers.blank(model.size, stack.count)
     limits = box.lower, box.upper, ITERATIONS, TOLERANCE, Poisson().give
 
     def work(first: int, stop: int) -> int:
@@ -51,7 +57,7 @@ def fit_counts(
 
     for finished in map_ranges(work, stack.count, max(_CHUNK_VALUES // stack.n, 1)):
         advance(finished)
-    return np.flatnonzero(~numbers.ok)
+    return numbers
 
 
 class _Rough:

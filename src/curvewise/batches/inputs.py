@@ -15,7 +15,7 @@ class Inputs(NamedTuple):
     """Arrays whose leading axes are those of the curves, or have length 1 where they are shared.
 
     After those, x has `(n, k)`, y has `(n,)`, the sigmas `(n,)` or `(1,)`, and the values in
-    `start` and `fixed` nothing. `origin` is set if shared dates have already become days.
+    `start` and `fixed` nothing. Dates count from `origin`, if all curves have the same.
     """
 
     x: Any
@@ -50,13 +50,16 @@ class Inputs(NamedTuple):
         return self.mapped(cut)
 
 
-def arrange(x: Any, y: Any, sigma: Any, sigma_x: Any, start: Any, fixed: Any) -> Inputs:
-    if hasattr(x, "iloc") and hasattr(y, "iloc") and x.ndim < y.ndim and x.index.equals(y.index):
+def arrange(
+    x: Any, y: Any, sigma: Any, sigma_x: Any, start: Any, fixed: Any, origin: Any
+) -> Inputs:
+    is_pandas = hasattr(x, "iloc") and hasattr(y, "iloc") and x.ndim < y.ndim
+    if is_pandas and x.index.equals(y.index) and not x.index.equals(y.columns):
         raise InputError("Y has a curve in each column, but needs one in each row. Pass Y.T.")
     y = _as_values(y, "Y")
     if not y.ndim or not y.shape[-1]:
         raise InputError(f"Y must have the shape (..., n), with n above 0, not {y.shape}.")
-    x, names, origin = _as_x(x, y.shape)
+    x, names, origin = _as_x(x, y.shape, origin)
     sigma, sigma_x = _errors(sigma, "sigma", y.shape), _errors(sigma_x, "sigma_x", y.shape)
     start, fixed = _by_name(start, "start", y.shape[:-1]), _by_name(fixed, "fixed", y.shape[:-1])
     return Inputs(x, y, sigma, sigma_x, start, fixed, Labels(names), origin)
@@ -77,10 +80,10 @@ def _as_values(values: Any, argument: str, convert: Any = as_numbers) -> Any:
     return values if is_ready else convert(values, argument)
 
 
-def _as_x(x: Any, shape: tuple[int, ...]) -> tuple[Any, tuple[str, ...], np.datetime64 | None]:
-    names, origin = column_names(x), None
+def _as_x(x: Any, shape: tuple[int, ...], origin: Any) -> tuple[Any, tuple[str, ...], Any]:
+    names = column_names(x)
     if isinstance(x, dict) or (hasattr(x, "columns") and x.shape != shape):
-        x, names, origin = as_predictors(x)
+        x, names, origin = as_predictors(x, origin)
         x = x.reshape(len(x), -1)
     else:
         x = _as_values(x, "x", as_array)

@@ -10,6 +10,7 @@ import numpy as np
 
 from curvewise.batches.stack import Stack
 from curvewise.data.rows import EMPTY
+from curvewise.errors import FitError
 from curvewise.kernels import stacks
 from curvewise.kernels.arrays import EPSILON, Array
 from curvewise.kernels.threads import map_ranges
@@ -69,7 +70,10 @@ class Projection:
             return None
         if not (sigmas[:1] > 0).all():
             return None
-        projection = cls(problem, sigmas[:1][0])
+        try:
+            projection = cls(problem, sigmas[:1][0])
+        except FitError:  # The curves may lack the very point at which the model is undefined.
+            return None
         return projection if prior is not None or projection.defect < _DEFECT else None
 
     def fit(self, y: Array, numbers: Numbers, jobs: slice) -> None:
@@ -86,11 +90,10 @@ def fit_bases(
     given: Any,
     stack: Stack,
     projection: Projection | None,
-    numbers: Numbers,
     advance: Callable[[int], None],
-) -> Any:
-    """Fit the curves that need no special care, and return the others. `given` is not bound."""
-    model = problem.model
+) -> Numbers:
+    """Fit the curves that need no special care, and no others. `given` is not bound."""
+    model, numbers = problem.model, Numbers.blank(problem.model.size, stack.count)
     is_plain = isinstance(model, Basis) and problem.prior is None and problem.constraints is None
     reducer = None
     if is_plain and stack.n * model.size <= _MOST_OWN:
@@ -111,7 +114,7 @@ def fit_bases(
     step = max(_CHUNK_VALUES // (stack.n * width), 1 if projection is None else 16)
     for finished in map_ranges(work, stack.count, step):
         advance(finished)
-    return np.flatnonzero(~numbers.ok)
+    return numbers
 
 
 class _Reducer:

@@ -19,14 +19,19 @@ _BLOCK_VALUES = 1 << 16
 class Lines:
     """`array` has an axis for each of `curves`, of that length or of 1. A line has shape `line`.
 
-    It has one line if all curves share it. Missing values are NaN, and dates are days since the
-    line's earliest. A small array is copied; a large one is borrowed, and has fingerprints.
+    It has one line if all curves share it. Missing values are NaN, and dates are days since `origin`
+    or else the line's earliest. Small arrays are copied, and large ones fingerprinted.
     """
 
     def __init__(
-        self, argument: str, array: Any, curves: tuple[int, ...], line: tuple[int, ...]
+        self,
+        argument: str,
+        array: Any,
+        curves: tuple[int, ...],
+        line: tuple[int, ...],
+        origin: np.datetime64 | None = None,
     ) -> None:
-        self.argument, self._curves = argument, curves
+        self.argument, self._curves, self._origin = argument, curves, origin
         self._is_borrowed = array.size > COPY_LIMIT
         array = array if self._is_borrowed else array.copy()
         own, tail = array.shape[: len(curves)], array.shape[len(curves) :]
@@ -43,7 +48,8 @@ class Lines:
         """The lines of a slice or an array of curves, contiguous."""
         values = as_array(self._as_given(jobs), self.argument)
         if values.dtype.kind == "M":
-            values = (values - np.fmin.reduce(values, axis=(1, 2), keepdims=True)) / DAY
+            earliest = np.fmin.reduce(values, axis=(1, 2), keepdims=True)
+            values = (values - (earliest if self._origin is None else self._origin)) / DAY
         if values.shape[1:] != self.shape[1:]:
             values = np.broadcast_to(values, (len(values), *self.shape[1:]))
         return np.require(values, requirements="CAE")
@@ -85,6 +91,11 @@ class Lines:
         jobs = np.arange(*jobs.indices(len(self))) if isinstance(jobs, slice) else jobs
         indices = zip(np.unravel_index(jobs, self._curves), self._array.shape, strict=False)
         return self._array[tuple(index % length for index, length in indices)]
+
+
+def for_engine(lines: Any) -> Any:
+    """What `fit_curves` can slice: the lines themselves, or the one that is shared."""
+    return lines if lines is None or len(lines) > 1 else lines[:1]
 
 
 def _merges(array: Any, axes: int) -> bool:

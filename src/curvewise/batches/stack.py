@@ -28,7 +28,7 @@ class Stack:
     def __init__(self, inputs: Inputs, corner: Any = 0) -> None:
         self.shape, self.count, self.n = inputs.shape, inputs.count, inputs.y.shape[-1]
         self._labels, self._origin, self._corner = inputs.labels, inputs.origin, corner
-        self.x = Lines("x", inputs.x, self.shape, inputs.x.shape[-2:])
+        self.x = Lines("x", inputs.x, self.shape, inputs.x.shape[-2:], inputs.origin)
         self.y = Lines("Y", inputs.y, self.shape, (self.n,))
         self.sigma, self.sigma_x = (
             None if array is None else Lines(argument, array, self.shape, (self.n,))

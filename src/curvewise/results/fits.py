@@ -197,13 +197,8 @@ class Fits(Immutable, Displayed):
 
     def to_xarray(self) -> Any:
         """A `Dataset` of `params`, `stderr`, `rss`, `n` and `ok`."""
-        xarray, dims = import_extra("xarray", "xarray"), tuple(self._axes())
-        coords = {**(self._places.coords if self._is_labelled else {}), "param": list(self.names)}
-        arrays = {
-            name: ((*dims, "param") if name in _PER_NAME else dims, self._plain(name))
-            for name in vars(self._numbers)
-        }
-        return xarray.Dataset(arrays, coords)
+        xarray = import_extra("xarray", "xarray")
+        return xarray.Dataset({name: self._data_array(name) for name in vars(self._numbers)})
 
     def __reduce__(self) -> Any:
         return Fits, (self._curves, self._numbers, self._places)
@@ -240,7 +235,13 @@ class Fits(Immutable, Displayed):
         return read_only(np.asarray(array[np.asarray(self._places)]))
 
     def _labelled(self, name: str) -> Any:
-        return self.to_xarray()[name] if self._is_labelled else self._plain(name)
+        return self._data_array(name) if self._is_labelled else self._plain(name)
+
+    def _data_array(self, name: str) -> Any:
+        dims, coords = list(self._axes()), dict(self._places.coords) if self._is_labelled else {}
+        if name in _PER_NAME:
+            dims, coords["param"] = [*dims, "param"], list(self.names)
+        return import_extra("xarray", "xarray").DataArray(self._plain(name), coords, dims, name)
 
     def _axes(self) -> dict[Any, Any]:
         if self._is_labelled:
