@@ -84,9 +84,9 @@ def test_damaged_binary_files_give_a_table_or_a_refusal(saved):
     assert 100 < refused < 400
 
 
-@pytest.mark.parametrize("first", range(0, 200, 50))
-def test_the_fast_path_agrees_with_the_general_one(saved, monkeypatch, first):
-    for seed in range(first, first + 50):
+@pytest.mark.parametrize("seeds", [range(100), range(100, 200), [524, 671, 866, 947, 1104]])
+def test_the_fast_path_agrees_with_the_general_one(saved, monkeypatch, seeds):
+    for seed in seeds:
         path = saved(damaged_text(seed, 160))
         general = outcome(path)
         with monkeypatch.context() as patch:

@@ -127,6 +127,15 @@ def test_a_date_and_a_time_in_two_columns_count_as_one(saved, separator):
     assert voltage.tolist() == [1.5, 2.5]
 
 
+def test_rarer_spellings_of_numbers_and_dates(saved):
+    table = cw.read(
+        saved("1/30/2024 1:00 pm 02/2024 0.125-100\n1/31/2024 1:00 am 03/2024 -1.#IND\n")
+    )
+    assert table[0].tolist() == [datetime(2024, 1, 30, 13), datetime(2024, 1, 31, 1)]
+    assert table[1].tolist() == [datetime(2024, 2, 1), datetime(2024, 3, 1)]
+    np.testing.assert_array_equal(table[2], [0.125e-100, np.nan])
+
+
 def test_a_title_does_not_split_dates_from_their_times(saved):
     table = cw.read(saved("Cold room\n2024-03-01 10:15:00,2.5\n2024-03-01 10:16:00,3.5\n"))
     assert table[1].tolist() == [2.5, 3.5]
@@ -240,8 +249,9 @@ def test_a_workbook_gives_its_first_sheet_with_numbers(workbook):
 def test_a_sheet_by_name_or_position(workbook):
     for sheet in ("run 2", 3, "3"):
         assert cw.read(workbook, sheet=sheet)["U"].tolist() == [1, 2, 1.234]
-    with pytest.raises(cw.InputError, match=r"row 3.*not a number"):
-        cw.read(workbook, sheet="Text")["U"]
+    for sheet, cell in (("Text", "broken"), ("Error", "#DIV/0!")):
+        with pytest.raises(cw.InputError, match=f"row 3: '{cell}'.*not a number"):
+            cw.read(workbook, sheet=sheet)["U"]
     with pytest.raises(cw.InputError, match="no sheet 'Run 3'"):
         cw.read(workbook, sheet="Run 3")
 

@@ -13,11 +13,11 @@ VALUE, TEXT, EMPTY = "v", "t", "e"
 COMMENT_MARKS = ("#", "%", "!", "//")
 MAX_LINES_IN_CELL = 50
 # Padding and marks that editors do not show.
-UNSEEN = "\0\x1a\ufeff"
+UNSEEN = "\0\x1a\ufeff\u200b"
 
 _SHEET_ERROR = re.compile(r"#(?:[A-Z][A-Z/0]+[!?]|N/A|NV\b|#{2,}(?=[,;\t] *[-\d]))")
 _RULE = re.compile(r"[-=_*~+:|`,; \t]*")
-_WORD = re.compile(r'"((?:[^"]|"")*)"(?![^ \t])|([^ \t]+(?: \d\d?:\d\d[^ \t]*(?: [AP]M\b)?)?)')
+_WORD = re.compile(r'"((?:[^"]|"")*)"(?![^ \t])|([^ \t]+(?: \d\d?:\d\d[^ \t]*(?: [AaPp][Mm]\b)?)?)')
 _REMARK = re.compile(r'((?:^|[,;| \t])[-+.\deE]*\d)[ \t]+#[^"]*$')
 _OPEN_QUOTE = re.compile(r'(?:^|[,;|\t ])"(?:[^"]|"")*+$')
 
@@ -77,7 +77,8 @@ def filled_width(cells: list[str]) -> int:
 
 def is_comment(line: str) -> bool:
     line = line.lstrip(' \t"')
-    return line.startswith(COMMENT_MARKS) and not _SHEET_ERROR.match(line)
+    is_cell = line.startswith('#"') or _SHEET_ERROR.match(line)
+    return line.startswith(COMMENT_MARKS) and not is_cell
 
 
 def is_blank(line: str) -> bool:

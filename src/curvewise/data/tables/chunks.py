@@ -85,6 +85,9 @@ class ChunkParser:
         """Whether the chunk has something that the kernel would let pass unnoticed."""
         if any(mark[:1] in chunk and mark in chunk for mark in map(str.encode, UNSEEN)):
             return True
+        # The kernel takes a tab for padding before a quotation mark, and `split` does not.
+        if self._grid.separator not in "\t " and b"\t" in chunk and b'"' in chunk:
+            return True
         marks = [mark.encode() for mark in COMMENT_MARKS if self._leading and mark != "#"]
         starts = [end + mark for mark in marks if mark[:1] in chunk for end in (b"\n", b"\r", b" ")]
         return chunk.startswith(tuple(marks)) or any(start in chunk for start in starts)

@@ -147,6 +147,11 @@ class Converter:
 
     def _number(self, cell: str) -> float:
         if not numerals.is_number(cell):
+            if not any(map(numerals.is_number, map(self._bare, self.sample))):
+                raise _BadCell(
+                    "is not a number, nor a date such as 2024-03-31 12:00. Respell the column, "
+                    "or choose another."
+                )
             raise _BadCell("is not a number. Correct it, or empty the cell to leave the row out.")
         if "," not in cell and "." not in cell:
             return numerals.parse_number(cell, ".") or 0.0

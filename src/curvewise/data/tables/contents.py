@@ -14,7 +14,13 @@ from curvewise.data.tables.numerals import unit_shown
 from curvewise.data.tables.options import Options
 from curvewise.errors import InputError, suggest
 
-_DECORATED = re.compile(r"[<>~≈$€£(]? ?[-+−]?\d+[.,:]\d")
+_DECORATED = re.compile(
+    r"[<>~≈$€£(]? ?[-+−]?\d+[.,:]\d"
+    # Dates and times in spellings that are not read.
+    r"|.{0,12}\b\d\d?:\d\d|\d\d?[-/. ]+(?:\w{1,9}[-/. ]+)?(?:19|20)\d\d\b"
+    r"|(?:19|20)\d\d[- ]?[QWH]\d|(?:19|20)\d\d\D\d\d?\D|[QH][1-4][-/ ]\d\d"
+    r"|(?i:(?:\d\d?[-. ])?(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(?:[-. ]+\d|$))"
+)
 
 
 class Contents:
@@ -74,9 +80,11 @@ class Contents:
         columns = [
             i for i, kind in enumerate(file.kinds) if kind == VALUE or self._is_numeric_text(i)
         ]
-        counts_rows = unnamed[0] and not any(unnamed[1:]) and len(columns) > 2
-        if counts_rows and columns[0] == 0 and all(map(str.isdecimal, file.sample(0))):
-            del columns[0]
+        # Every trip through pandas adds another.
+        counters = list(range(sum(unnamed)))
+        lead = all(unnamed[i] for i in counters) and columns[:-2][: len(counters)] == counters
+        if lead and all(cell.isdecimal() for i in counters for cell in file.sample(i)):
+            del columns[: len(counters)]
         # Where a time takes its date from the column before, the two count as one.
         return [i for i in columns if i + 1 not in file.dated]
 
@@ -117,7 +125,7 @@ class Contents:
         return f"<{type(self).__name__} {self.description}>"
 
     def _is_numeric_text(self, column: int) -> bool:
-        """Whether it holds the likes of "2 mV" or "$4.50", which it would be wrong to pass over."""
+        """Whether it holds the likes of "2 mV", "$4.50" or "2024Q1", which are no mere labels."""
         cells = self._files[0].sample(column)[:50]
         decorated = 2 * sum(bool(_DECORATED.match(cell)) for cell in cells) > len(cells)
         return decorated or bool(self._cell_units[column])

@@ -24,6 +24,7 @@ _COMPACT = re.compile(r"([12]\d{3})(\d\d)(\d\d)[T_](\d\d)(\d\d)(\d\d.*)")
 _WEEKDAY = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? +")
 _NUMERIC = re.compile(r"(\d{1,2}|\d{4})([-/.]) ?(\d\d?)\2 ?(\d{1,2}|\d{4})")
 _YEAR_MONTH = re.compile(r"([12]\d{3})[-/](\d\d)")
+_MONTH_YEAR = re.compile(r"(\d\d?)[-/]((?:19|20)\d\d)")
 _DAY = r"(?P<d>\d\d?)(?:st|nd|rd|th|\.)?"
 _MONTH = r"(?P<m>[a-z]{3,9})\.?"
 _NAMED = (
@@ -113,6 +114,8 @@ def _fields(text: str) -> dict[str, tuple[str, str, str]]:
         }
     if match := _YEAR_MONTH.fullmatch(text):
         return dict.fromkeys(DATE_ORDERS, (match[1], match[2], "1"))
+    if match := _MONTH_YEAR.fullmatch(text):
+        return dict.fromkeys(DATE_ORDERS, (match[2], match[1], "1"))
     for pattern in _NAMED:
         if (match := pattern.fullmatch(text)) and match["m"] in _MONTHS:
             return dict.fromkeys(DATE_ORDERS, (match["y"], _MONTHS[match["m"]], match["d"] or "1"))

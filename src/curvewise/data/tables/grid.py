@@ -9,6 +9,7 @@ from curvewise.data.tables.header import repeats_names
 from curvewise.data.tables.options import SPACES
 
 _HOLDS_NUMBER = re.compile(r"^[<>~≈$€£(]? ?[-+−]?\.?\d|\d[.,]\d")
+_NOT_IN_NUMBERS = re.compile(r"[^-+−\d.,;|eE\s]|^\D*$")
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,15 @@ class Grid:
         cells = cells[self.margin :]
         leading = "".join(cells[self.value_columns[0] :][:1])
         numeric = [cell for cell in cells if kind(cell) == VALUE or _HOLDS_NUMBER.search(cell)]
+        if self._has_every_value(cells):
+            return True
         if kind(leading) == VALUE:
             return 2 * len(numeric) >= shape(cells).count(TEXT) - self.kinds.count(TEXT) + 1
         return len(numeric) >= max(2, len(self.value_columns)) and leading in numeric
+
+    def _has_every_value(self, cells: list[str]) -> bool:
+        """Whether it is a row but for a note after it, or for a slip in its separators."""
+        if len(cells) == 1 and not _NOT_IN_NUMBERS.search(cells[0]) and kind(cells[0]) == TEXT:
+            return len(self.value_columns) > 1
+        found = shape(cells).ljust(len(self.kinds))
+        return len(self.value_columns) > 1 and all(found[i] == VALUE for i in self.value_columns)

@@ -79,9 +79,9 @@ def split_labels(line: str, separator: str, row: Sequence[str]) -> list[str] | N
 
 
 def _omits_row_names(line: str, first_cell: str) -> bool:
-    """Whether the line is as R writes it, or as pandas prints it, with no label for row names."""
+    """Whether the line is as R or pandas write or print it, with no label for row names."""
     if line.startswith("  "):
-        return first_cell == "0"
+        return first_cell in ("0", "1")
     return line.startswith('"') or (
         "\t" in line and (first_cell == "1" or kind(first_cell) == TEXT)
     )
@@ -167,7 +167,7 @@ def make_header(stack: list[list[str]], width: int) -> Header:
         + [line[i] for line in stack if line[i]]
         for i, (name, unit) in enumerate(parts)
     ]
-    unnamed = [label in ("", "Unnamed: 0") for label in labels]
+    unnamed = [not label or label.startswith("Unnamed: 0") for label in labels]
     return Header(names, [unit for _, unit in parts], aliases, unnamed, count)
 
 

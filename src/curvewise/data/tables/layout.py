@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import chain, pairwise
 
 from curvewise.data.tables.cells import (
     EMPTY,
@@ -26,7 +26,7 @@ from curvewise.data.tables.header import (
     make_header,
     split_labels,
 )
-from curvewise.data.tables.numerals import decimal_shown
+from curvewise.data.tables.numerals import decimal_shown, is_ambiguous
 from curvewise.data.tables.options import SPACES, Options
 from curvewise.data.tables.separators import Body, find_body
 from curvewise.errors import InputError
@@ -34,6 +34,7 @@ from curvewise.errors import InputError
 # Look further into the head only while no run of rows is long enough to be surely the table.
 HEAD_LINES = (100, 1000, 20_000)
 _SURE_RUN = 40
+_FEW_ROWS = 6
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,8 @@ def find_layout(
         body = _earliest([line for _, line in plain], body)
     lines = [line for _, line in plain]
     grid = _grid(lines, body)
+    if options.header is None and _has_numbered_columns(plain, grid, where):
+        options = replace(options, header=True)
     start = _first_row(lines, body, grid, options.header)
     if start >= len(lines):
         return None
@@ -74,11 +77,19 @@ def find_layout(
     )
     _refuse_split_decimals(plain[start - 1 : start], header, grid, rows, options, where)
     sample = [row for cells in rows if (row := grid.fit(cells))]
-    shown = Counter(decimal_shown(row[i] for row in sample) for i in grid.value_columns)
-    decimal = options.decimal or ("," if shown[","] > shown["."] else ".")
+    decimal = options.decimal or _decimal_mark(sample, grid)
     first_line = _first_line(filled, plain[start][0], grid)
     grid = replace(grid, names=tuple(header.names))
     return Layout(grid, header, decimal, first_line, sample)
+
+
+def _decimal_mark(sample: list[list[str]], grid: Grid) -> str:
+    columns = [[row[i] for row in sample] for i in grid.value_columns]
+    shown = Counter(map(decimal_shown, columns))
+    if grid.separator == ";" and not (shown[","] or shown["."]):
+        # Those who write semicolons may mean thousands by 1.234. This has it refused, as 1,234 is.
+        return "," if any("." in c and is_ambiguous(c) for c in chain(*columns)) else "."
+    return "," if shown[","] > shown["."] else "."
 
 
 def _declared(head: list[str]) -> str | None:
@@ -104,11 +115,30 @@ def _grid(lines: Sequence[str], body: Body) -> Grid:
     return Grid(body.separator, kinds)
 
 
+def _has_numbered_columns(
+    plain: list[tuple[int, str]], grid: Grid, where: Callable[[int], str]
+) -> bool:
+    """Whether a first line "0,1" is how pandas names columns, above rows of floats."""
+    first, *rows = (split(line, grid.separator) for _, line in plain)
+    if len(first) < 2 or first != list(map(str, range(len(first)))) or len(rows) < _FEW_ROWS:
+        return False
+    cells = [cell for cell in chain(*rows) if cell]
+    if not all("." in cell or "e" in cell for cell in cells):
+        return False
+    # A program that writes 2.0 would have written this line as 0.0,1.0, were it a row.
+    if len(first) > 2 or any(cell.endswith(".0") for cell in cells):
+        return True
+    raise InputError(
+        f"{where(plain[0][0])}: {shorten(plain[0][1])} could be a row, or the names that pandas "
+        "gives to columns. Pass header=True (--header) or header=False (--no-header)."
+    )
+
+
 def _first_row(lines: Sequence[str], body: Body, grid: Grid, header: bool | None) -> int:
     """The first line that was meant as a row, so that a flaw cannot hide the rows above it."""
     wide = [replace(grid, kinds=grid.kinds + TEXT * 20), grid][grid.separator == SPACES]
     sound = [i for i, line in enumerate(lines[: body.start]) if _is_full_row(line, wide)]
-    start = sound[0] if sound and not _are_settings(lines, sound, body, grid) else body.start
+    start = sound[0] if sound and not _are_settings(lines, sound, body, wide) else body.start
     if grid.kinds.startswith(TEXT) and grid.kinds.count(VALUE) == 1:
         start = _after_last_header(lines, start, body, grid)
     for i in reversed(range(start)):
@@ -139,7 +169,10 @@ def _are_settings(lines: Sequence[str], sound: list[int], body: Body, grid: Grid
     labels = split(above, grid.separator)
     are_names = _are_names(above, grid) and len(set(labels)) > 1
     is_repeated = above in lines[: body.start - 1]
-    return are_names and not is_repeated and all(b > a + 1 for a, b in pairwise(sound))
+    # LabVIEW puts the name of each setting in a first column that its rows leave empty.
+    labelled = grid.kinds[0] == EMPTY and all(split(lines[i], grid.separator)[0] for i in sound)
+    stand_alone = all(b > a + 1 for a, b in pairwise(sound))
+    return are_names and not is_repeated and (labelled or stand_alone)
 
 
 def _is_full_row(line: str, grid: Grid) -> bool:

@@ -8,6 +8,7 @@ OTHER_MARK = {".": ",", ",": "."}
 MISSING = frozenset(
     {"", "-", "--", "---", "–", "—", ".", "?", "na", "n/a", "n.a.", "<na>", "#n/a", "#nv"}
     | {"nan", "-nan", "+nan", "nat", "null", "none", "missing"}
+    | {"nan(ind)", "-nan(ind)", "-1.#ind", "1.#qnan"}  # NaN as C on Windows prints it.
 )
 
 _SPACERS = " '’\u00a0\u2009\u202f"
@@ -15,6 +16,7 @@ _SPACERS = " '’\u00a0\u2009\u202f"
 _WITH_UNIT = re.compile(
     r"(?=[^ ]*[\s.,%‰°])([-+−]?[\d.,]{1,40}+(?:[eE][-+]?\d+)?+)\s?((?:[^\W\d]|[%‰°€$£])\S{0,9})"
 )
+_BARE_EXPONENT = re.compile(r"(?<=\d)(?=[-+])")
 _SIGNS = {"−": "-", "–": "-", "d": "e", "D": "e", "∞": "inf"}
 
 
@@ -23,6 +25,8 @@ def _pattern(decimal: str) -> re.Pattern[str]:
     digits = rf"(?:\d+(?:[{decimal}]\d*)?|[{decimal}]\d+)"
     # Fortran writes 1.5D+03. Without a decimal mark or a sign, 1D3 is more likely a label.
     exponent = rf"(?:[eE][-+−]?\d+|[dD][-+]\d+)?|\d*[{decimal}]\d+[dD]\d+"
+    # It leaves out the letter before an exponent of three digits.
+    exponent += rf"|\d?[{decimal}]\d{{3,}}[-+][1-3]\d\d"
     return re.compile(
         rf"[-+−–]?(?:{digits}{exponent}|{grouped}(?:[{decimal}]\d*)?|(?ai:inf(?:inity)?)|∞)"
     )
@@ -45,7 +49,10 @@ def is_number(cell: str) -> bool:
 
 def parse_number(cell: str, decimal: str) -> float | None:
     """The value of a cell under one decimal mark, or None if it is then no number."""
-    return float(cell.translate(_TO_PYTHON[decimal])) if _NUMBER[decimal].fullmatch(cell) else None
+    if not _NUMBER[decimal].fullmatch(cell):
+        return None
+    text = cell.translate(_TO_PYTHON[decimal])
+    return float(text if text[-4:-3] not in "+-" else _BARE_EXPONENT.sub("e", text))
 
 
 def is_ambiguous(cell: str) -> bool:

@@ -67,6 +67,10 @@ class RowSorter:
                 rows += self._sort_odd(line, text, cells, row)
         return rows if len(rows) < limit else rows[: int(limit)]
 
+    def pass_over(self, ends_in_row: bool) -> None:
+        """Note lines that the fast path has sorted."""
+        self._after_gap = not ends_in_row
+
     @property
     def _is_calm(self) -> bool:
         return not (self._after_gap or self._doubtful or self._stray)
@@ -79,7 +83,8 @@ class RowSorter:
             if self._stray and self._is_setting(cells):
                 return []
             raise self.interruption() if self._stray else self._ragged(line, text, len(cells))
-        if row is None or (VALUE not in found and TEXT in found and len(found) > 1 > resembles):
+        is_wordy = VALUE not in found and TEXT in found and len(found) > 1 and not resembles
+        if row is None or (is_wordy and not self._starts_as_number(row)):
             self._stray = self._stray or _Stray(line, text)
             return []
         sound = TEXT not in found and VALUE in found
@@ -91,10 +96,15 @@ class RowSorter:
         adjoins = not self._after_gap and len(self._doubtful) == 1
         certain = sound or resembles or (adjoins and (VALUE in found or TEXT in found))
         certain = certain or not any(kind(cell) == TEXT for cell in row)
+        # One line of a footer may start with a number, as "6 rows" does. Two are flawed rows.
+        certain = certain or sum(self._starts_as_number(r) for _, r in self._doubtful[-2:]) == 2
         if (summary or not certain) and len(self._doubtful) < _MAX_DOUBTFUL:
             return []
         rows, self._doubtful, self._after_gap = self._doubtful, [], False
         return rows
+
+    def _starts_as_number(self, row: list[str]) -> bool:
+        return bool(_STARTS_AS_NUMBER.match(row[self._grid.value_columns[0]]))
 
     def _is_summary(self, first: str) -> bool:
         """Where rows have labels, a label such as "max" may be just another of them."""

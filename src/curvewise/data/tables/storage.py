@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from curvewise.data.tables.cells import MAX_LINES_IN_CELL
 from curvewise.errors import InputError
@@ -23,7 +23,13 @@ MAX_LINE_BYTES = 2**24
 # The last lines always come as a small chunk of their own, since a footer may be among them.
 TAIL_BYTES = 2**12
 
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+# Rating a table as if it were prose would take UTF-8 for Windows text, so next to none is rated.
+_DECODING: dict[str, Any] = {
+    "cp_isolation": ["utf_8", "utf_16", "cp1252"],
+    "steps": 1,
+    "chunk_size": 1,
+    "threshold": math.inf,
+}
 _ENCODING_SAMPLE = 2**16
 _COMPRESSION = {b"\x1f\x8b": "gzip", b"BZh": "bz2", b"\xfd7zXZ": "lzma"}
 ZIP = b"PK\x03\x04"
@@ -132,13 +138,13 @@ def guess_encoding(stored: Stored) -> str:
         head = content.read(_ENCODING_SAMPLE)
     # An even number of bytes, up to a line's end, holds whole characters in all three.
     head = head[: (head.rfind(b"\n") + 1) // 2 * 2] or head
-    matches = from_bytes(head, cp_isolation=_ENCODINGS, threshold=math.inf)
-    if not matches:
+    match = from_bytes(head, **_DECODING).best()
+    if match is None:
         raise InputError(
             f"{stored.name} is not UTF-8, UTF-16 or Western European text. If it is text, give "
             "its encoding with encoding= (--encoding)."
         )
-    return min((match.encoding for match in matches), key=_ENCODINGS.index)
+    return match.encoding
 
 
 def text_chunks(

@@ -112,6 +112,7 @@ class TextFile(TableFile):
                 offsets, line_count, cells = parsed
                 is_range = isinstance(offsets, range)
                 lines = range(line, line + line_count) if is_range else line + offsets
+                sorter.pass_over(line + line_count - 1 in lines[-1:])
             else:
                 text = split_lines(chunk)
                 rows = sorter.sort(records(text, line), limit - count)

@@ -47,7 +47,7 @@ class Sheet(TextFile):
             names = workbook.sheet_names
             for name in self._candidates(names):
                 sheet = workbook.get_sheet_by_name(name, load_merged_cells=False)
-                rows = sheet.to_python(skip_empty_area=False)
+                rows = sheet.to_python(skip_empty_area=False, preserve_errors=True)
                 if sum(any(type(cell) is float for cell in row) for row in rows[:1000]) > 1:
                     break
         decimal = options.decimal or "."
@@ -81,5 +81,6 @@ def _spell(cell: Any, decimal: str) -> str:
         cell = cell.total_seconds()
     if isinstance(cell, float):
         return repr(cell).removesuffix(".0").replace(".", decimal)
-    text = " ".join(str(cell).split())
+    # An error such as #DIV/0! has its text as its value.
+    text = " ".join(str(getattr(cell, "value", cell)).split())
     return '"' + text.replace('"', '""') + '"' if '"' in text else text
