@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from curvewise import __version__
 from curvewise.present.listing import Listing, Rounded
 from curvewise.present.report import Image, image_of, render_report
 from curvewise.present.writing import Location, as_path, write_text
@@ -15,6 +14,7 @@ from curvewise.results.call import call_of
 from curvewise.results.estimates import Estimate
 from curvewise.results.figures import draw_on, picture_of
 from curvewise.results.summary import estimate_table
+from curvewise.version import __version__
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

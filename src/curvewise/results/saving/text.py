@@ -5,7 +5,6 @@ import json
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from curvewise import __version__
 from curvewise.errors import InputError
 from curvewise.present.writing import Location, as_path, write_text
 from curvewise.results.saving.fields import (
@@ -15,6 +14,7 @@ from curvewise.results.saving.fields import (
     find_python_code,
     plain,
 )
+from curvewise.version import __version__
 
 VERSION = 1
 MAX_BYTES = 256 << 20
