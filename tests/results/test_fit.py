@@ -115,3 +115,24 @@ def test_a_fit_is_immutable(xy):
 )
 def test_values_are_rounded_to_their_errors(value, error, text):
     assert f"a = {text} (" in repr(cw.Estimate("a", value + 1e-15 * value, error, (0, 1)))
+
+
+@pytest.mark.parametrize("name", ["log_evidence", "noise_sd"])
+def test_totals_are_not_taken_from_borrowed_rows_that_changed(rng, name):
+    x, y, sigma = rng.uniform(1, 2, (3, 140_000))
+    fit = cw.fit(x, y, "poly:1", sigma=sigma)
+    sigma *= 2
+    with pytest.raises(cw.InputError, match="sigma has changed"):
+        getattr(fit, name)
+
+
+def test_columns_cannot_change_places_or_rows_unnoticed(rng):
+    import pandas as pd
+
+    frame = pd.DataFrame(rng.normal(size=(9, 3)), columns=["a", "b", "y"])
+    fit = cw.fit(frame[["a", "b"]], frame.y, "linear")
+    assert "a" in fit and "y" not in fit
+    with pytest.raises(cw.InputError, match="same order"):
+        cw.fit(frame[["b", "a"]], frame.y, "linear", prior=fit.posterior)
+    with pytest.raises(cw.InputError, match="indexes"):
+        fit.update(frame[["a", "b"]], frame.y[::-1])

@@ -172,3 +172,44 @@ def test_the_bootstrap_confirms_honest_errors_in_any_row_order(rng, model, by):
     assert "bootstrap stderr" in str(check)
     backwards = cw.fit(x[::-1], y[::-1], model).bootstrap(3, by=by)
     assert backwards.samples == pytest.approx(check.samples[:3])
+
+
+def test_a_derived_limit_is_found_though_the_linear_guess_crosses_a_pole():
+    x = np.linspace(0, 4, 7)
+    y = decay(x, 3.5, 6.5, -1) + 0.06 * np.array([1, -1, -1, 1, 1, -1, 0.3])
+    fit = cw.fit(x, y, "a*exp(-x/tau) + c")
+    assert fit["tau"].upper == np.inf
+    assert fit.derive("1/tau").upper == pytest.approx(1 / fit["tau"].lower, rel=2e-3)
+
+
+def test_a_quantity_that_grows_fast_still_has_a_limit(y):
+    fit = cw.fit(X, y, "a*exp(-x/tau) + c")
+    assert np.log(fit.derive("exp(40*tau)").upper) / 40 == pytest.approx(fit["tau"].upper, 1e-3)
+
+
+def test_overflow_does_not_end_the_profile_of_a_redundant_shift(y):
+    assert cw.fit(X, y, "a*exp(-(x - x0)/tau)")["x0"].interval == (-np.inf, np.inf)
+
+
+def test_an_idle_bound_leaves_the_intervals_alone_far_from_zero(y):
+    plain = cw.fit(X + 1.7e9, y, "poly:2")
+    bounded = cw.fit(X + 1.7e9, y, "poly:2", bounds={"c2": (0, None)})
+    assert bounded.interval() == pytest.approx(plain.interval(), rel=1e-3)
+
+
+def test_a_derived_value_that_rounding_has_destroyed_is_refused(y):
+    near, far = cw.fit(X, y, "poly:2"), cw.fit(X + 1.7e9, y, "poly:2")
+    place = "-c1/(2*c2)"
+    assert far.derive(place).stderr == pytest.approx(near.derive(place).stderr, rel=1e-5)
+    with pytest.raises(cw.FitError, match="x - x0"):
+        far.derive("c0 - c1^2/(4*c2)")
+
+
+def test_each_profile_checks_borrowed_rows(rng):
+    x = rng.uniform(0, 6, 140_000)
+    y = decay(x, 5, 2, 0) + rng.normal(size=len(x))
+    fit = cw.fit(x, y, "a*exp(-x/tau)", start={"a": 5, "tau": 2})
+    assert fit["a"].lower < fit["a"].value
+    y *= 2
+    with pytest.raises(cw.InputError, match="y has changed"):
+        fit.interval()

@@ -119,3 +119,28 @@ def test_the_trend_of_co2_has_an_error_that_respects_the_correlation(public_data
     assert "correlated" in [finding.code for finding in naive.findings]
     assert honest["c1"].stderr > 2.5 * naive["c1"].stderr
     assert abs(honest["c1"].value - naive["c1"].value) < honest["c1"].stderr
+
+
+def test_two_solutions_close_about_a_turning_point_are_found():
+    fit = cw.fit(X, (X - 2) ** 2, "poly:2")
+    with pytest.raises(cw.InputError, match=r"several x: 1\.9999 and 2\.0001"):
+        fit.invert(1e-8)
+
+
+def test_an_asymptote_is_never_reached(noise):
+    with pytest.raises(cw.InputError, match="at no x"):
+        cw.fit(X, 3 * np.exp(-X / 2) + noise, "a*exp(-x/tau)").invert(0)
+
+
+def test_a_lasso_answers_with_values_and_no_limits(noise):
+    fit = cw.fit(X, 1 + 2 * X + noise, "poly:1", prior=cw.Lasso(1))
+    (c0, c1), answers = fit.params, [fit.invert(7), fit.derive("c0/c1"), fit.integral(0, 1)]
+    assert [each.value for each in answers] == pytest.approx([(7 - c0) / c1, c0 / c1, c0 + c1 / 2])
+    assert np.isnan([each.interval for each in answers]).all()
+
+
+def test_each_column_is_differenced_in_its_own_units(noise):
+    x = np.column_stack([1e-9 * X, 1e9 * noise])
+    model = cw.Functions(lambda x: np.sin(1e9 * x[:, 0]), lambda x: x[:, 1])
+    slope = cw.fit(x, np.sin(X), model).derivative(x[3], column="x1")
+    assert slope.value == pytest.approx(1e9 * np.cos(X[3]), rel=1e-8)

@@ -164,3 +164,13 @@ def test_a_posterior_refuses_another_basis(rng):
     for other in (cw.Gaussians(4, width=3), cw.Polynomial(4)):
         with pytest.raises(cw.InputError, match="posterior of Gaussians"):
             cw.fit(x, y, other, prior=posterior)
+
+
+def test_the_automatic_prior_holds_functions_that_lie_in_a_gap(rng):
+    x = np.r_[np.linspace(0, 1, 30), np.linspace(9, 10, 30)]
+    fit = cw.fit(x, np.sin(x) + 0.1 * rng.normal(size=60), cw.Gaussians(101, 0.05), prior="auto")
+    assert fit.stderr[51] == pytest.approx(fit.noise_sd / fit.prior.strengths[0] ** 0.5)
+
+
+def test_a_normal_prior_whose_mean_fits_exactly():
+    assert cw.fit([1, 2, 3], [0, 0, 0], "poly:1", prior=cw.Normal(0, 1)).params.tolist() == [0, 0]

@@ -135,3 +135,44 @@ def test_a_group_with_no_response_is_flagged_alone(rng):
 def test_mistakes_are_named(rng, call, words):
     with pytest.raises(cw.InputError, match=words):
         call(*lines(rng))
+
+
+@pytest.mark.parametrize("model", ["poly:1", "a + b*x"])
+def test_a_ridge_acts_on_the_reported_slopes_and_spares_each_constant(rng, model):
+    x, y, groups = lines(rng)
+    joint = cw.fit(x, y + 100, model, groups=groups, prior=cw.Ridge(30))
+    for index, group in enumerate("ABC"):
+        alone = cw.fit(x[groups == group], y[groups == group] + 100, "poly:1", prior=cw.Ridge(30))
+        assert joint.params[index::3] == pytest.approx(alone.params)
+
+
+def test_questions_about_very_many_groups_need_no_covariance(rng):
+    x, groups = np.tile([0.0, 1, 2, 3], 12_000), np.arange(48_000) // 4
+    fit = cw.fit(x, x + rng.normal(size=len(x)), "poly:1", groups=groups, shared="c1", sigma=1)
+    assert fit.derive("c0[1] - c0[2]").stderr == pytest.approx(0.5**0.5)
+    assert fit.derivative(1, group=3).stderr == pytest.approx((5 * 12_000) ** -0.5)
+    assert fit.integral(1, 2, group=3).stderr == pytest.approx(0.5)
+    assert np.isfinite(fit.derive("c0[1] / c1").interval).all()
+    with pytest.raises(cw.InputError, match="too large"):
+        fit.sample(1)
+
+
+@pytest.mark.parametrize("shared", [[], ["c0"], ["c2"], ["c0", "c1", "c2"]])
+def test_derived_errors_agree_with_the_covariance(rng, shared):
+    x, y, groups = lines(rng)
+    fit = cw.fit(x, y, "poly:2", groups=groups, shared=shared)
+    assert fit.derive(" + ".join(fit.names)).stderr == pytest.approx(fit.cov.sum() ** 0.5)
+
+
+def test_labels_may_be_bytes_or_dates_and_a_nan_among_texts_is_missing():
+    def names(labels):
+        return cw.fit([1, 2, 3], [1, 2, 4], "poly:0", groups=labels).names
+
+    assert names(["a", "b", np.nan]) == names(np.array([b"a", b"b", b""])) == ("c0[a]", "c0[b]")
+    assert names(np.array(["2020-01-01", "NaT", "NaT"], "datetime64[ns]")) == ("c0[2020-01-01]",)
+
+
+def test_a_joint_model_needs_its_groups(rng):
+    x, y, groups = lines(rng)
+    with pytest.raises(cw.InputError, match="needs groups"):
+        cw.fit(x, y, cw.fit(x, y, "poly:1", groups=groups).model)

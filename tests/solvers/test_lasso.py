@@ -115,3 +115,16 @@ def test_a_large_wide_problem_meets_the_optimality_conditions(rng):
     np.testing.assert_allclose(pull[kept], np.sign(fit.params[1:][kept]), rtol=1e-9)
     assert np.abs(pull[~kept]).max() <= 1
     np.testing.assert_allclose(fit.params[1:], truth, atol=0.15)
+
+
+@pytest.mark.parametrize("penalize_constant", [False, True])
+def test_raw_powers_of_two_distinct_x(penalize_constant):
+    x, y = np.array([1.0, 5]), np.array([0.3, 2])
+    fit = cw.fit(x, y, "poly:3", prior=cw.Lasso(0.1, penalize_constant=penalize_constant))
+    pulls = fit.residuals @ np.vander(x, 4, increasing=True)
+    assert abs(pulls).max() == pytest.approx(0.1)
+    assert pulls[3] == pytest.approx(0.1 * np.sign(fit.params[3]))
+
+
+def test_a_column_of_zeros_alone():
+    assert cw.fit([0, 0], [0, 0], cw.Linear(intercept=False), prior=cw.Lasso(1)).params == [0]

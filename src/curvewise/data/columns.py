@@ -2,7 +2,9 @@
 
 import datetime
 import decimal
+import math
 import numbers
+import sys
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +16,7 @@ from curvewise.kernels.arrays import Array
 FLOAT = np.dtype(np.float64)
 DAY = np.timedelta64(1, "D")
 _DATE = "datetime64[us]"
+_FINE_UNITS = ("ns", "ps", "fs", "as")
 
 
 class Predictors(NamedTuple):
@@ -29,15 +32,19 @@ def as_array(values: Any, argument: str) -> NDArray[Any]:
     if type(values) is np.ndarray and values.dtype is FLOAT:
         return values
     if isinstance(values, np.ma.MaskedArray):
-        array = as_array(values.data, argument)
-        missing = np.datetime64("NaT") if array.dtype.kind == "M" else np.nan
-        return np.where(np.ma.getmaskarray(values), missing, array)
+        mask = np.ma.getmaskarray(values)
+        array = as_array(
+            np.where(mask, None, values) if values.dtype == object else values.data, argument
+        )
+        return np.where(mask, np.datetime64("NaT") if array.dtype.kind == "M" else np.nan, array)
     if isinstance(values, str | bytes):
         raise InputError(
             f"{argument} is the text {values!r}. To name a column, pass its table as data=."
         )
+    # Dates with a time zone would become objects, one by one.
+    is_zoned = getattr(getattr(values, "dtype", None), "tz", None) is not None
     try:
-        array = np.asarray(values)
+        array = np.asarray(values, f"datetime64[{values.dtype.unit}]" if is_zoned else None)
     except ValueError:
         raise InputError(f"{argument} has rows of different lengths. Make them equal.") from None
     kind = array.dtype.kind
@@ -46,7 +53,7 @@ def as_array(values: Any, argument: str) -> NDArray[Any]:
     if kind == "M":
         return array
     if kind == "m":
-        return array / DAY
+        return _in_days(array)
     return _from_objects(np.asarray(values, dtype=object), argument)
 
 
@@ -85,7 +92,7 @@ def as_predictors(x: Any, origin: np.datetime64 | None = None) -> Predictors:
             parts = [as_array(x, "x")]
         if dated := [part for part in parts if part.dtype.kind == "M"]:
             origin = _earliest(dated) if origin is None else origin
-            parts = [(part - origin) / DAY if part.dtype.kind == "M" else part for part in parts]
+            parts = [days_since(part, origin) if part.dtype.kind == "M" else part for part in parts]
         values = parts[0] if len(parts) == 1 else _side_by_side(parts)
     if values.ndim == 2 and values.shape[1] == 1:
         values = values[:, 0]
@@ -101,9 +108,25 @@ def column_names(values: Any) -> tuple[str, ...]:
     return tuple(labels) if all(isinstance(label, str) and label for label in labels) else ()
 
 
+def days_since(dates: NDArray[Any], origin: np.datetime64) -> Array:
+    """Nanoseconds are set apart, as a difference of over 292 years would overflow in them."""
+    if np.datetime_data(dates.dtype)[0] not in _FINE_UNITS:
+        return (dates - origin) / DAY
+    whole = dates.astype(_DATE)
+    return (whole - origin) / DAY + _in_days(dates - whole)
+
+
 def to_dates(days: Array, origin: np.datetime64) -> NDArray[np.datetime64]:
     """The inverse of the conversion of dates, to the microsecond."""
     return origin.astype(_DATE) + np.round(np.multiply(days, 86_400e6)).astype("timedelta64[us]")
+
+
+def _in_days(durations: Any) -> Any:
+    """Months and years have their mean length."""
+    unit = np.datetime_data(durations.dtype)[0]
+    if unit in _FINE_UNITS:
+        return durations / np.timedelta64(1, "us") / 86_400e6
+    return (durations.astype("timedelta64[s]") if unit in ("Y", "M") else durations) / DAY
 
 
 def _all_floats(frame: Any) -> bool:
@@ -143,9 +166,13 @@ def _from_object(cell: Any) -> Any:
     if cell is np.ma.masked or type(cell).__name__ in ("NAType", "NaTType"):
         return None
     if isinstance(cell, datetime.timedelta | np.timedelta64):
-        return float(np.timedelta64(cell, "us") / DAY)
+        return float(_in_days(np.timedelta64(getattr(cell, "asm8", cell))))
+    if isinstance(cell, numbers.Rational) and abs(cell) > sys.float_info.max:
+        return math.inf if cell > 0 else -math.inf
     if isinstance(cell, numbers.Real | decimal.Decimal | np.bool_):
         return None if cell != cell else float(cell)
+    if type(cell).__name__ == "Period":
+        cell = cell.start_time
     if isinstance(cell, datetime.datetime) and cell.tzinfo is not None:
         cell = cell.astimezone(datetime.UTC).replace(tzinfo=None)
     return np.datetime64(cell, "us") if isinstance(cell, datetime.date) else cell

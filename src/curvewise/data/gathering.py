@@ -56,7 +56,7 @@ def gather(
         arrays["groups"], group_names = number_groups(groups)
     _check_lengths(arrays)
     if type(x) is not np.ndarray or type(y) is not np.ndarray or len(arrays) > 2:
-        _check_indexes(x=x, y=y, sigma=sigma, sigma_x=sigma_x, groups=groups)
+        check_indexes(x=x, y=y, sigma=sigma, sigma_x=sigma_x, groups=groups)
 
     rows = _hold(arrays, place, allow_empty)
     rows.sigma, rows.origin, rows.group_names = shared_sigma, origin, group_names
@@ -65,6 +65,8 @@ def gather(
     if rows.n:
         _check_magnitude("x", rows.x_range)
         _check_magnitude("y", rows.y_range)
+        if sigma is not None:
+            _check_ratio(rows)
     return rows
 
 
@@ -195,7 +197,7 @@ def _check_lengths(arrays: dict[str, Array]) -> None:
             raise InputError(f"{argument} has {len(array)} rows but y has {count}. {remedy}")
 
 
-def _check_indexes(**columns: Any) -> None:
+def check_indexes(**columns: Any) -> None:
     indexed = [(name, column.index) for name, column in columns.items() if hasattr(column, "iloc")]
     for name, index in indexed[1:]:
         if not index.equals(indexed[0][1]):
@@ -214,18 +216,37 @@ def _check_magnitude(argument: str, span: tuple[float, float]) -> None:
         )
 
 
+def _check_ratio(rows: Rows) -> None:
+    if (largest := max(map(abs, rows.y_range))) and rows.sigma != 0:
+        least = survey(rows.sigmas)[0] if rows.sigma_per_row else rows.sigma
+        if not least / _LARGEST < largest < least * _LARGEST:
+            raise InputError(
+                f"y reaches {largest:g} and sigma is {least:g}: float64 cannot hold the square of "
+                "their ratio. Give both in the same units."
+            )
+
+
 def number_groups(groups: Any) -> tuple[Array, Any]:
     """Each row's position among the sorted labels (NaN where it has none), and the labels."""
-    labels = np.asarray(groups)
+    try:
+        labels = np.asarray(groups)
+    except ValueError:
+        raise InputError("groups must be one column of labels, but holds lists.") from None
+    if labels.dtype.kind == "U" and isinstance(groups, list | tuple):
+        labels = np.array(groups, dtype=object)  # A NaN among texts stays missing.
     if labels.ndim != 1:
         raise InputError(f"groups must be one column of labels, but has shape {labels.shape}.")
     missing = np.ma.getmaskarray(groups) if np.ma.isMaskedArray(groups) else False
     if labels.dtype.kind == "O":
         labels = np.array(["" if label is None else str(label) for label in labels], dtype=str)
         missing = missing | np.isin(labels, ["nan", "<NA>", "NaT"])
+    elif labels.dtype.kind == "S":
+        labels = np.strings.decode(labels, errors="replace")
     missing = missing | (labels == "" if labels.dtype.kind == "U" else labels != labels)
     distinct, codes = np.unique(labels[~missing], return_inverse=True)
     numbered = np.full(len(labels), np.nan)
     numbered[~missing] = codes
+    if labels.dtype.kind == "M":
+        distinct = np.datetime_as_string(distinct, "auto")
     suffix = ".0" if labels.dtype.kind == "f" else ""
     return numbered, tuple(str(label).removesuffix(suffix) for label in distinct)

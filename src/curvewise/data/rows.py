@@ -88,6 +88,7 @@ class Rows(Source):
         return self.sigmas if self.sigma_per_row else self.sigma or 1.0
 
     def add_up(self) -> Totals:
+        self.held()
         gaps, variances = self.y - self.y[0], np.square(self.errors)
         repeats = 1 if self.sigma_per_row else self.n
         weight = repeats * (1 / variances).sum()

@@ -4,7 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from curvewise.data.columns import DAY, as_array
+from curvewise.data.columns import as_array, days_since
 from curvewise.data.source import Source
 from curvewise.errors import InputError
 from curvewise.kernels.arrays import Array
@@ -35,7 +35,8 @@ class _Shifted(Basis):
         if centers.dtype.kind == "M":
             if rows.origin is None:
                 raise InputError("centers are dates, but x is not. Give both as the same kind.")
-            centers = (centers - rows.origin) / DAY
+            centers = days_since(centers, rows.origin)
+        centers.setflags(write=False)
         width = self.width
         if width is None:
             extent = np.ptp(centers)

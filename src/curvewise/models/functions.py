@@ -38,8 +38,13 @@ class Functions(Basis):
 
     def _call(self, index: int, x: Array) -> Array:
         name = f"Function {index + 1} of {self!r}"
-        with np.errstate(all="ignore"):
-            values = as_numbers(self.functions[index](x.copy()), name)
+        try:
+            with np.errstate(all="ignore"):
+                values = as_numbers(self.functions[index](x.copy()), name)
+        except TypeError as error:
+            raise InputError(
+                f"{name} failed on an array of x: {error}. Write it with NumPy, as np.sin."
+            ) from error
         if values.shape not in ((), (len(x),)):
             raise InputError(f"{name} must give one value a row, but gave shape {values.shape}.")
         values = np.broadcast_to(values, len(x))

@@ -55,6 +55,14 @@ class Grouped(Model):
         conversion[0, self.places[:, :, None], self.places[:, None]] = self.to_own_params
         return conversion
 
+    def to_functionals(self, gradients: Array) -> Array:
+        """Group by group, since `conversion` grows with the square of their number."""
+        parts = gradients[self.places]
+        parts[1:, self.is_shared] = 0
+        functionals = np.zeros_like(gradients)
+        np.add.at(functionals, self.places, self.to_own_params.T @ parts)
+        return functionals
+
     def own_coefficients(self, coefficients: Array, group: int) -> Array:
         own = coefficients[self.places[group]]
         return own if self.change is None else self.change @ own

@@ -31,6 +31,12 @@ class Linear(Basis):
         if self.is_bound:
             if rows.columns != len(self.centres):
                 raise InputError(f"x needs {len(self.centres)} columns, not {rows.columns}.")
+            own = self.names[self.intercept :]
+            if rows.labels.x != own and not set(own).isdisjoint(rows.labels.x):
+                raise InputError(
+                    f"The model was fitted to the columns {list(own)}, but x has "
+                    f"{list(rows.labels.x)}. Pass the same columns in the same order."
+                )
             return self
         if rows.columns >= MAX_PARAMETERS:
             raise InputError(

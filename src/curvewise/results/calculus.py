@@ -64,7 +64,7 @@ def slope_of(curve: Callable[[Array], Array], points: Array, index: int, span: A
 
 
 def _slopes(fit: "Fit", points: Array, shape: tuple[int, ...], index: int, level: float) -> Band:
-    model, coefficients, span = fit.model, fit.solution.coefficients, fit.rows.x_range
+    model, coefficients, span = fit.model, fit.solution.coefficients, _span(fit, points, index)
     exact = model.slope(index) if hasattr(model, "slope") else None
 
     def functionals(x: Array) -> Array:
@@ -83,6 +83,14 @@ def _slopes(fit: "Fit", points: Array, shape: tuple[int, ...], index: int, level
         lambda x: fit.solution.spread.variance_of(functionals(x)), points, model.block_rows
     )
     return _band(fit, in_blocks(means, points, model.block_rows).reshape(shape), variance, level)
+
+
+def _span(fit: "Fit", points: Array, index: int) -> tuple[float, float]:
+    """The range of one column of x, whose units need not be those of the others."""
+    if fit.rows.own_columns == 1:
+        return fit.rows.x_range
+    x = (fit.rows.sample(2048).x if fit.rows.can_revisit else points)[:, index]
+    return np.fmin.reduce(x, initial=np.inf), np.fmax.reduce(x, initial=-np.inf)
 
 
 def _weighted_sum(fit: "Fit", points: Array, weights: Array, level: float) -> Band:

@@ -19,6 +19,9 @@ class Immutable:
     def __setattr__(self, name: str, value: Any) -> None:
         raise AttributeError(f"{type(self).__name__} is immutable, so {name} cannot be set.")
 
+    def __delattr__(self, name: str) -> None:
+        raise AttributeError(f"{type(self).__name__} is immutable, so {name} cannot be deleted.")
+
 
 class Estimate(Immutable):
     """A `value` with its `stderr`, and the interval from `lower` to `upper` at `level`.
@@ -92,7 +95,9 @@ def quantile(level: float, dof: float) -> float:
     from scipy.special import stdtrit
 
     tail = (1 - fraction(level, "level")) / 2
-    return -float(stdtrit(dof, tail)) if dof > 0 else math.inf
+    multiple = -float(stdtrit(dof, tail))
+    # With next to no freedom SciPy's search stops near 1e150, and with none it gives NaN.
+    return multiple if multiple < 1e100 else math.inf
 
 
 def half_width(errors: Any, level: float, dof: float) -> Any:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from curvewise.data.gathering import gather, join
+from curvewise.data.gathering import check_indexes, gather, join
 from curvewise.data.groups import with_codes, without_codes
 from curvewise.data.source import Source
 from curvewise.errors import InputError, suggest
@@ -192,6 +192,9 @@ class Fit(Immutable, Displayed):
     def __getitem__(self, name: str) -> Estimate:
         return self.estimate(name)
 
+    def __contains__(self, name: object) -> bool:
+        return name in self.names
+
     def estimate(self, name: str, level: float = 0.95) -> Estimate:
         """One parameter. `fit[name]` is short for this."""
         if name not in self.names:
@@ -295,6 +298,7 @@ class Fit(Immutable, Displayed):
         self, x: Any, y: Any, sigma: Any = None, sigma_x: Any = None, groups: Any = None
     ) -> "Fit":
         """The fit of the rows so far and these too, with the same frozen model."""
+        check_indexes(x=x, y=y)
         points = as_own_points(x, self.rows)[0]
         sigma = sigma_of_new_rows(sigma, self.rows)
         y = y if np.ndim(y) else [y]

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from curvewise.errors import InputError
-from curvewise.kernels.arrays import Array
+from curvewise.errors import FitError, InputError
+from curvewise.kernels.arrays import EPSILON, Array
 from curvewise.models.basis import Basis
 from curvewise.results.estimates import Estimate, half_width, quantile
 from curvewise.solvers.constraints import box_of
@@ -86,15 +86,31 @@ class Intervals:
             raise InputError(
                 f"{formula!r:.80} or its slope is not finite at the fitted parameters."
             )
-        functional = gradient if model.conversion is None else gradient @ model.conversion[0]
-        error = rescaled(np.sqrt(solution.spread.variance_of(functional[:, None])), solution.scale)[
-            0
-        ]
-        if solution.spread.determined is None and np.isinf(solution.stderr[gradient != 0]).any():
+        size = np.abs(gradient).max() or 1.0
+        functional = model.to_functionals(gradient[:, None] / size)
+        error = size * rescaled(np.sqrt(solution.spread.variance_of(functional)), solution.scale)[0]
+        # A parameter that runs to infinity has an infinite error, though its spread is finite.
+        lost = self._functionals(np.flatnonzero(np.isinf(solution.stderr) & (gradient != 0)))
+        if lost.size and np.isfinite(solution.spread.variance_of(lost)).any():
             error = math.inf
-        return Estimate(
-            formula, value, error, partial(self._derived, expression, value, error, level), level
-        )
+        if self._cancels(gradient / size, functional[:, 0], error / size):
+            raise FitError(
+                f"The terms of {formula!r:.80} cancel beyond the precision of float64. "
+                "Fit against x - x0, with x0 near the data, or use the curve itself."
+            )
+        limits = partial(self._derived, expression, value, error, level)
+        return Estimate(formula, value, error, limits, level)
+
+    def _cancels(self, gradient: Array, functional: Array, error: float) -> bool:
+        """Whether the parameters' rounding rivals an error, where the coefficients' would not."""
+        terms, sizes = abs(gradient) @ abs(self.solution.params), abs(self.solution.coefficients)
+        internal = abs(functional) @ (sizes + EPSILON * sizes.max())
+        return bool(EPSILON * terms > 0.1 * error and terms > 1e6 * internal)
+
+    def _functionals(self, indices: Any) -> Array:
+        """Those that give some of the parameters."""
+        model = self.problem.model
+        return model.to_functionals(np.equal.outer(np.arange(model.size), indices).astype(float))
 
     def _derived(self, expression: Any, value: float, error: float, level: float) -> Any:
         from curvewise.solvers.profiles.limits import Profile
@@ -109,8 +125,13 @@ class Intervals:
             return value - reach, value + reach
         return Profile(landscape, expression.value_and_gradient).interval(quantile(level, dof))
 
-    @cached_property
+    @property
     def _landscape(self) -> "Landscape":
+        self.problem.rows.held()  # Borrowed rows may have changed since the last profile.
+        return self._explored
+
+    @cached_property
+    def _explored(self) -> "Landscape":
         from curvewise.solvers.profiles.landscape import landscape_of
 
         return landscape_of(self.problem, self.solution)
@@ -120,7 +141,7 @@ class Intervals:
         from curvewise.solvers.profiles.landscape import gaussian_landscape
 
         model, solution = self.problem.model, self.solution
-        factor = np.linalg.qr(model.to_params(solution.spread.root)[used].T, mode="r")
+        factor = np.linalg.qr(solution.spread.whiten(self._functionals(used)), mode="r")
         root = np.zeros((model.size, len(factor)))
         root[used] = solution.scale * factor.T
         return gaussian_landscape(solution.params, root)

@@ -13,6 +13,7 @@ import numpy as np
 
 from curvewise.data.columns import as_numbers
 from curvewise.errors import InputError
+from curvewise.kernels.arrays import Array
 from curvewise.models.base import as_count
 from curvewise.present.numbers import plain_number
 from curvewise.results.calculus import derivative
@@ -75,6 +76,10 @@ def _only_solution(
     low, high = along.ends if span is None else sorted(along.position(end, "span") for end in span)
     grid = along.grid(low, high, 1025)
     gaps = fit.curve_at(along.points(grid)) - reading
+    # Two solutions about a turning point can lie within one step.
+    for index in _near_misses(gaps):
+        turn = _turning_point(gap, grid[index - 1], grid[index + 1], np.sign(gaps[index]))
+        grid[index], gaps[index] = turn, gap(turn)
     found = grid[gaps == 0].tolist()
     for index in np.flatnonzero(np.sign(gaps[:-1]) * np.sign(gaps[1:]) < 0):
         root = _root(gap, grid[index], grid[index + 1])
@@ -98,6 +103,23 @@ def _only_solution(
     return found[0]
 
 
+def _near_misses(gaps: Array) -> Any:
+    """Where the curve turns back so near to the reading that it may reach it between steps."""
+    with np.errstate(invalid="ignore", over="ignore"):
+        left, right = (np.sign(gaps[1:-1]) * (side - gaps[1:-1]) for side in (gaps[:-2], gaps[2:]))
+        return 1 + np.flatnonzero((left > 0) & (right >= 0) & (abs(gaps[1:-1]) < left + right))
+
+
+def _turning_point(gap: Callable[[float], float], low: float, high: float, sign: float) -> float:
+    from scipy.optimize import minimize_scalar
+
+    def height(share: float) -> float:
+        return sign * _or_large(gap, low + share * (high - low))
+
+    found = minimize_scalar(height, bounds=(0, 1), options={"xatol": 1e-9})
+    return low + found.x * (high - low)
+
+
 def _beyond(gap: Callable[[float], float], x: float, step: float) -> list[float]:
     here = gap(x)
     for _ in range(_STEPS):
@@ -105,6 +127,8 @@ def _beyond(gap: Callable[[float], float], x: float, step: float) -> list[float]
         if math.isnan(there):
             step /= 4
             continue
+        if there == gap(x + 2 * step) == 0:  # An asymptote is reached only by rounding.
+            break
         if np.sign(here) != np.sign(there):
             root = _root(gap, x, x + step)
             return [root] if abs(gap(root)) < 1e-3 * abs(here) + 1e-3 * abs(there) else []
@@ -116,8 +140,8 @@ def _beyond(gap: Callable[[float], float], x: float, step: float) -> list[float]
 
 def _first_crossing(excess: Callable[[float], float], x: float, step: float) -> float:
     """Where the excess first turns positive or undefined."""
-    if excess(x) >= 0:
-        return x
+    if not excess(x) < 0:  # The band has no width, or like a lasso's is unknown.
+        return x if excess(x) >= 0 else math.nan
     for _ in range(_STEPS):
         if not excess(x + step) < 0:
             return _root(partial(_or_large, excess), x, x + step)

@@ -28,7 +28,7 @@ def as_own_points(x: Any, rows: Source) -> tuple[Array, tuple[int, ...]]:
         if missing := [name for name in rows.labels.x if name not in given]:
             raise InputError(f"x lacks the column {missing[0]!r}, which the fit had. Add it.")
         x = {name: x[name] for name in rows.labels.x}
-    values, _, origin = as_predictors(x, rows.origin)
+    values, _, origin = as_predictors(x if rows.origin is None else _read_dates(x), rows.origin)
     if origin is not None and rows.origin is None:
         raise InputError("x holds dates, but the fit was made on numbers. Pass numbers.")
     if columns == 1:
@@ -38,6 +38,18 @@ def as_own_points(x: Any, rows: Source) -> tuple[Array, tuple[int, ...]]:
             f"x needs {columns} columns, as the fit had, but has shape {np.shape(values)}."
         )
     return values.reshape(-1, columns), values.shape[:-1]
+
+
+def _read_dates(x: Any) -> Any:
+    """A fit to dates also takes them as text."""
+    if not isinstance(x[0] if isinstance(x, list | tuple) and x else x, str):
+        return x
+    try:
+        return np.array(x, "datetime64[us]")
+    except ValueError:
+        raise InputError(
+            f'Cannot read x = {x!r:.60} as dates. Write them as "2024-03-01".'
+        ) from None
 
 
 class Along:

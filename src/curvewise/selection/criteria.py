@@ -65,8 +65,8 @@ def _log_likelihood(fit: Fit, rows: Rows) -> float:
 
 def distance_from(truth: Callable[[Array], Any], fit: Fit, rows: Rows) -> float:
     """The integral of |truth - fit| over the range of x."""
-    if rows.columns != 1:
-        raise InputError('by="truth" integrates along one column of x. Use by="holdout".')
+    if rows.columns != 1 or rows.group_names:
+        raise InputError('by="truth" integrates along one x, without groups. Use by="loo".')
     grid = midpoints(*rows.x_range, _MIDPOINTS)
     return float(np.abs(values_of(truth, grid) - fit.curve_at(grid)).mean() * np.ptp(rows.x_range))
 

@@ -112,8 +112,14 @@ def penalised(
 
 def _idle_rows(problem: Problem, triangle: Triangle, rows: Array) -> Array:
     """Rows that would standardise a column that does not vary, and so invent a scale for it."""
-    constant = column_spreads(triangle, problem.model) == 0
-    constant[0] &= not problem.model.has_constant
+    model, spreads = problem.model, column_spreads(triangle, problem.model)
+    constant = spreads == 0
+    constant[0] &= not model.has_constant
+    if isinstance(problem.prior, Automatic) and isinstance(model, Basis):
+        for basis, place in model.parts:
+            # A penalty that needs no spreads holds in a gap too, if some column sets its strength.
+            if spreads[place].any() and basis.own_penalty(spreads[place]).any(axis=1).all():
+                constant[place] = False
     return ~rows[:, :-1][:, ~constant].any(axis=1)
 
 
@@ -190,6 +196,6 @@ def best_noise_variance(triangle: Triangle, penalty: Penalty) -> float:
 
     mean = np.linalg.solve(penalty.rows[:, :-1], penalty.rows[:, -1])
     # The best noise lies between what the best curve and what the prior's own curve leave.
-    most = math.log(max(triangle.rss(mean), 1e-280))
+    most = math.log(max(triangle.rss(mean), 1e-265))
     least = math.log(triangle.least_rss / triangle.n) if triangle.least_rss else -math.inf
     return math.exp(maximise(score, max(least, most - 90, -700) - 1, most + 1))

@@ -46,8 +46,11 @@ def log_evidence(problem: Problem, solution: Solution) -> float:
     marginal = marginal_of(solution) or default_marginal(
         rows.n, solution.effective, max(solution.rss, floor), total, noise_known
     )
-    spared = 0.5 * marginal.spared * math.log(2 * math.pi * (total + noise_known))
-    return marginal.log_density - spared - totals.log_sigmas
+    density, spared = marginal.log_density, min(marginal.spared, rows.n)
+    if not noise_known:
+        density = min(density, float(log_density(0.0, floor, rows.n - spared, noise_known)))
+    volume = 0.5 * spared * math.log(2 * math.pi * (total + noise_known))
+    return density - volume - totals.log_sigmas
 
 
 def default_marginal(n: int, rank: float, rss: float, total: float, noise_known: bool) -> Marginal:

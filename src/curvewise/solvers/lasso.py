@@ -68,7 +68,7 @@ class ActiveSet:
         self._basis, self._factor = np.empty((room, height)), np.empty((room, room))
         self._state, self._active = np.empty((4, room)), np.empty(room, np.int64)
         self._bounds, self._anchor = np.abs(self._columns @ self._target), self._target.copy()
-        self._count, self._budget = 0, 1 + _WORK // (8 * room * height + centred.size)
+        self._count, self._budget = 0, 1 + _WORK // (8 * room * height + centred.size + 1)
         # The least penalty that leaves no coefficient.
         self.top = self._lam = float(self._bounds.max(initial=0))
 
@@ -114,8 +114,11 @@ class Coordinates:
         self._is_idle[0] &= not model.has_constant
         # What takes coefficients to weights: an upper triangle, or only its diagonal.
         self._matrix = np.where(spreads > 0, spreads, 1.0)
+        self._idle_levels = np.zeros(self._is_idle.sum())
         if self._is_reported or lasso.penalize_constant:
             self._matrix = ridge_matrix(lasso.as_ridge(), triangle, model)
+            if model.has_constant:
+                self._idle_levels = triangle.factor[0, self._is_idle] / triangle.factor[0, 0]
 
     def block(self, weighted: Array) -> Array:
         """From weighted rows or a triangle, `[columns | y]`: a line for each weight, then y."""
@@ -123,7 +126,7 @@ class Coordinates:
         weighted = weighted[weighted.any(axis=1)]
         sizes = np.abs(weighted)
         block = weighted[(sizes > EPSILON * sizes.max(axis=0, initial=0)).any(axis=1)].T.copy()
-        block[:-1][self._is_idle] = 0
+        block[:-1][self._is_idle] = np.outer(self._idle_levels, block[0])
         block[:-1] = self._divided(block[:-1], "T")
         return block
 

@@ -1,6 +1,6 @@
 """How uncertain the coefficients are, before the noise's scale is applied."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -34,11 +34,20 @@ class Spread:
 
     def variance_of(self, functionals: Array) -> Array:
         """The variance of a'u for each column a of `functionals`."""
-        whitened = self.root.T @ functionals
-        variance = np.einsum("ji,ji->i", whitened, whitened)
-        if self.determined is not None:
-            variance[self.determined.misses(functionals)] = np.inf
+        # Far from the data a curve may overflow, which the result shows.
+        with np.errstate(over="ignore", invalid="ignore"):
+            whitened = self.whiten(functionals)
+            variance = np.einsum("ji,ji->i", whitened, whitened)
+            variance[self.misses(functionals)] = np.inf
         return variance
+
+    def whiten(self, functionals: Array) -> Array:
+        """`root.T @ functionals`, up to a rotation."""
+        return self.root.T @ functionals
+
+    def misses(self, functionals: Array) -> Any:
+        """Which of the functionals are not determined."""
+        return False if self.determined is None else self.determined.misses(functionals)
 
     def curve_variance(self, model: Model, x: Array, coefficients: Array) -> Array:
         """The variance of the curve at a block of x."""

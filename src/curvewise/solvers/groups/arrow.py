@@ -8,6 +8,7 @@ import numpy as np
 
 from curvewise.data.groups import members_of, own_x
 from curvewise.data.triangle import Triangle
+from curvewise.errors import InputError
 from curvewise.kernels import arrow as kernel
 from curvewise.kernels.arrays import Array
 from curvewise.models.base import Model
@@ -17,6 +18,8 @@ from curvewise.solvers.spread import Determined, Spread
 
 # Columns of unit length that come this near to depending on each other do so.
 _DEPENDENT = 1e-11
+# A covariance of this many parameters takes 800 MB.
+MOST_COVARIED = 10_000
 
 
 def columns_of(model: Grouped) -> tuple[Any, int]:
@@ -87,6 +90,11 @@ class ArrowSpread(Spread):
 
     @cached_property
     def root(self) -> Array:  # type: ignore[override]
+        if self.model.size > MOST_COVARIED:
+            raise InputError(
+                f"The covariance of {self.model.size:,} parameters is too large to build: the "
+                f"limit is {MOST_COVARIED:,}. Use stderr, derive or band, which do not need it."
+            )
         count, own, rank = len(self.places), self.own, self.shared.root.shape[1]
         root = np.zeros((self.model.size, rank + count * own))
         root[self._shared_places, :rank] = self.shared.root
@@ -127,6 +135,17 @@ class ArrowSpread(Spread):
         roots[:, own + np.flatnonzero(self.free[0, own:]), own:] = self.shared.root
         return roots
 
+    def whiten(self, functionals: Array) -> Array:
+        own, shared = self._split(functionals)
+        return np.vstack(
+            [self.shared.whiten(shared), (self.roots.mT @ own).reshape(-1, own.shape[2])]
+        )
+
+    def misses(self, functionals: Array) -> Any:
+        own, shared = self._split(functionals)
+        missed = self._are_blind(slice(None), own).any(axis=0)
+        return missed | self.shared.misses(shared) if shared.size else missed
+
     def curve_variance(self, model: Model, x: Array, coefficients: Array) -> Array:
         variance, own = np.empty(len(x)), own_x(x)
         for group, rows in members_of(x[:, -1]).items():
@@ -152,12 +171,24 @@ class ArrowSpread(Spread):
         """For each of these groups, the variance of each functional of what is at its places."""
         own, shared = np.split(functionals[self.order], [self.own])
         variance = np.square(self.roots[groups].mT @ own).sum(axis=1)
-        direct = shared[self.free[0, self.own :]]
-        shared = direct + self.ties[groups].mT @ own
-        shared *= abs(shared) > _DEPENDENT * abs(direct)
+        shared = _sum(shared[self.free[0, self.own :]], self.ties[groups].mT @ own)
         if shared.size:
             variance += self.shared.variance_of(np.hstack(shared)).reshape(variance.shape)
+        variance[self._are_blind(groups, own)] = np.inf
+        return variance
+
+    def _split(self, functionals: Array) -> tuple[Array, Array]:
+        """What they ask of each group's own noise, and in all of the shared coefficients."""
+        own = functionals[self.places[:, : self.own]]
+        return own, _sum(functionals[self._shared_places], (self.ties.mT @ own).sum(axis=0))
+
+    def _are_blind(self, groups: slice, own: Array) -> Any:
         scaled = own / self.scales[groups, :, None] * self.free[groups, : self.own, None]
         outside = abs(self.blind[groups] @ scaled).max(axis=1, initial=0)
-        variance[outside > 1e-6 * abs(scaled).max(axis=1, initial=0)] = np.inf
-        return variance
+        return outside > 1e-6 * abs(scaled).max(axis=1, initial=0)
+
+
+def _sum(direct: Array, tied: Array) -> Array:
+    """Their sum, which is exactly zero where they cancel to rounding."""
+    total = direct + tied
+    return total * (abs(total) > _DEPENDENT * abs(direct))

@@ -6,6 +6,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from curvewise.data.triangle import Triangle
 from curvewise.kernels.arrays import Array
@@ -128,14 +129,11 @@ def landscape_of(problem: Problem, solution: Solution) -> Landscape:
     if problem.prior is not None:
         penalty = prior_rows(problem, model.linearise(rows, start).shifted(start))[0]
     change, axes = None, model.to_params(identity)
-    # Bounds are on parameters; without them, the better conditioned coefficients can be moved.
-    if model.conversion is not None and np.isfinite([box.lower, box.upper]).any():
-        change, start, root, axes = (
-            model.to_coefficients(identity),
-            solution.params,
-            axes @ root,
-            identity,
-        )
+    if model.conversion is not None and box.is_confined:
+        limited = np.isfinite(box.lower) | np.isfinite(box.upper)
+        forward, change = _coordinates(axes, limited)
+        start, root = np.where(limited, solution.params, forward @ start), forward @ root
+        axes = np.where(limited[:, None], identity, axes @ change)
     quadratic = partial(Penalised, at, change, penalty)
     arguments = quadratic, box.starting(start), root, solution.scale, axes
     if noise is not None or penalty is not None or isinstance(model, Basis | Grouped):
@@ -143,3 +141,16 @@ def landscape_of(problem: Problem, solution: Solution) -> Landscape:
     landscape = _LeastSquares(*arguments)
     landscape.problem = problem
     return landscape
+
+
+def _coordinates(conversion: Array, limited: NDArray[np.bool_]) -> tuple[Array, Array]:
+    """The matrix that takes coefficients to points, and its inverse.
+
+    A box needs the `limited` parameters among the coordinates. The other parameters can be far
+    too ill-conditioned to move, so directions at right angles take their places.
+    """
+    forward = conversion.copy()
+    sizes = np.where(limited, np.abs(conversion).max(axis=1), 1)
+    forward /= sizes[:, None]
+    forward[~limited] = np.linalg.qr(forward[limited].T, mode="complete")[0].T[limited.sum() :]
+    return forward * sizes[:, None], np.linalg.inv(forward) / sizes

@@ -11,8 +11,9 @@ from curvewise.solvers.profiles.landscape import Landscape, Quantity, Stop
 
 # A limit is accepted when its score is this near the target. One more interpolation follows.
 _NEAR = 2e-3
-# A profile that is still low this many times the quantity's own size away never rises.
+# A profile that is level this many times the quantity's own size away never rises.
 _ENDLESS = 1e7
+_RUN_OFF = 1e60
 _ATTEMPTS = 80
 
 
@@ -31,11 +32,12 @@ class Profile:
         self.stop_at: Callable[[float, Array], Stop] = partial(
             landscape.pulled, quantity, self.unit
         )
+        self.least_step = 1e-3 * self.unit  # A weaker pull moves nothing.
         if (
             index is not None
             and np.count_nonzero(gradient) == 1 == gradient[index : index + 1].sum()
         ):
-            self.stop_at = partial(landscape.held, index)
+            self.stop_at, self.least_step = partial(landscape.held, index), 0.0
             self.floor, self.ceiling = landscape.box.lower[index], landscape.box.upper[index]
 
     def interval(self, target: float) -> tuple[float, float]:
@@ -47,9 +49,7 @@ class Profile:
         inner, outer, before = best, None, best
         wanted = best.value + sign * target * self.unit
         for _ in range(_ATTEMPTS):
-            wanted = _short_of_zero(
-                inner.value, min(wanted, edge, key=lambda v: sign * v), best.value
-            )
+            wanted = self._short_of_zero(inner.value, min(wanted, edge, key=lambda v: sign * v))
             stop = self._stop(wanted, inner, target)
             if abs(stop.score - target) < _NEAR * target and stop.score != before.score:
                 return _secant(before, stop, target)
@@ -59,12 +59,14 @@ class Profile:
                 wanted - inner.value
             ):
                 return stop.value if sign * (stop.value - inner.value) > 0 else inner.value
+            elif stop.score < _NEAR and self._has_run_off(stop.point):
+                return edge
             else:
                 inner = stop
-            wanted = _secant(before, stop, target)
+            wanted, is_level = _secant(before, stop, target), stop.score < before.score + _NEAR
             before, gone = stop, abs(inner.value - best.value)
             if outer is None:
-                if gone > _ENDLESS * max(self.unit, abs(best.value)):
+                if is_level and gone > _ENDLESS * max(self.unit, abs(best.value)):
                     return sign * math.inf
                 ahead = sign * (wanted - inner.value)
                 most = max(3 * gone, self.unit) * (1 if gone < 100 * self.unit else 10)
@@ -90,9 +92,23 @@ class Profile:
         """The first step follows the linear fit, unless that leads astray."""
         if inner is self.best:
             stop = self.stop_at(value, inner.point + (value - inner.value) * self.trend)
-            if stop.score < 1.5 * target:
+            if stop.score < 1.5 * target and abs(stop.value - value) < abs(
+                stop.value - inner.value
+            ):
                 return stop
         return self.stop_at(value, inner.point)
+
+    def _short_of_zero(self, here: float, wanted: float) -> float:
+        """Widths and rates have poles and mirror images at zero, so it is not leapt blindly."""
+        best = self.best.value
+        is_far = abs(here) > max(2e-3 * abs(best), self.least_step)
+        return 1e-3 * best if here * wanted < 0 and is_far else wanted
+
+    def _has_run_off(self, point: Array) -> bool:
+        """Whether another parameter has gone so far that only overflow would end the profile."""
+        before, now = np.abs(self.best.point), np.abs(point)
+        least, most = np.minimum(before, now), np.maximum(before, now)
+        return bool(((least > 0) & (most / _RUN_OFF > least)).any())
 
 
 def _secant(first: Stop, second: Stop, target: float) -> float:
@@ -100,8 +116,3 @@ def _secant(first: Stop, second: Stop, target: float) -> float:
     if not 0 < abs(rise) < math.inf:
         return math.nan
     return second.value + (target - second.score) * (second.value - first.value) / rise
-
-
-def _short_of_zero(here: float, wanted: float, best: float) -> float:
-    """Zero is where widths and rates have poles and mirror images, so it is not leapt blindly."""
-    return 1e-3 * best if here * wanted < 0 and abs(here) > 2e-3 * abs(best) else wanted
