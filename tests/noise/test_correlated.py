@@ -103,6 +103,12 @@ def test_with_many_rows_the_length_is_that_of_restricted_maximum_likelihood(rng)
     assert cw.fit(x, y, "poly:1", noise="ar1").noise.correlation == pytest.approx(best, abs=1e-3)
 
 
+def test_rows_that_nearly_coincide_do_not_inflate_independent_noise(rng):
+    x, y = rng.uniform(0, 1, 50_000), rng.normal(size=50_000)
+    fit, plain = cw.fit(x, y, "poly:1", noise="ar1"), cw.fit(x, y, "poly:1")
+    assert_allclose(fit.stderr, plain.stderr, rtol=1e-3)
+
+
 def test_rows_at_one_x_count_as_their_mean(uneven, rng):
     x, y, _ = uneven
     scatter = rng.normal(0, 0.3, 50)

@@ -11,6 +11,8 @@ from curvewise.kernels.householder import absorb_range
 _PANEL = 256
 # Gaps that differ by a smaller share than this differ by rounding, and share one exponential.
 _ALIKE = 1e-9
+# After this many lengths, no correlation is left in float64.
+_FORGOTTEN = 38.0
 
 
 @routine(FUSE)
@@ -25,9 +27,11 @@ def _whiten_range(
     for i in range(count):
         if not abs(gaps[start + i] - gap) <= _ALIKE * gap:
             gap = gaps[start + i]
-            decay = -math.expm1(-gap / length)
-            variance = decay * (2.0 - decay)
-            gain, log_sd = 1.0 / math.sqrt(variance), 0.5 * math.log(variance)
+            decay, gain, log_sd = 1.0, 1.0, 0.0
+            if gap < _FORGOTTEN * length:
+                decay = -math.expm1(-gap / length)
+                variance = decay * (2.0 - decay)
+                gain, log_sd = 1.0 / math.sqrt(variance), 0.5 * math.log(variance)
             gap = gap if gap < math.inf else -1.0
         decays[i], gains[i] = decay, gain
         log_det += log_sd

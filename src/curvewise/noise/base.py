@@ -173,7 +173,7 @@ class Noise:
         return self.scale * (1.0 if sigma is None else sigma)
 
     def limits(self, mean: Array, variance: Array, level: float) -> tuple[Array, Array] | None:
-        """Those of new readings, given the curve's mean and variance; None if they are symmetric."""
+        """Those of new readings, from the curve's mean and variance; None if symmetric."""
         return None
 
     def scores(self, rows: Rows, curve: Curve) -> Scores:

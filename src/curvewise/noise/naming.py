@@ -4,7 +4,6 @@ from typing import Any
 
 from curvewise.errors import InputError, suggest
 from curvewise.noise.base import Noise
-from curvewise.noise.covariance import Covariance
 from curvewise.noise.poisson import Poisson
 from curvewise.noise.robust import Robust
 from curvewise.noise.serial import Serial
@@ -12,9 +11,6 @@ from curvewise.noise.varying import Varying
 from curvewise.noise.x_errors import ErrorsInX
 
 _NAMED = {kind.name: kind() for kind in (Poisson, Robust, Serial, Varying)}
-KINDS: dict[str, type[Noise]] = {
-    kind.name: kind for kind in (*map(type, _NAMED.values()), Covariance, ErrorsInX)
-}
 _ERRORS_IN_X = ErrorsInX()
 
 

@@ -27,7 +27,7 @@ class Shape(NamedTuple):
 
 
 class Unevenness(NamedTuple):
-    """The `ratio` of the largest noise to the least, and its `excess` over the median at `places`."""
+    """The `ratio` of the most noise to the least, and its `excess` over the median at `places`."""
 
     ratio: float
     places: Array
@@ -100,7 +100,7 @@ def shape(
     inflation = 1.0
     if whiten is None and left > 0.05 * total:
         # Correlated noise wanders too, which says nothing against the model.
-        serial = min(max(rest[order[1:]] @ rest[order[:-1]] / left, 0.0), 0.99)
+        serial = min(max(float(rest[order[1:]] @ rest[order[:-1]]) / left, 0.0), 0.99)
         inflation = (1 + serial) / (1 - serial)
     if _chance(total - left, len(terms), left * inflation, dof) > ALARM:
         return Shape(0.0, values, values)

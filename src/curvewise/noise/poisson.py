@@ -64,7 +64,7 @@ class Poisson(Noise):
                 "variance is only proportional to the mean."
             )
         share = self._unit(rows, rescale) / rows.n
-        return Poisson(is_estimated=rescale, give=_SOFT * share, floor=_HARD * share)
+        return type(self)(is_estimated=rescale, give=_SOFT * share, floor=_HARD * share)
 
     def open(self, rows: Rows, model: Model | None, fit: Fitter) -> Opening:
         """Least squares, with the curve lifted until it is positive wherever there are counts."""
@@ -121,8 +121,8 @@ class Poisson(Noise):
         return not self.is_estimated
 
     def conclude(self, rows: Rows, trial: Trial) -> Verdict:
-        mean = self._mean(rows, trial.curve)
-        deviance = reweighting.steer_counts(*np.empty((2, rows.n)), rows.y, mean, 1.0)
+        mean, (targets, sigmas) = self._mean(rows, trial.curve), np.empty((2, rows.n))
+        deviance = reweighting.steer_counts(targets, sigmas, rows.y, mean, 1.0)
         sd = trial.scale * math.sqrt(mean.sum() / rows.n)
         # The soft wall is the one that later descents, such as a profile's, can follow.
         give = _SOFT * self._unit(rows, self.is_estimated) / rows.n
@@ -167,7 +167,7 @@ class Poisson(Noise):
 
     def simulate(self, rows: Rows, curve: Curve, rng: np.random.Generator) -> Rows:
         unit = self.scale**2
-        return with_y(rows, unit * rng.poisson(np.maximum(curve(rows.x), 0) / unit))
+        return with_y(rows, unit * rng.poisson(np.maximum(curve(rows.x), 0) / unit).astype(float))
 
     def _mean(self, rows: Rows, curve: Curve) -> Array:
         """The curve, lifted where it has dipped too low for the rows to be possible."""

@@ -31,6 +31,7 @@ _SLOPE = 2.2
 # The 97.5% quantile of Student's t for each of these values of 2/ν.
 _DOUBTS = 2 / np.array([math.inf, 20, 10, 6, 4, 3])
 _REACHES = np.array([1.96, 2.086, 2.228, 2.447, 2.776, 3.182])
+_MANY = 200
 _AROUND = np.array([-1.0, 0.0, 1.0])
 
 
@@ -57,7 +58,7 @@ class Serial(Correlated):
 
     def bind(self, rows: Rows, rescale: bool) -> Self:
         require_one_column(rows, 'noise="ar1"', "For several use cw.Covariance(matrix).")
-        return Serial(rescale or not rows.has_sigma)
+        return type(self)(is_estimated=rescale or not rows.has_sigma)
 
     def arrange(self, rows: Rows) -> Rows:
         return in_order_of_x(rows)
@@ -123,7 +124,7 @@ class Serial(Correlated):
 
     def __str__(self) -> str:
         return (
-            f"AR(1), correlation {self.correlation:.3g} between rows "
+            f"AR(1), correlation {self.correlation:.3f} between rows "
             f"{plain_number(self.gap, 3)} apart in x; {self._size()}"
         )
 
@@ -151,15 +152,17 @@ class _Posterior:
         inner = gaps[gaps < math.inf]
         if not len(inner):
             inner = np.ones(1)
-        places = len(inner) // 10, len(inner) // 2
-        short, self.gap = np.partition(inner, places)[list(places)].tolist()
+        self.gap = np.partition(inner, len(inner) // 2).item(len(inner) // 2)
         self.span = float(inner.sum())
-        self.limits = math.log(short / self.gap) - 3, math.log(self.span / self.gap) + 4
+        self.limits = math.log(inner.min() / self.gap) - 3, math.log(self.span / self.gap) + 4
 
     def summary(self) -> _Summary:
-        if len(self.gaps) > 200 and (narrow := self._by_parabola()):
+        if len(self.gaps) > _MANY and (narrow := self._by_parabola()):
             return narrow
-        nodes = _STEP * np.arange(round(self.limits[0] / _STEP), round(self.limits[1] / _STEP) + 1)
+        first, last = (round(limit / _STEP) for limit in self.limits)
+        nodes = _STEP * np.arange(first, last + 1, dtype=float)
+        if len(self.gaps) > _MANY:
+            nodes = self._promising(nodes)
         scores, levels = self._at(nodes)
         if not np.isfinite(scores + levels).all():
             return _Summary(self.limits[0], 0.0, 0.0)
@@ -173,6 +176,12 @@ class _Posterior:
         at_centre = np.interp(centre, nodes, scores) - _log_prior(centre)
         doubt = _matching_doubt(weights, levels - np.interp(centre, nodes, levels))
         return _Summary(centre, float(doubt), float(top + math.log(total * _STEP) - at_centre))
+
+    def _promising(self, nodes: Array) -> Array:
+        """The nodes near those of a coarser grid that have any weight."""
+        scores = self._at(nodes[::4])[0]
+        near = np.flatnonzero(~(scores < scores.max() - 20))
+        return nodes[max(4 * near[0] - 4, 0) : 4 * near[-1] + 5]
 
     def _by_parabola(self, centre: float | None = None) -> _Summary | None:
         """Where the posterior is too narrow for the grid, and so nearly normal."""

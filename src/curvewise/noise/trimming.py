@@ -53,8 +53,8 @@ def trimmed_fit(rows: Rows, model: Model | None, fit: Fitter, is_estimated: bool
         splitter.settle(kept, None)
     if 0 < size <= _MOST_EXACT and splitter.splits:
         near = splitter.best()
-        if (kept := _best_half(sample, near)) is not None:
-            splitter.settle(kept, near)
+        if (half := _best_half(sample, near)) is not None:
+            splitter.settle(half, near)
     best = splitter.best()
     if sample is rows:
         return best
@@ -104,12 +104,12 @@ class _Splitter:
                 if known is not None and known.cost <= cost:
                     return
                 is_loose = np.count_nonzero(kept) > near.rows.n + self.rows.n // 50
-                self.splits[key] = _Split(is_loose, cost, near)
+                self.splits[key] = _Split(bool(is_loose), cost, near)
         except FitError as failure:
             self.failure = failure
 
     def sizes(self, trial: Trial, kept: Mask | bool) -> Array:
-        """The residuals, scaled to be alike in the rows that were `kept` for the fit and the rest."""
+        """The residuals, scaled to be alike in the rows `kept` for the fit and in the rest."""
         rows = self.rows
         own = trial.variance(rows.x) / np.square(rows.errors)
         variance = np.maximum(np.where(kept, 1 - own, 1 + own), 1e-6)
@@ -146,10 +146,11 @@ def _starts(rows: Rows, by_neighbours: bool) -> Iterator[Mask]:
     """All the rows, and then those that lie nearest to a running median."""
     yield np.ones(rows.n, bool)
     if by_neighbours and rows.n >= 10:
-        for reach in sorted({2, max(2, rows.n // 10)}):
-            padded = np.pad(rows.y, reach, mode="reflect")
-            windows = np.lib.stride_tricks.sliding_window_view(padded, 2 * reach + 1)
-            gaps = np.abs(rows.y - np.partition(windows, reach)[:, reach]) / rows.errors
+        from scipy.ndimage import median_filter
+
+        for reach in sorted({2, min(max(2, rows.n // 10), 100)}):
+            medians = median_filter(rows.y, 2 * reach + 1, mode="mirror")
+            gaps = np.abs(rows.y - medians) / rows.errors
             yield gaps <= np.partition(gaps, 7 * rows.n // 10)[7 * rows.n // 10]
 
 

@@ -57,7 +57,7 @@ class Varying(Noise):
             raise InputError(
                 f'noise="varying" needs at least {_FEWEST_ROWS} rows, not {rows.n}. Pass sigma.'
             )
-        return Varying(follows_curve=rows.own_columns > 1)
+        return type(self)(follows_curve=rows.own_columns > 1)
 
     def learn(self, rows: Rows, trial: Trial) -> Self:
         """One step of restricted maximum likelihood: a row counts for 1 - its leverage."""

@@ -27,7 +27,8 @@ def band_of_readings(fit: "Fit", points: Array, shape: tuple[int, ...], level: f
     sd = np.sqrt(variance + noise_of_readings(fit, points, shape, None) ** 2)
     band = Band.symmetric(mean, sd, level, fit.solution.t_dof)
     lower, upper = fit.noise.limits(mean, variance, level) or (band.lower, band.upper)
-    return Band(*(part.reshape(shape)[()] for part in (mean, sd, lower, upper)), level=level)
+    mean, sd, lower, upper = (part.reshape(shape)[()] for part in (mean, sd, lower, upper))
+    return Band(mean, sd, lower, upper, level)
 
 
 def evidence_of(fit: "Fit") -> float:

@@ -44,8 +44,8 @@ def descend(
     """The minimum of the misfit that is nearest to `box.start`. The box is of coefficients."""
     if rows.n <= _FEW_ROWS and (compiled := _compiled(noise, model, rows)):
         point = box.start.copy()
-        limits = box.lower, box.upper, ITERATIONS, tolerance
-        misfit, converged = steering.descend(*compiled, *limits, point)
+        compiled += box.lower, box.upper, ITERATIONS, tolerance, point
+        misfit, converged = steering.descend(*compiled)
         return Optimum(point, misfit, None, converged)
     at = partial(linearise, noise, model, rows)
     if rows.n > 4 * _FEW_ROWS and model.block_rows >> 32 == 0:
@@ -83,7 +83,8 @@ def _linearise_part(
 ) -> tuple[Triangle, float]:
     if compiled := _compiled(noise, model, rows):
         matrix = np.empty((model.size + 1, model.size + 1))
-        misfit = steering.linearise(*compiled, coefficients[None].copy(), matrix)
+        compiled += coefficients[None].copy(), matrix
+        misfit = steering.linearise(*compiled)
         return Triangle(matrix, rows.n), misfit
     with np.errstate(all="ignore"):
         plain, misfit = noise.steer(rows, lambda x: model.evaluate(x, coefficients))

@@ -48,9 +48,9 @@ def solve_noisy(problem: Problem) -> Solution:
     _refuse_mismatch(problem, noise)
     rescale = noise.is_estimated
 
-    def fit(plain: Rows, near: Any = None) -> ModelTrial:
+    def fit(rows: Rows, near: Any = None) -> ModelTrial:
         start = None if near is None else near.solution.coefficients
-        return ModelTrial.of(problem, rescale, plain, start)
+        return ModelTrial.of(problem, rescale, rows, start)
 
     advance: Callable[[Any, Any], Trial]
     rounds = _ROUNDS
