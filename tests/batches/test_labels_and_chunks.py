@@ -79,7 +79,9 @@ def test_a_chunked_data_array_on_a_cluster():
     from distributed import Client
 
     start = {"a": np.array([2.0, 3.0, 4.0]), "tau": 1.0}
-    with Client(processes=False, n_workers=1, threads_per_worker=1, dashboard_address=None):
+    with Client(
+        processes=False, n_workers=1, threads_per_worker=1, dashboard_address="127.0.0.1:0"
+    ):
         fits = cw.fit_many("time", CUBE.chunk(site=1, depth=2), DECAY, start=start)
     np.testing.assert_allclose(fits.params, cw.fit_many(TIME, Y, DECAY).params, rtol=1e-6)
 

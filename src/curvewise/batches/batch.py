@@ -42,7 +42,7 @@ class Batch:
             rows.sigma_x = np.ones(rows.n)
         # Whatever holds for the extremes holds for all.
         for extreme in (np.min, np.max) if inputs.start or inputs.fixed else (np.min,):
-            chosen = self._chosen(lambda a, pick=extreme: pick(a) if a.size else 0.0)
+            chosen = self._chosen(extreme)
             self.problem = problem = pose(rows, model, **options, **chosen)
             box_of(problem.constraints, problem.model.names)
         # A basis is placed by each curve's own x. A function need be traced only once.
@@ -138,7 +138,7 @@ class Batch:
     def _chosen(self, pick: Callable[[Any], Any]) -> dict[str, Any]:
         """`start` and `fixed`, with one number picked from each array."""
         return {
-            argument: {name: float(pick(array)) for name, array in given.items()} or None
+            argument: {name: float(pick(a)) for name, a in given.items() if a.size} or None
             for argument, given in self._given.items()
         }
 

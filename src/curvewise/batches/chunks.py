@@ -50,4 +50,5 @@ class Chunks:
 
 def _solve(arrays: Any, origin: Any, settings: Any, corner: list[int]) -> Numbers:
     model, options, labels = settings
-    return Batch(Inputs(*arrays, labels, origin), model, options, corner).solve(lambda _done: None)
+    inputs = Inputs._make((*arrays, labels, origin))
+    return Batch(inputs, model, options, corner).solve(lambda _done: None)

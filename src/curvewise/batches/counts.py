@@ -49,7 +49,8 @@ def fit_counts(problem: Problem, stack: Stack, box: Box, advance: Callable[[int]
         numbers.params[jobs] = starts[jobs]
         rss, counts = np.full((2, stop - first), math.nan)
         found = numbers.params[jobs], numbers.stderr[jobs], rss, counts
-        tallies.fit_counts(*model.program.tape, *stack.data(jobs)[:2], *limits, *found)
+        given: Any = *model.program.tape, *stack.data(jobs)[:2], *limits, *found
+        tallies.fit_counts(*given)
         # From a user's start, only a plausible deviance shows that the optimum is the right one.
         most = math.inf if is_searched else 1.2 * counts + 4 * np.sqrt(counts)
         numbers.rss[jobs], numbers.n[jobs], numbers.ok[jobs] = rss, counts, rss < most

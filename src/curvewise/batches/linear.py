@@ -39,7 +39,7 @@ class Projection:
     """
 
     def __init__(self, problem: Problem, sigmas: Array) -> None:
-        rows = problem.rows.replace(sigma=None, sigmas=sigmas)
+        rows = problem.rows.held().replace(sigma=None, sigmas=sigmas)
         self.zero = zero = solve(replace(problem, rows=rows, rescale=False))
         model, root = problem.model, (zero.influence or zero.spread).root
         self.weights = 1 / sigmas

@@ -19,8 +19,8 @@ _BLOCK_VALUES = 1 << 16
 class Lines:
     """`array` has an axis for each of `curves`, of that length or of 1. A line has shape `line`.
 
-    It has one line if all curves share it. Missing values are NaN, and dates are days since `origin`
-    or else the line's earliest. Small arrays are copied, and large ones fingerprinted.
+    It has one line if all curves share it. Missing values are NaN, and dates are days since
+    `origin` or else the line's earliest. Small arrays are copied, and large ones fingerprinted.
     """
 
     def __init__(
@@ -52,7 +52,7 @@ class Lines:
             values = (values - (earliest if self._origin is None else self._origin)) / DAY
         if values.shape[1:] != self.shape[1:]:
             values = np.broadcast_to(values, (len(values), *self.shape[1:]))
-        return np.require(values, requirements="CAE")
+        return np.require(values, requirements=["C", "A"])
 
     def survey(self, lowest: float, highest: float) -> list[int]:
         """Take the fingerprints, and list the lines with a value not strictly between these."""

@@ -165,5 +165,5 @@ def _names(size: int) -> tuple[str, ...]:
 def _cholesky(covariance: Array) -> Array:
     with suppress(np.linalg.LinAlgError):
         if np.isfinite(covariance).all():
-            return np.linalg.cholesky(covariance)
+            return np.linalg.cholesky(covariance).astype(float, copy=False)
     raise InputError("`sigma` must be positive definite.")
