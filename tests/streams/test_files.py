@@ -85,6 +85,25 @@ def test_a_formula_gives_the_batch_fit(tmp_path, columns, monkeypatch):
     assert_same(fit, cw.fit(*arguments, sigma="dy", data=columns))
 
 
+@pytest.mark.parametrize(("x", "count"), [("t", 3), ("stamp", 3), (["t", "dy"], 1)])
+def test_the_automatic_curve_does_not_load_the_rows(
+    tmp_path, columns, passes, monkeypatch, x, count
+):
+    monkeypatch.setattr(sources, "FEW_ROWS", 0)
+    monkeypatch.setattr(scattered, "MAX_LOADED_BYTES", 0)
+    monkeypatch.setattr(storage, "CHUNK_BYTES", 2**18)
+    columns = {name: np.tile(column, 7) for name, column in columns.items()}
+    columns["y"] += np.random.default_rng(1).normal(0, 0.05, 7 * COUNT)
+    fit = cw.fit(x, "y", sigma="dy", data=write(tmp_path / "run.csv", columns))
+    batch = cw.fit(x, "y", sigma="dy", data=columns)
+    points = batch.rows.x[::500]
+    assert fit(points) == pytest.approx(batch(points), rel=1e-8)
+    assert fit.band(points).sd == pytest.approx(batch.band(points).sd, rel=1e-6)
+    assert fit.to_dict()["rss"] == pytest.approx(batch.rss, rel=1e-9)
+    assert "not checked" in str(fit)
+    assert len(passes) == count
+
+
 def test_a_glob_of_plain_and_compressed_files(tmp_path, columns):
     for i, rows in enumerate(np.array_split(np.arange(COUNT)[::-1], 3)):
         path = write(tmp_path / f"run{i}.csv", columns, rows)

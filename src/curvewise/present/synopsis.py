@@ -31,7 +31,7 @@ class Synopsis:
             [paint(printable(self.title), "1"), *facts],
             *([textwrap.indent(repr(table), "  ")] for table in self.tables),
             [paint(finding, "33") for finding in findings],
-            [_wrapped(note, "") for note in self.notes],
+            *([_wrapped(note, "")] for note in self.notes),
         ]
         return "\n\n".join("\n".join(block) for block in blocks if block)
 

@@ -13,6 +13,8 @@ from curvewise.errors import InputError
 
 # Files that hold more text than this are not loaded.
 LARGE_BYTES = 2**26
+# The automatic curve loads up to this many rows, among which it looks for copies and spikes.
+FEW_ROWS = 2**20
 
 
 def find_rows(
@@ -29,16 +31,22 @@ def find_rows(
         scattered = _on_dask(data, arguments) if "dask" in sys.modules else None
     if scattered is None:
         return gather_from(data, **arguments, origin=origin)
-    if (
-        model in (None, "auto")
-        or arguments["groups"] is not None
-        or arguments["sigma_x"] is not None
-    ):
+    if model is None or arguments["groups"] is not None or arguments["sigma_x"] is not None:
         return scattered.load(origin)
+    scattered.survey(_to_survey(model, arguments["x"]), origin)
+    return scattered.held() if model == "auto" and scattered.n <= FEW_ROWS else scattered
+
+
+def _to_survey(model: Any, x: Any) -> Any:
+    """The model whose triangle the fit will ask for first, so that counting can make it."""
     from curvewise.models.naming import as_model
 
-    scattered.survey(as_model(model), origin)
-    return scattered
+    if model == "auto":
+        from curvewise.solvers.automatic.averaging import DEGREE_ODDS
+
+        is_curve = len(names_in(x)) == 1 or getattr(x, "ndim", 0) == 1
+        model = f"poly:{len(DEGREE_ODDS) - 1}" if is_curve else "linear"
+    return as_model("poly:1" if model == "line" and len(names_in(x)) < 2 else model)
 
 
 def _is_scan(data: Any) -> bool:

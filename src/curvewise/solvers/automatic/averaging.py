@@ -122,7 +122,8 @@ def _polynomials(problem: Problem, floor: float) -> Iterator[_Candidate]:
     rows = problem.rows
     decades = abs(math.log10(rows.x_range[1] - rows.x_range[0]))
     most = min(len(DEGREE_ODDS) - 1, rows.n - 2, int(140 / max(decades, 1)))
-    triangle = reduce(Polynomial(most).bind(rows), rows).dense()
+    basis = Polynomial(most).bind(rows)
+    triangle = (rows.reduced(basis) if hasattr(rows, "reduced") else reduce(basis, rows)).dense()
     diagonal = np.abs(triangle.factor.diagonal())
     for degree in range(most + 1):
         if diagonal[degree] < 1e-7 * diagonal[0]:
