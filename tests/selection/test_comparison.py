@@ -177,3 +177,10 @@ def test_bic_of_counts_uses_their_own_likelihood(rng):
     assert comparison.scores[0] == pytest.approx(peer.bic_llf)
     with pytest.raises(cw.InputError, match="varying"):
         cw.compare(x, counts, ["poly:2"], "aicc", noise="varying")
+
+
+@pytest.mark.parametrize("noise", [0.3, 1e-3, 0])
+def test_a_smooth_spline_does_not_outweigh_the_line_that_it_holds(rng, noise):
+    x, models = np.linspace(0, 1, 50), ["poly:1", ("splines:20", "auto")]
+    sets = 1 + 2 * x + noise * rng.normal(size=(15, 50))
+    assert np.median([cw.compare(x, y, models).weights[0] for y in sets]) > 0.45

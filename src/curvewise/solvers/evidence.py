@@ -1,7 +1,7 @@
 """The evidence: the probability density of y under a model, with its parameters integrated out.
 
 Unknown noise is set to the level that makes the evidence greatest. A curve that no prior holds
-(an orthonormal direction, such as the constant) gets the variance of all of y about its mean.
+gets that of a fit with no prior: for the constant, the variance of all of y about its mean.
 """
 
 import math
@@ -43,12 +43,18 @@ def log_evidence(problem: Problem, solution: Solution) -> float:
     floor = max(totals.weight * (EPSILON * max(map(abs, rows.y_range))) ** 2, _TINY)
     total = max(totals.squares_about_mean, floor)
     noise_known = not problem.estimates_noise
+    rss = max(solution.rss, floor)
     marginal = marginal_of(solution) or default_marginal(
-        rows.n, solution.effective, max(solution.rss, floor), total, noise_known
+        rows.n, solution.effective, rss, total, noise_known
     )
     density, spared = marginal.log_density, min(marginal.spared, rows.n)
     if not noise_known:
         density = min(density, float(log_density(0.0, floor, rows.n - spared, noise_known)))
+    if spared > 1:
+        # A spline's free slope gets a plain line's prior, or it would beat the line that it holds.
+        flat = float(log_density(0.0, rss, rows.n - spared, noise_known))
+        plain, spared = default_marginal(rows.n, spared, rss, total, noise_known)
+        density += plain - flat
     volume = 0.5 * spared * math.log(2 * math.pi * (total + noise_known))
     return density - volume - totals.log_sigmas
 
