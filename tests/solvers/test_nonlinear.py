@@ -163,7 +163,7 @@ def test_bounds_and_fixed_on_a_basis():
         ({"bounds": {"tau": (2, 1)}}, "lower <= upper"),
         ({"bounds": {"tau": 0}}, r"\(lower, upper\)"),
         ({"bounds": {"tau": (0, 1)}, "start": {"tau": 2}}, "outside its bounds"),
-        ({"prior": "auto"}, "cannot be combined"),
+        ({"prior": "auto"}, "needs a basis"),
     ],
 )
 def test_bad_constraints_are_named(options, words):

@@ -56,7 +56,7 @@ def prior_rows(problem: Problem, triangle: Triangle) -> tuple[Array, Any]:
         )
     chosen = solve_reduced(replace(problem, constraints=None), triangle).prior
     if isinstance(chosen, Ridge):
-        return ridge_penalty(chosen, triangle, model).rows * math.sqrt(chosen.lam), chosen
+        return ridge_penalty(chosen, triangle, model).rows * math.sqrt(float(chosen.lam)), chosen
     pairs = zip(own_penalties(model, triangle), chosen.strengths, strict=True)
     return np.concatenate([penalty.rows * math.sqrt(s) for penalty, s in pairs]), chosen
 

@@ -116,11 +116,11 @@ class Formula(Model):
     def _reduce(self, how: int, coefficients: Array, rows: Rows) -> Array:
         size, point = self.size, np.array(coefficients, float, ndmin=2)
         matrices, report = np.zeros((1, size + 1, size + 1)), np.empty((1, curves.REPORT_SIZE))
-        no_steps: Any = np.arange(size), point[0], point[0], 0, how, 0.0
-        tape: Any = self.program.tape
-        data = as_curve(rows)
+        no_steps = np.arange(size, dtype=np.int64), point[0], point[0], 0, how, 0.0
+        tape, data = self.program.tape, as_curve(rows)
         room = curves.room_for(tape.layout, size, rows.n, data[0].shape[2])
-        curves.descend(*tape, *data, *no_steps, room, point, matrices, report)
+        arguments: Any = *tape, *data, *no_steps, room, point, matrices, report
+        curves.descend(*arguments)
         return matrices[0]
 
     @property

@@ -19,7 +19,7 @@ class Tape(NamedTuple):
     code: Any
     outputs: Any
     layout: Any
-    constants: Array
+    constants: Any
 
     def evaluate(self, x: Array, points: Array, count: int) -> Array:
         """The first `count` outputs at each line of `points`: `(points, count, rows)`."""
