@@ -35,6 +35,13 @@ def test_a_file_gives_x_by_name_and_keeps_its_empty_rows(curvewise, fit):
     assert np.isnan(columns[1, 1])
 
 
+def test_a_file_in_another_unit_is_refused(curvewise):
+    curvewise("fit decay.csv -m poly:1 --save fit.json")
+    Path("new.csv").write_text("t (ms)\n100\n200\n")
+    run = curvewise("predict fit.json new.csv")
+    assert (run.status, run.out) == (2, "") and "not converted" in run.err
+
+
 def test_dates_go_in_and_come_out(curvewise):
     cw.fit(np.datetime64("2024-01-01") + np.arange(3), [1, 3, 5], "poly:1").save("fit.json")
     columns = printed(curvewise("predict fit.json --grid 2024-01-11 2024-01-13 3"))[1]

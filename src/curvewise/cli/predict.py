@@ -96,6 +96,8 @@ def _typed(fit: Any, options: dict[str, Any]) -> list[Any]:
 
 
 def _from_file(fit: Any, file: str, form: str | None, options: dict[str, Any]) -> Listing:
+    from curvewise.data.units import require_same_unit
+
     table, names, count = open_table(file, options).read(), fit.rows.labels.x, fit.rows.own_columns
     chosen = positions_of(table, options["x"])
     if not chosen and len(table.data_columns) == count and not any(name in table for name in names):
@@ -105,6 +107,8 @@ def _from_file(fit: Any, file: str, form: str | None, options: dict[str, Any]) -
         raise InputError(
             f"The fit has {count} column{'s' * (count > 1)} of x. Name as many with -x."
         )
+    for index, unit in zip(chosen, fit.rows.labels.x_units, strict=False):
+        require_same_unit(table.names[index], table.units[index], "the fit's x", unit)
     sigma = options["new_sigma"]
     if options["sigma"]:
         sigma = table.numbers(position_of(table, options["sigma"]))

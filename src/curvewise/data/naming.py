@@ -84,6 +84,8 @@ def _from_table(
     def numbers(value: Any) -> Any:
         return table.numbers(value) if isinstance(value, str) else value
 
+    table.check_errors(sigma, y)
+    table.check_errors(sigma_x, x)
     x_columns = [table.index(name) for name in names_in(x)]
     rows = gather(
         {table.names[index]: table.numbers(index) for index in x_columns} if x_columns else x,
@@ -95,6 +97,7 @@ def _from_table(
         place=table.where,
     )
     y_column = table.index(y) if isinstance(y, str) else None
+    rows.places = None if y_column is None else table.places
     rows.labels = Labels(
         rows.labels.x,
         rows.labels.y if y_column is None else table.names[y_column],

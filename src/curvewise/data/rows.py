@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from curvewise.data.places import Places
 from curvewise.data.source import Part, Source, Totals
 from curvewise.errors import InputError
 from curvewise.kernels.arrays import Array
@@ -31,6 +32,7 @@ class Rows(Source):
     sigma_x: Array | None = None
     groups: NDArray[np.int64] | None = None
     kept: NDArray[np.bool_] | None = None
+    places: Places | None = None
     # The name, array and fingerprint of each large argument that was not copied.
     borrowed: tuple[tuple[str, Array, int], ...] = ()
 
@@ -54,6 +56,7 @@ class Rows(Source):
             sigma_x=None if self.sigma_x is None else self.sigma_x[index],
             groups=None if self.groups is None else self.groups[index],
             kept=None,
+            places=None,
             dropped=0,
         )
 
@@ -98,6 +101,13 @@ class Rows(Source):
         log_sigmas = repeats * np.log(self.errors).sum()
         sums = weight, self.y[0] + mean, squares, log_sigmas, repeats * variances.sum()
         return Totals(*map(float, sums))
+
+    def as_given(self, positions: NDArray[np.intp]) -> tuple[str, list[str]]:
+        """What the user calls rows, and their numbers: lines of a file, or else rows from 0."""
+        numbers = positions if self.kept is None else np.flatnonzero(self.kept)[positions]
+        if self.places is None:
+            return "row", list(map(str, numbers))
+        return self.places.word, list(map(self.places.of, numbers))
 
     def in_input_order(self, values: Array) -> Array:
         """One value for each of the user's rows, NaN where it was dropped."""

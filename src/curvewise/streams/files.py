@@ -25,6 +25,8 @@ class FileSource(Scattered):
     def __init__(
         self, scan: Scan, x_names: list[str], named: dict[str, str], constants: dict[str, Any]
     ) -> None:
+        scan.check_errors(named.get("sigma"), named["y"])
+        scan.check_errors(named.get("sigma_x"), x_names[0])
         self._scan, self._passes = scan, 0
         self._x = [scan.index(name) for name in x_names]
         self._named = {argument: scan.index(name) for argument, name in named.items()}

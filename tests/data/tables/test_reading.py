@@ -3,9 +3,11 @@ import gzip
 import io
 import json
 import lzma
+import pickle
 import subprocess
 import sys
 import zipfile
+from contextlib import nullcontext
 from datetime import date, datetime, time
 from decimal import Decimal
 
@@ -62,6 +64,28 @@ def test_the_description_counts_every_line(saved):
         "run.csv: 3 rows, 2 columns (t, U), 5 lines skipped (a footer from line 9); "
         "semicolon-separated, decimal comma"
     )
+
+
+@pytest.mark.parametrize(
+    ("unit", "error", "clashes"),
+    [
+        *(("V", "mV", True), ("V", "%", True), ("min", "s", True), ("mg/L", "µg/L", True)),
+        *(("V", "V", False), ("%", "%", False), ("s", "sec", False), ("µm", "um", False)),
+    ],
+)
+def test_errors_must_be_in_the_unit_of_their_values(saved, unit, error, clashes):
+    path = saved(f"t,U [{unit}],dU [{error}]\n0,1,2\n1,2,2\n2,4,2\n")
+    with pytest.raises(cw.InputError, match="not converted") if clashes else nullcontext():
+        assert cw.fit("t", "U", "poly:0", sigma="dU", data=path).n == 3
+
+
+def test_a_fit_knows_the_lines_of_its_rows(saved, tmp_path):
+    path = saved("Title\nt,U\n0,\n1,2\n\n2,4\n3,5\n", "run1.csv")
+    rows = pickle.loads(pickle.dumps(cw.fit("t", "U", "poly:0", data=path))).rows
+    assert rows.as_given(np.array([0, 1])) == ("line", ["4", "6"])
+    other = saved("t,U\n4,4\n5,5\n", "run2.csv")
+    rows = cw.fit("t", "U", "poly:0", data=tmp_path / "run?.csv").rows
+    assert rows.as_given(np.array([4])) == ("line", [f"3 of {other}"])
 
 
 def test_names_and_units_reach_the_fit(saved):
@@ -217,7 +241,8 @@ def test_a_path_without_a_table(saved, tmp_path, name, cause):
 @pytest.fixture
 def workbook(tmp_path):
     book = openpyxl.Workbook()
-    book.active.append(["Read me first"])
+    for row in (["Read me first"], ["Gain", 2], ["Rate", 100]):
+        book.active.append(row)
     sheet = book.create_sheet("Run 1")
     sheet["B2"] = "Simulated"
     sheet.append([None, "day", "U", "clock"])
@@ -244,6 +269,19 @@ def test_a_workbook_gives_its_first_sheet_with_numbers(workbook):
     assert table["day"][1] == np.datetime64("2024-02-02")
     assert table["clock"].tolist() == [60, 120, 180, 240]
     assert "sheet 'Run 1' of 6" in table.description
+
+
+def test_a_hidden_sheet_is_read_only_on_request(workbook):
+    book = openpyxl.load_workbook(workbook)
+    book["Run 1"].sheet_state = "hidden"
+    book.save(workbook)
+    assert "'Run 2'" in cw.read(workbook).description
+    assert cw.read(workbook, sheet="Run 1").names[0] == "day"
+
+
+def test_a_column_that_starts_out_empty_keeps_its_place(saved):
+    table = cw.read(saved("t,U,I\n" + "1,,3\n" * 200 + "1,2,3\n"))
+    assert (table.data_columns, table["U"][-1]) == ([0, 1, 2], 2)
 
 
 def test_a_sheet_by_name_or_position(workbook):
@@ -278,3 +316,5 @@ def test_parquet_from_pandas_keeps_its_index_out_of_the_way(tmp_path):
     pd.DataFrame({"t": [1.0, 2], "U": [3.0, 4]}, index=[7, 3]).to_parquet(tmp_path / "run.parquet")
     table = cw.read(tmp_path / "run.parquet")
     assert [table.names[i] for i in table.data_columns[:2]] == ["t", "U"]
+    pd.DataFrame({"t": [1.0, 2], "U": [3.0, 4]}).set_index("t").to_parquet(tmp_path / "t.parquet")
+    assert cw.read(tmp_path / "t.parquet")[0].tolist() == [1, 2]

@@ -7,11 +7,12 @@ from functools import partial
 from numbers import Integral
 from typing import cast
 
-from curvewise.data.tables.cells import TEXT, VALUE
+from curvewise.data.tables.cells import EMPTY, TEXT, VALUE
 from curvewise.data.tables.columns import Converter
 from curvewise.data.tables.files import TableFile
 from curvewise.data.tables.numerals import unit_shown
 from curvewise.data.tables.options import Options
+from curvewise.data.units import require_same_unit
 from curvewise.errors import InputError, suggest
 
 _DECORATED = re.compile(
@@ -73,6 +74,12 @@ class Contents:
         spellings = zip(self.names, self._header.aliases, strict=True)
         return any(fold(str(column)) in map(fold, [name, *known]) for name, known in spellings)
 
+    def check_errors(self, errors: object, values: object) -> None:
+        """If both are names of columns, refuse errors that are not in the unit of their values."""
+        if isinstance(errors, str) and isinstance(values, str):
+            i, j = self.index(errors), self.index(values)
+            require_same_unit(self.names[i], self.units[i], repr(self.names[j]), self.units[j])
+
     @property
     def data_columns(self) -> list[int]:
         """The columns of numbers or dates, without the row counter that pandas and R add."""
@@ -80,6 +87,11 @@ class Contents:
         columns = [
             i for i, kind in enumerate(file.kinds) if kind == VALUE or self._is_numeric_text(i)
         ]
+        # A named column that starts out empty must not hand its part to the next.
+        between = range(columns[0], columns[-1]) if columns else ()
+        columns = sorted(
+            {*columns, *(i for i in between if file.kinds[i] == EMPTY and not unnamed[i])}
+        )
         # Every trip through pandas adds another.
         counters = list(range(sum(unnamed)))
         lead = all(unnamed[i] for i in counters) and columns[:-2][: len(counters)] == counters

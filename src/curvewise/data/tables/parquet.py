@@ -30,13 +30,18 @@ class ParquetFile(TableFile):
                 raise InputError(f"{stored.name} is a Parquet file, so {name} does not apply.")
         with stored.reading(pa.ArrowException), parquet.ParquetFile(stored.path) as file:
             schema, rows = file.schema_arrow, file.metadata.num_rows
-        self._fields = schema.names
+        # pandas stores its index last, though it shows it first. If it has a name, it is data.
+        with stored.reading(ValueError):
+            index = (schema.pandas_metadata or {}).get("index_columns", [])
+        self._fields = sorted(schema.names, key=lambda name: name not in index or name[:2] == "__")
         if not rows or len(set(self._fields)) < len(self._fields):
             raise InputError(f"{stored.name} has no rows, or has two columns of one name.")
         self.row_count = min(rows, self._limit or rows)
         self.is_divisible = not self._limit
         self.header = make_header([self._fields], len(self._fields))
-        self.kinds = "".join(VALUE if _is_value(kind) else TEXT for kind in schema.types)
+        self.kinds = "".join(
+            VALUE if _is_value(schema.field(name).type) else TEXT for name in self._fields
+        )
 
     @property
     def bulk(self) -> int:

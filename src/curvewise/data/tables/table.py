@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from curvewise.data.places import Places
 from curvewise.data.tables.cells import VALUE
 from curvewise.data.tables.columns import Column, as_text
 from curvewise.data.tables.contents import Contents
@@ -78,6 +79,12 @@ class Table(Contents):
         """The file and line of a row, for a message."""
         file, line = self._locate(row)
         return file.where(line)
+
+    @property
+    def places(self) -> Places:
+        """The lines of all rows, without their cells."""
+        runs = [(file.stored.name, piece.lines) for file, piece in self._pieces]
+        return Places(runs, self._files[0].line_word)
 
     def _locate(self, row: int) -> tuple[TableFile, int]:
         row = range(self._length)[row]

@@ -6,7 +6,7 @@ stray text then get the same treatment as in any other file.
 
 from collections.abc import Iterator
 from dataclasses import replace
-from datetime import timedelta
+from datetime import date, datetime, time, timedelta
 from typing import Any
 
 from curvewise.data.tables.options import Options
@@ -18,6 +18,7 @@ MAX_UNPACKED_BYTES = 2**31
 
 _OLD_EXCEL = b"\xd0\xcf\x11\xe0"
 _WORKBOOK_PARTS = {"[Content_Types].xml", "content.xml"}
+_VALUE_TYPES = (float, int, date, datetime, time, timedelta)
 
 
 def is_workbook(stored: Stored) -> bool:
@@ -34,22 +35,20 @@ def is_workbook(stored: Stored) -> bool:
 
 
 class Sheet(TextFile):
-    """The chosen sheet, or else the first that holds a number."""
+    """The chosen sheet, or else the first that holds a table."""
 
     line_word = "row"
 
     def __init__(self, stored: Stored, options: Options) -> None:
-        from python_calamine import CalamineError, CalamineWorkbook
+        from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
         self.stored, self.options = stored, replace(options, separator="\t")
         with stored.reading(CalamineError), open(stored.path, "rb") as file:
             workbook = CalamineWorkbook.from_filelike(file)
             names = workbook.sheet_names
-            for name in self._candidates(names):
-                sheet = workbook.get_sheet_by_name(name, load_merged_cells=False)
-                rows = sheet.to_python(skip_empty_area=False, preserve_errors=True)
-                if sum(any(type(cell) is float for cell in row) for row in rows[:1000]) > 1:
-                    break
+            shown = SheetVisibleEnum.Visible
+            visible = [each.name for each in workbook.sheets_metadata if each.visible == shown]
+            name, rows = _first_table(workbook, self._candidates(names, visible))
         decimal = options.decimal or "."
         self._lines = ["\t".join(_spell(cell, decimal) for cell in row) + "\n" for row in rows]
         self._settle()
@@ -60,11 +59,10 @@ class Sheet(TextFile):
         """A sheet is in memory already."""
         return 0
 
-    def _candidates(self, names: list[str]) -> list[str]:
+    def _candidates(self, names: list[str], visible: list[str]) -> list[str]:
         sheet = self.options.sheet
         if sheet is None and names:
-            # If no sheet has numbers stored as such, the first may have them stored as text.
-            return [*names, names[0]]
+            return visible or names
         by_position = {str(i): name for i, name in enumerate(names, 1)}
         known = by_position | {name.strip().casefold(): name for name in names}
         if name := known.get(str(sheet).strip().casefold()):
@@ -74,6 +72,20 @@ class Sheet(TextFile):
     def _chunks(self) -> Iterator[tuple[bytes, int]]:
         text = "".join(self._lines).encode()
         return ((chunk, self.stored.size) for chunk in whole_lines(iter([text]), self.stored.name))
+
+
+def _first_table(workbook: Any, names: list[str]) -> tuple[str, list[list[Any]]]:
+    """The first sheet with rows of two values, else of one as in settings, else of text."""
+    best: tuple[int, str, list[list[Any]]] = -1, "", []
+    for name in names:
+        sheet = workbook.get_sheet_by_name(name, load_merged_cells=False)
+        rows = sheet.to_python(skip_empty_area=False, preserve_errors=True)
+        counts = [sum(type(cell) in _VALUE_TYPES for cell in row) for row in rows[:1000]]
+        if (width := sorted([0, 0, *counts])[-2]) > 1:
+            return name, rows
+        if width > best[0]:
+            best = width, name, rows
+    return best[1:]
 
 
 def _spell(cell: Any, decimal: str) -> str:
