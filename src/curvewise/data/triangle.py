@@ -98,7 +98,9 @@ class Triangle:
 
     def transformed(self, change: Array) -> "Triangle":
         """For new coefficients v, where u = change @ v. Also selects or reorders columns."""
-        block = np.vstack([(self.matrix[:, :-1] @ change).T, self.matrix[:, -1]])
+        # Fewer rows than columns leave most lines empty.
+        lines = self.matrix if self.n > self.size else self.matrix[self.matrix.any(axis=1)]
+        block = np.vstack([(lines[:, :-1] @ change).T, lines[:, -1]])
         return Triangle(Triangle.of_block(np.ascontiguousarray(block)).matrix, self.n)
 
     def inverse(self) -> Inverse:

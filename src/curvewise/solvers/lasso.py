@@ -220,7 +220,7 @@ def _cross_validate(
 
 def _is_past_the_best(errors: Array, is_wide: bool) -> bool:
     """With more columns than rows, the end of the path is costly and only fits the noise."""
-    if is_wide and errors[-_RUN:].min() > 1.04 * errors.min():
+    if is_wide and errors[-1] > 1.04 * errors.min() and errors[-1] > errors[-2]:
         return True
     return len(errors) > 3 * PER_DECADE and errors.min() >= 0.999 * errors[:-PER_DECADE].min()
 

@@ -54,7 +54,7 @@ def solve_triangle(
 
 def rounding_floors(triangle: Triangle, model: Model) -> Array:
     """For each column, the length of what may be mere rounding error."""
-    lengths = np.linalg.norm(triangle.factor, axis=0)
+    lengths = _lengths(triangle.factor)
     floors = 4 * max(triangle.size, math.sqrt(triangle.n)) * lengths
     if model.has_constant:
         floors += 2 * np.abs(model.offsets) * lengths[0]
@@ -68,8 +68,8 @@ def column_spreads(triangle: Triangle, model: Model) -> Array:
     """
     factor = triangle.factor
     if not model.has_constant:
-        return np.linalg.norm(factor, axis=0) / math.sqrt(max(triangle.n, 1))
-    lengths = np.sqrt(np.einsum("ij,ij->j", factor[1:], factor[1:]))
+        return _lengths(factor) / math.sqrt(max(triangle.n, 1))
+    lengths = _lengths(factor[1:])
     if not triangle.inverse().dependence < CLEARLY_INDEPENDENT:
         lengths[lengths <= rounding_floors(triangle, model)] = 0
     return lengths / factor[0, 0]
@@ -82,6 +82,11 @@ def standardiser(triangle: Triangle, model: Model) -> Array:
     if model.has_constant:
         matrix[0] = triangle.factor[0] / triangle.factor[0, 0]
     return matrix
+
+
+def _lengths(matrix: Array) -> Array:
+    """Those of its columns. `norm` would copy the matrix, which costs more than the sums."""
+    return np.sqrt(np.einsum("ij,ij->j", matrix, matrix))
 
 
 def _shortest_inverse(constraints: Array, metric: Array) -> Array:
