@@ -106,6 +106,7 @@ class Sum(Basis):
     def __init__(self, *bases: Basis) -> None:
         self.bases = bases
         self.has_constant = any(basis.has_constant for basis in bases)
+        self._check_size()
 
     def bind(self, rows: Source) -> Self:
         bases = tuple(basis.bind(rows) for basis in self.bases)
@@ -114,8 +115,7 @@ class Sum(Basis):
         for position, basis in enumerate(bases, 1):
             own = basis.names[basis.has_constant :]
             names += own if set(own).isdisjoint(names) else [f"{name}_{position}" for name in own]
-        if len(names) > MAX_PARAMETERS:
-            raise InputError(f"{self!r} has over {MAX_PARAMETERS} parameters. Use fewer.")
+        bound._check_size()
         bound.names = tuple(names)
         bound.conversion = bound._joint_conversion()
         return bound
@@ -153,6 +153,12 @@ class Sum(Basis):
             and len(self.bases) == len(bound.bases)
             and all(map(Basis.is_like, self.bases, bound.bases))
         )
+
+    def _check_size(self) -> None:
+        """A basis whose names the rows have yet to set is counted once it is bound."""
+        widths = (len(getattr(basis, "names", ())) - basis.has_constant for basis in self.bases)
+        if self.has_constant + sum(max(width, 0) for width in widths) > MAX_PARAMETERS:
+            raise InputError(f"The sum of bases has over {MAX_PARAMETERS} parameters. Use fewer.")
 
     def _joint_conversion(self) -> Array | None:
         if all(basis.conversion is None for basis in self.bases):

@@ -14,6 +14,7 @@ from curvewise.models.base import Model
 from curvewise.models.basis import Basis
 
 MAX_GROUPS = 200_000
+MAX_GROUPED_PARAMETERS = 3_000_000
 
 
 class Grouped(Model):
@@ -34,6 +35,11 @@ class Grouped(Model):
                 "Check that groups holds labels; for separate curves use fit_many."
             )
         self.is_shared = np.isin(model.names, self.shared)
+        if (size := len(groups) * np.count_nonzero(~self.is_shared)) > MAX_GROUPED_PARAMETERS:
+            raise InputError(
+                f"The groups have {size:,} parameters, and the limit is "
+                f"{MAX_GROUPED_PARAMETERS:,}. Share more, or for separate curves use fit_many."
+            )
         self.names = tuple(
             copy
             for name in model.names

@@ -4,6 +4,7 @@ import math
 import numbers
 from dataclasses import KW_ONLY, dataclass
 
+from curvewise.data.columns import as_numbers
 from curvewise.errors import InputError
 
 
@@ -41,7 +42,7 @@ class Automatic:
 
 def check_strength(lam: object, prior: str, rules: tuple[str, ...]) -> None:
     """Refuse all but a number of zero or more, and the names of the rules that choose one."""
-    is_number = isinstance(lam, numbers.Real) and 0 <= float(lam) < math.inf
+    is_number = isinstance(lam, numbers.Real) and 0 <= as_numbers(lam, prior) < math.inf
     if not is_number and not (isinstance(lam, str) and lam in rules):
         choices = " or ".join(map(repr, rules))
-        raise InputError(f"{prior} takes a number of zero or more, or {choices}, not {lam!r}.")
+        raise InputError(f"{prior} takes a number of zero or more, or {choices}, not {lam!r:.60}.")

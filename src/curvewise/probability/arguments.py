@@ -8,6 +8,8 @@ from numpy.typing import ArrayLike
 from curvewise.errors import InputError
 from curvewise.kernels.arrays import Array
 
+MOST_CELLS = 1 << 28
+
 
 def finite(value: ArrayLike, name: str, max_ndim: int = 32) -> Array:
     """A float64 copy of real, finite numbers."""
@@ -60,6 +62,13 @@ def whole(value: int, name: str, least: int = 0) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or value < least:
         raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
     return int(value)
+
+
+def check_cells(rows: int, columns: int, what: str, remedy: str) -> None:
+    if rows * columns > MOST_CELLS:
+        raise InputError(
+            f"{what} would hold {rows:,} by {columns:,} numbers, over the limit of 2 GiB. {remedy}"
+        )
 
 
 def generator(seed: int | np.random.Generator | None) -> np.random.Generator:

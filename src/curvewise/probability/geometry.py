@@ -11,7 +11,14 @@ from numpy.typing import ArrayLike
 
 from curvewise.errors import InputError
 from curvewise.kernels.arrays import Array
-from curvewise.probability.arguments import finite, generator, not_negative, positive, whole
+from curvewise.probability.arguments import (
+    check_cells,
+    finite,
+    generator,
+    not_negative,
+    positive,
+    whole,
+)
 
 Seed = int | np.random.Generator | None
 
@@ -78,7 +85,8 @@ def near_orthogonality(points: int, d: int) -> Orthogonality:
 
 def sample_sphere(n: int, d: int, radius: float = 1, seed: Seed = 0) -> Array:
     """n rows, uniform on the surface of a ball in d dimensions."""
-    points = generator(seed).standard_normal((whole(n, "n"), whole(d, "d", 1)))
+    check_cells(whole(n, "n"), whole(d, "d", 1), "The points", "Lower n or d.")
+    points = generator(seed).standard_normal((n, d))
     points *= (positive(radius, "radius") / np.sqrt(np.einsum("ij,ij->i", points, points)))[:, None]
     return points
 

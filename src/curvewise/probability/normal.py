@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from curvewise.errors import InputError
 from curvewise.kernels.arrays import EPSILON, Array
-from curvewise.probability.arguments import finite, fraction, generator, whole
+from curvewise.probability.arguments import check_cells, finite, fraction, generator, whole
 from curvewise.probability.roots import (
     deviations,
     pivoted_triangle,
@@ -37,7 +37,8 @@ class Ellipse:
 
     def points(self, count: int = 200) -> Array:
         """The closed outline, `(count, 2)`."""
-        turn = np.linspace(0, 2 * np.pi, whole(count, "count"))
+        check_cells(whole(count, "count"), 2, "The outline", "Lower count.")
+        turn = np.linspace(0, 2 * np.pi, count)
         circle = np.column_stack([np.cos(turn), np.sin(turn)])
         return self.center + circle * self.semi_axes @ self.directions
 
@@ -57,6 +58,7 @@ class Normal:
                 f"mean has shape {mean.shape} and cov {cov.shape}. "
                 "Give them the same size, of at least 1, or make either a single number."
             )
+        check_cells(size, size, "The covariance", "Use fewer dimensions, or two single numbers.")
         any_size = mean.ndim == cov.ndim == 0
         if cov.ndim == 2:
             root = root_of(cov, "cov")
@@ -178,7 +180,8 @@ class Normal:
 
     def sample(self, k: int, seed: int | np.random.Generator | None = 0) -> Array:
         """`k` draws, as rows."""
-        z = generator(seed).standard_normal((whole(k, "k"), self._root.shape[1]))
+        check_cells(whole(k, "k"), max(self._root.shape), "The draws", "Lower k.")
+        z = generator(seed).standard_normal((k, self._root.shape[1]))
         return self._mean + z @ self._root.T
 
     def logpdf(self, x: ArrayLike) -> Array:

@@ -14,9 +14,10 @@ from curvewise.data.source import Source
 from curvewise.errors import InputError
 from curvewise.kernels.arrays import Array
 from curvewise.kernels.threads import in_blocks
-from curvewise.models.base import Model, as_count
+from curvewise.models.base import Model
 from curvewise.present.listing import Listing
 from curvewise.present.synopsis import Synopsis
+from curvewise.probability.arguments import check_cells, generator, whole
 from curvewise.results.estimates import Band, quantile
 from curvewise.results.fit import Fit, read_only
 from curvewise.results.prediction import as_points
@@ -121,9 +122,9 @@ class Average(Fit):
 
     def sample(self, k: int, seed: int | None = 0, x: Any = None) -> Array:
         """`k` curves drawn from the mixture, `(k, len(x))`; by default at the fitted rows' x."""
-        k = as_count(k, "k", 0, 2**31)
         points, shape = (self.rows.held().x, (self.n,)) if x is None else as_points(x, self.rows)
-        rng = np.random.default_rng(seed)
+        check_cells(whole(k, "k"), max(len(points), 1), "The curves", "Lower k, or give fewer x.")
+        rng = generator(seed)
         chosen, curves = (
             rng.choice(len(self.members), k, p=self.weights),
             np.empty((k, len(points))),

@@ -5,6 +5,7 @@ import inspect
 import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -40,9 +41,10 @@ def as_candidates(models: Any, options: dict[str, Any]) -> list[Candidate]:
     """From a list of entries, or a dict of them by name. Their own options override `options`."""
     if isinstance(models, str) or not isinstance(models, Iterable):
         raise InputError(f"models must be a list or a dict of models, not {models!r:.60}.")
-    entries = list(models.values() if isinstance(models, Mapping) else models)
+    given = models.values() if isinstance(models, Mapping) else models
+    entries = list(islice(given, MOST_CANDIDATES + 1))
     if not 0 < len(entries) <= MOST_CANDIDATES:
-        raise InputError(f"Give between 1 and {MOST_CANDIDATES:,} models, not {len(entries):,}.")
+        raise InputError(f"Give between 1 and {MOST_CANDIDATES:,} models.")
     candidates = [_candidate(as_arguments(entry), options) for entry in entries]
     names = map(str, models) if isinstance(models, Mapping) else (c.name for c in candidates)
     seen: Counter[str] = Counter()

@@ -7,16 +7,10 @@ import numpy as np
 
 from curvewise.errors import InputError
 from curvewise.kernels.arrays import Array
-from curvewise.probability.arguments import fraction, generator
+from curvewise.probability.arguments import check_cells, fraction, generator
 from curvewise.probability.roots import triangle_of
 from curvewise.subspaces import lanczos
-from curvewise.subspaces.matrices import (
-    as_matrix,
-    check_cells,
-    check_entries,
-    component_count,
-    densified,
-)
+from curvewise.subspaces.matrices import as_matrix, check_entries, component_count, densified
 from curvewise.subspaces.operators import Dense, Operator, as_operator
 from curvewise.subspaces.spans import combine, overlaps
 

@@ -7,9 +7,8 @@ import numpy as np
 from curvewise.data.columns import as_numbers
 from curvewise.errors import InputError
 from curvewise.kernels.arrays import Array
-from curvewise.probability.arguments import finite, whole
+from curvewise.probability.arguments import check_cells, finite, whole
 
-MOST_CELLS = 1 << 28
 # The iteration takes fourth powers, which must fit in float64.
 _SMALLEST, _LARGEST = 1e-60, 1e60
 
@@ -57,13 +56,6 @@ def densified(matrix: Any, name: str) -> Array:
         return matrix.toarray()
     dense = matrix.matmat(np.eye(columns)) if columns <= rows else matrix.rmatmat(np.eye(rows)).T
     return np.asarray(dense, dtype=np.float64)
-
-
-def check_cells(rows: int, columns: int, what: str, remedy: str) -> None:
-    if rows * columns > MOST_CELLS:
-        raise InputError(
-            f"{what} would hold {rows:,} by {columns:,} numbers, over the limit of 2 GiB. {remedy}"
-        )
 
 
 def check_entries(matrix: Any, name: str) -> None:

@@ -7,8 +7,8 @@ import numpy as np
 
 from curvewise.errors import InputError
 from curvewise.kernels.arrays import Array
-from curvewise.probability.arguments import fraction, generator, whole
-from curvewise.subspaces.matrices import as_matrix, check_cells, check_entries
+from curvewise.probability.arguments import check_cells, fraction, generator, whole
+from curvewise.subspaces.matrices import as_matrix, check_entries
 
 
 def projection_dimension(points: int, distortion: float) -> int:

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from curvewise.kernels.arrays import EPSILON, Array
-from curvewise.probability.arguments import fraction
+from curvewise.probability.arguments import check_cells, fraction
 from curvewise.subspaces.decomposition import orient
-from curvewise.subspaces.matrices import as_dense, check_cells
+from curvewise.subspaces.matrices import as_dense
 
 
 def rank(A: Any, rtol: float | None = None) -> int:

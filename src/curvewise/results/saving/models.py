@@ -27,9 +27,6 @@ from curvewise.results.saving.fields import Fields, Kinds, Record, python_code
 
 MODELS: Kinds[Model] = Kinds("model")
 
-# More than a file of the greatest size has room for.
-_MOST_GROUPED_PARAMETERS = 3_000_000
-
 
 def _over(span: tuple[float, float], rows: Source) -> Source:
     spanning = copy.copy(rows)
@@ -137,8 +134,6 @@ def _read_grouped(fields: Fields, rows: Source | None) -> Model:
     own, shared = copy.copy(rows), fields.texts("shared")
     own.columns, own.is_coded = rows.own_columns, False
     model = MODELS.read(fields.part("model"), own)
-    if len(set(model.names) - set(shared)) * len(rows.group_names) > _MOST_GROUPED_PARAMETERS:
-        raise fields.wrong("model", "one with fewer parameters")
     return Grouped(model, rows.group_names, shared)
 
 

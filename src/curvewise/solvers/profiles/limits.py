@@ -52,7 +52,7 @@ class Profile:
             wanted = self._short_of_zero(inner.value, min(wanted, edge, key=lambda v: sign * v))
             stop = self._stop(wanted, inner, target)
             if abs(stop.score - target) < _NEAR * target and stop.score != before.score:
-                return _secant(before, stop, target)
+                return _secant(before, stop, target) if before.score < math.inf else stop.value
             if stop.score > target:
                 outer = stop
             elif stop.value == edge or sign * (stop.value - inner.value) <= 1e-6 * abs(
@@ -73,7 +73,7 @@ class Profile:
                 wanted = inner.value + sign * (min(ahead, most) if ahead > 0 else most)
             elif abs(outer.value - inner.value) <= 1e-7 * max(gone, 1e-6 * self.unit):
                 # The jump may be a descent that went astray from afar.
-                stop = self.stop_at(outer.value, inner.point)
+                stop = self._stop(outer.value, inner, target)
                 if stop.score > target or stop.value == inner.value:
                     return inner.value
                 inner, outer, wanted = stop, None, stop.value + sign * gone
@@ -89,14 +89,19 @@ class Profile:
         return stops
 
     def _stop(self, value: float, inner: Stop, target: float) -> Stop:
-        """The first step follows the linear fit, unless that leads astray."""
+        """The first step follows the linear fit, unless that leads astray.
+
+        So does a later one if the quantity cannot move alone, as when a mean count would sink.
+        """
+        along = inner.point + (value - inner.value) * self.trend
         if inner is self.best:
-            stop = self.stop_at(value, inner.point + (value - inner.value) * self.trend)
+            stop = self.stop_at(value, along)
             if stop.score < 1.5 * target and abs(stop.value - value) < abs(
                 stop.value - inner.value
             ):
                 return stop
-        return self.stop_at(value, inner.point)
+        stop = self.stop_at(value, inner.point)
+        return stop if stop.score < math.inf else self.stop_at(value, along)
 
     def _short_of_zero(self, here: float, wanted: float) -> float:
         """Widths and rates have poles and mirror images at zero, so it is not leapt blindly."""
