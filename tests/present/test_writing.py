@@ -56,6 +56,21 @@ def test_a_pipe_is_written_to_and_not_replaced(tmp_path):
     os.close(reader)
 
 
+def test_a_file_that_is_open_for_appending_keeps_what_it_had(path):
+    with path.open("a") as log:
+        write_text(f"/dev/fd/{log.fileno()}", " and new")
+    assert path.read_text() == "old and new"
+
+
+def test_a_protected_file_is_not_replaced(path):
+    path.chmod(0o444)
+    if os.access(path, os.W_OK):
+        pytest.skip("this user may write to any file")
+    with pytest.raises(InputError, match="Permission denied"):
+        write_text(path, "new")
+    assert path.read_text() == "old"
+
+
 def test_a_place_that_cannot_be_written_is_named(path):
     for wrong in (path.parent, path.parent / "missing" / "file", path / "file"):
         with pytest.raises(InputError, match="Cannot write"):

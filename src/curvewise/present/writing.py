@@ -1,6 +1,7 @@
 """Writes files whole or not at all."""
 
 import os
+import re
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,6 +11,9 @@ from typing import BinaryIO
 from curvewise.errors import InputError
 
 Location = str | os.PathLike[str]
+
+# Links to whatever is open, which may be an ordinary file that a shell is appending to.
+_DESCRIPTOR = re.compile(r"/dev/std(out|err)|/(dev|proc/[\w-]+)/fd/\d+")
 
 
 def as_path(path: Location) -> Path:
@@ -26,9 +30,10 @@ def replacing(path: Location) -> Iterator[BinaryIO]:
     """
     target = as_path(path)
     try:
-        if target.exists() and not target.is_file():
-            # A pipe or a device has no content to keep, and must not be replaced by a file.
-            with target.open("wb") as file:
+        is_special = target.exists() and not target.is_file()
+        if is_special or _DESCRIPTOR.fullmatch(os.path.abspath(target)):
+            # A pipe, a device or an open stream must not be replaced by a new file.
+            with target.open("ab") as file:
                 yield file
         else:
             with _draft_of(target.resolve()) as file:
@@ -51,6 +56,7 @@ def _draft_of(target: Path) -> Iterator[BinaryIO]:
     try:
         with draft.open("xb") as file:
             if target.exists():
+                target.open("ab").close()  # Renaming would override a protection from writing.
                 draft.chmod(stat.S_IMODE(target.stat().st_mode))
             yield file
             file.flush()

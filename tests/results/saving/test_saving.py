@@ -198,6 +198,20 @@ def test_damage_is_named(change, words, path):
         cw.load(path)
 
 
+@pytest.mark.parametrize(
+    "name", [name for name in FITS if "auto" not in name and name != "average"]
+)
+def test_without_a_checksum_the_parameters_must_be_those_of_the_curve(name, path):
+    document = unsealed(sample(name).to_dict())
+    path.write_text(json.dumps(document))
+    assert_array_equal(cw.load(path).params, document["params"])
+    if np.isfinite(sample(name).stderr[0]):
+        document["params"][0] *= 1.01
+        path.write_text(json.dumps(document))
+        with pytest.raises(cw.InputError, match="params must be"):
+            cw.load(path)
+
+
 def test_what_is_no_readable_file_is_named(path):
     for wrong in (path, path.parent, None, 3, "a\0b"):
         with pytest.raises(cw.InputError):

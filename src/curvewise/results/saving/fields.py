@@ -88,7 +88,8 @@ class Fields:
         return self.whole(key) if type(self._get(key)) is int else self.number(key, 0, finite)
 
     def number(self, key: str, least: float = -math.inf, finite: bool = True) -> float:
-        if (value := float(self.array(key, finite=finite))) < least:
+        value = float(self.array(key, finite=finite))
+        if least > -math.inf and not value >= least:
             raise self.wrong(key, f"at least {least:g}")
         return value
 

@@ -2,6 +2,9 @@
 
 from collections.abc import Callable
 
+import numpy as np
+
+from curvewise.data.rows import EMPTY
 from curvewise.data.source import Source
 from curvewise.errors import InputError
 from curvewise.models.grouped import Grouped
@@ -28,7 +31,18 @@ def fit_document(fit: Fit) -> Record:
 
 
 def read_fit(fields: Fields) -> Fit:
-    return _read_whole(fields, read_source(fields))
+    fit = _read_whole(fields, read_source(fields))
+    if "checksum" not in fields.record and not isinstance(fit, Average) and not _is_coherent(fit):
+        raise fields.wrong("params", "those that solution.coefficients give")
+    return fit
+
+
+def _is_coherent(fit: Fit) -> bool:
+    """Whether the parameters that a file shows are those of the curve that it draws."""
+    implied = fit.solution.spread.report(fit.model, fit.solution.coefficients, EMPTY)[0]
+    # A lasso has no errors, and its zeros come back as rounding error.
+    slack = np.nan_to_num(1e-6 * fit.stderr, nan=1e-9 * np.abs(fit.params).max())
+    return bool((np.abs(implied - fit.params) <= 1e-6 * np.abs(implied) + slack).all())
 
 
 def _read_whole(fields: Fields, rows: Source) -> Fit:

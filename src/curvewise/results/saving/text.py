@@ -57,8 +57,9 @@ def read_document(path: Location, readers: Mapping[str, Callable[[Fields], Any]]
                 f"it has format version {version}, and is newer than this release, which reads "
                 f"up to version {VERSION}. Upgrade curvewise."
             )
-        if "checksum" in document and document.pop("checksum") != _checksum(document):
-            raise InputError("It does not match its checksum (delete that if you edited it).")
+        content = {key: value for key, value in document.items() if key != "checksum"}
+        if "checksum" in document and document["checksum"] != _checksum(content):
+            raise InputError("Its content does not match its checksum.")
         return readers[name](fields)
     except UnknownKindError as error:
         raise InputError(f"Cannot load {path}: {error}") from None
