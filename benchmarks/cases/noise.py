@@ -81,6 +81,18 @@ def log_linear_counts(n):
     return Race(ours(x, y, "exp(a + b*x)", noise="poisson"), peers, agree(1e-4))
 
 
+def decaying_counts(n):
+    """A general formula has its start searched for, which the peers' one model does not need."""
+    race = log_linear_counts(n)
+    x = np.linspace(0, 8, n)
+    y = np.random.default_rng(0).poisson(30 * np.exp(-x / 1.5))
+
+    def check(mine, peer):
+        assert_allclose(mine[0], [np.exp(peer[0][0]), -1 / peer[0][1]], rtol=1e-5)
+
+    return Race(ours(x, y, "a*exp(-x/tau)", noise="poisson"), race.peers, check)
+
+
 def linear_counts(n):
     x = np.linspace(0, 8, n)
     y, design = np.random.default_rng(0).poisson(3 + 2 * x), sm.add_constant(x)
@@ -138,6 +150,7 @@ CASES = [
         ("York line", york, (10, 100_000)),
         ("Decay with errors in x", decay_with_x_errors, (50, 50_000)),
         ("Poisson, log-linear", log_linear_counts, (50, 200_000)),
+        ("Poisson decay, start searched for", decaying_counts, (50, 200_000)),
         ("Poisson, linear", linear_counts, (50, 200_000)),
         ("Robust line", partial(outliers, columns=1), (50, 100_000)),
         ("Robust, 8 columns", partial(outliers, columns=8), (2000,)),

@@ -69,6 +69,8 @@ def test_leaving_one_out_is_exact(uneven, is_learned):
         (np.ones(3), "square"),
         (np.ones((3, 3)), "positive definite"),
         (np.eye(3) + np.eye(3, k=1), "symmetric"),
+        (np.eye(3) + 1e-4 * np.eye(3, k=-2), "symmetric"),
+        (np.diag([1, np.inf, 1]), "finite"),
         (np.where(np.eye(3), 1, np.nan), "finite"),
         (-np.eye(3), "positive variance"),
         (np.eye(4), "for 4 rows"),

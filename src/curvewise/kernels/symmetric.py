@@ -2,26 +2,35 @@
 
 import math
 
-from curvewise.kernels.arrays import OutMatrix, StridedMatrix, Vector
-from curvewise.kernels.compiling import FUSE, kernel
+import numpy as np
 
-_TILE = 32
+from curvewise.kernels.arrays import Matrix, OutMatrix
+from curvewise.kernels.compiling import REORDER, kernel
+
+_GOLDEN_RATIO = (math.sqrt(5) - 1) / 2
 
 
-@kernel(FUSE)
-def copy_upper(out: OutMatrix, matrix: StridedMatrix, deviations: Vector) -> bool:
-    """Write the upper half of the matrix's symmetric part, and say if the rest is mere rounding.
+@kernel(REORDER)
+def copy_upper(out: OutMatrix, matrix: Matrix) -> bool:
+    """Write the upper half, and say if the lower is its mirror image and all are finite.
 
-    The `deviations` are the roots of its diagonal. A number that is not finite also says no.
+    Reading down columns is slow, so the matrix and its transpose are compared by what they make
+    of one irregular vector. The diagonal, which must be positive, sets the units.
     """
-    size, is_sound = len(deviations), True
-    for top in range(0, size, _TILE):
-        for left in range(top, size, _TILE):
-            for i in range(top, min(top + _TILE, size)):
-                for j in range(max(left, i), min(left + _TILE, size)):
-                    above, below = matrix[i, j], matrix[j, i]
-                    out[i, j] = 0.5 * (above + below)
-                    is_sound &= (
-                        abs(above - below) <= 1e-6 * deviations[i] * deviations[j] < math.inf
-                    )
+    size = len(matrix)
+    units, probe, gaps = np.empty(size), np.empty(size), np.zeros(size)
+    for i in range(size):
+        units[i] = 1.0 / math.sqrt(matrix[i, i])
+        probe[i] = units[i] * (1.0 + i * _GOLDEN_RATIO % 1.0)
+    for i in range(size):
+        along, weight = 0.0, probe[i]
+        for j in range(size):
+            along += matrix[i, j] * probe[j]
+            gaps[j] -= matrix[i, j] * weight
+        gaps[i] += along
+        for j in range(np.uint64(i), np.uint64(size)):
+            out[i, j] = matrix[i, j]
+    is_sound = True
+    for i in range(size):
+        is_sound &= abs(gaps[i]) * units[i] <= 1e-6 * math.sqrt(size)
     return is_sound

@@ -101,7 +101,7 @@ def _factorised(matrix: Any) -> Array:
     if not variances.min() > 0:
         raise InputError("Covariance needs a positive variance all along its diagonal. Correct it.")
     upper = np.zeros(matrix.shape)
-    if not copy_upper(upper, matrix, np.sqrt(variances)):
+    if not copy_upper(upper, np.ascontiguousarray(matrix)):
         raise InputError("Covariance needs a symmetric matrix of finite numbers. Correct it.")
     root, failed = dpotrf(upper.T, lower=1, clean=0, overwrite_a=1)
     if failed or (np.square(root.diagonal()) / variances).min() < 4 * len(root) * EPSILON:

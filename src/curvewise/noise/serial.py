@@ -32,6 +32,7 @@ _SLOPE = 2.2
 _DOUBTS = 2 / np.array([math.inf, 20, 10, 6, 4, 3])
 _REACHES = np.array([1.96, 2.086, 2.228, 2.447, 2.776, 3.182])
 _MANY = 200
+_LOG_BETA = math.lgamma(0.5) + math.lgamma(1.2) - math.lgamma(1.7)
 _AROUND = np.array([-1.0, 0.0, 1.0])
 
 
@@ -144,7 +145,8 @@ class _Summary(NamedTuple):
 class _Posterior:
     """Of u = log(length / median gap), with the curve and the noise's scale integrated out.
 
-    The prior is flat in the correlation near 1, and stays open to lengths far below the gap.
+    The prior makes length / (length + gap) Beta(0.5, 1.2): nearly flat in the correlation near 1,
+    and open to lengths far below the gap. Of those tried, its intervals covered best.
     """
 
     def __init__(self, gaps: Array, block: Array, trial: Trial) -> None:
@@ -238,4 +240,4 @@ def _matching_doubt(weights: Array, log_variances: Array) -> float:
 
 
 def _log_prior(u: Any) -> Any:
-    return 0.5 * u - 1.5 * np.logaddexp(0, u) - math.log(2)
+    return 0.5 * u - 1.7 * np.logaddexp(0, u) - _LOG_BETA

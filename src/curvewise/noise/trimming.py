@@ -22,7 +22,7 @@ from curvewise.noise.base import Fitter, Trial
 
 Mask = NDArray[np.bool_]
 
-_SAMPLE, _SCORED = 600, 200
+_SAMPLE, _SCORED = 400, 150
 _ROUNDS = 12
 # A split that cost this much more than another curve now promises had found a poor optimum.
 _SLACK = 3.0
@@ -179,5 +179,5 @@ def _best_half(rows: Rows, near: Trial) -> Mask | None:
 @lru_cache(maxsize=16)
 def _handfuls(count: int, size: int) -> NDArray[np.intp]:
     """Enough sets of `size` rows that some are clean where a third of the rows are outliers."""
-    sets = min(math.ceil(16 / 0.6**size), 300)
+    sets = min(math.ceil(16 / 0.6**size), 200)
     return np.random.default_rng(0).random((sets, count)).argpartition(size)[:, :size]

@@ -6,7 +6,6 @@ least-squares fit, so that errors, priors, bounds and findings come from where t
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any
 
@@ -173,7 +172,7 @@ def _trial_at(problem: Problem, rows: Rows, noise: Noise, point: Array) -> Model
 def _whitened_fit(posed: Problem, rows: Rows, noise: Correlated, trial: ModelTrial) -> ModelTrial:
     model, at = trial.model, partial(linearise, noise, trial.model, rows)
     source = whitened_source(rows, noise.count(rows))
-    problem = replace(posed, rows=source, noise=None, rescale=noise.is_estimated)
+    problem = Problem(source, model, posed.prior, None, noise.is_estimated, posed.constraints)
     if not is_linear(model):
         solution = solve_from(problem, [trial.solution.coefficients], at)
         # What ran away under plain noise does so under this one.
