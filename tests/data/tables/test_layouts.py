@@ -277,6 +277,15 @@ REFUSED = {
     "quarters": ("t,U,I\n" + rows("202{n}Q1,{x},{y}"), "line 2.*nor a date"),
     "named zone": ("t,U,I\n" + rows("2024-03-01 10:0{n} IST,{x},{y}"), "line 2.*nor a date"),
     "months": ("t,U,I\n" + rows("Jan-2{n},{x},{y}"), "line 2.*nor a date"),
+    "second table of one column": (
+        "t,U\n" + COMMAS + "\nI\n" + rows("{y}"),
+        "line 9.*second table",
+    ),
+    "second table of labels": (
+        "t,U\n" + COMMAS * 9 + "Run 2\n" + rows("a{x},{y}") * 4,
+        "line 56.*second table",
+    ),
+    "first table with semicolons": (rows("{x};{y}") + "t,U\n" + COMMAS * 3, "line 1.*second table"),
     "names only": ("t,U\n", "no rows of numbers"),
     "prose": ("Dear all,\nthe data follow tomorrow.\n", "no rows of numbers"),
 }

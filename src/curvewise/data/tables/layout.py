@@ -255,13 +255,21 @@ def _mostly_values(column: list[str]) -> bool:
 def _refuse_rows_above(
     preamble: list[tuple[int, str]], grid: Grid, where: Callable[[int], str]
 ) -> None:
-    shapes = [(n, shape(split(line, grid.separator))) for n, line in preamble]
+    # The first table may have another separator.
+    shapes = [
+        (n, max((shape(split(line, mark)) for mark in (grid.separator, ";", "\t")), key=_values))
+        for n, line in preamble
+    ]
     for (n, found), (_, following) in pairwise(shapes):
         if found == following and found.startswith(VALUE) and found.count(VALUE) > 1:
             raise InputError(
                 f"{where(n)}: a table starts here, and a second table follows it. Choose one with "
                 f"rows= (--rows) for the first, or skip= (--skip) for the second."
             )
+
+
+def _values(found: str) -> int:
+    return found.count(VALUE)
 
 
 def _refuse_split_decimals(

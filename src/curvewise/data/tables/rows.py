@@ -1,6 +1,7 @@
 """Holding each line to the layout: it is a row, or is skipped and counted, or is refused."""
 
 import re
+from collections import deque
 from collections.abc import Iterable
 from typing import NamedTuple, TypeAlias
 
@@ -21,6 +22,9 @@ _SUMMARY = re.compile(
 _STARTS_AS_NUMBER = re.compile(r"[-+]?\.?\d")
 # No footer is made of this many lines that each could be a row.
 _MAX_DOUBTFUL = 1000
+# Nor of this many lines of one form, or fewer if they start with a number.
+_MAX_ALIKE, _MAX_ALIKE_NUMBERS = 20, 5
+_NUMERAL = re.compile(r"[-+−]?[.\d]*\d(?:[eE][-+]?\d+)?")
 
 
 class _Stray(NamedTuple):
@@ -40,6 +44,7 @@ class RowSorter:
         self._doubtful: list[Row] = []
         self._stray: _Stray | None = None
         self._after_gap = False
+        self._latest: deque[str] = deque(maxlen=_MAX_ALIKE)
 
     @property
     def footer(self) -> int | None:
@@ -64,6 +69,7 @@ class RowSorter:
                 self._after_gap = True
             else:
                 self._refuse_swallowed_rows(line, text)
+                self._refuse_table_in_footer(text)
                 rows += self._sort_odd(line, text, cells, row)
         return rows if len(rows) < limit else rows[: int(limit)]
 
@@ -121,6 +127,15 @@ class RowSorter:
                 f"{self._file.where(line)}: a quotation mark is left open, and would swallow the "
                 "rows after it. Close or remove it."
             )
+
+    def _refuse_table_in_footer(self, text: str) -> None:
+        """Lines that differ only in their numbers are rows, though not of this table's kind."""
+        if self._stray is None:
+            return
+        self._latest.append(form := _NUMERAL.sub("0", "".join(text.split())))
+        needed = _MAX_ALIKE_NUMBERS if form.startswith("0") else _MAX_ALIKE
+        if "0" in form and list(self._latest)[-needed:] == [form] * needed:
+            raise self.interruption()
 
     def _ragged(self, line: int, text: str, width: int) -> InputError:
         expected = self._grid.margin + len(self._grid.kinds)
