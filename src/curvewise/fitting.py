@@ -14,6 +14,7 @@ from curvewise.models.grouped import Grouped
 from curvewise.models.naming import as_model
 from curvewise.priors.naming import as_prior
 from curvewise.priors.posterior import Posterior
+from curvewise.probability.arguments import flag
 from curvewise.results.fit import Fit
 from curvewise.solvers.problem import Problem
 from curvewise.solvers.solving import solve
@@ -114,8 +115,7 @@ def pose(
     seed: int = 0,
 ) -> Problem:
     """Check the arguments of `fit`, and bind the model to the rows."""
-    if rescale is not False and (np.ndim(rescale) or rescale not in (True, False)):
-        raise InputError(f"rescale must be True or False, not {rescale!r:.60}.")
+    rescale = rescale is not False and flag(rescale, "rescale")
     if prior is not None:
         prior = as_prior(prior)
     bound = as_model(model)
@@ -140,7 +140,7 @@ def pose(
 
         scatter = as_noise(noise, has_sigma_x)
     seed = as_count(seed, "seed", 0, 2**63 - 1)
-    return Problem(rows, bound, prior, scatter, bool(rescale), constraints, solver, seed)
+    return Problem(rows, bound, prior, scatter, rescale, constraints, solver, seed)
 
 
 def _in_groups(rows: Rows, model: Model, shared: Any) -> tuple[Rows, Model]:

@@ -76,7 +76,7 @@ def _as_values(values: Any, argument: str, convert: Any = as_numbers) -> Any:
     if isinstance(values, list | tuple) and any(map(np.ma.isMaskedArray, values)):
         values = [convert(line, argument) for line in values]
     kinds = "fiubM" if convert is as_array else "fiub"
-    is_ready = hasattr(values, "dtype") and values.ndim and values.dtype.kind in kinds
+    is_ready = hasattr(values, "__array__") and values.ndim and values.dtype.kind in kinds
     return values if is_ready else convert(values, argument)
 
 
@@ -84,12 +84,13 @@ def _as_x(x: Any, shape: tuple[int, ...], origin: Any) -> tuple[Any, tuple[str, 
     names = column_names(x)
     if isinstance(x, dict) or (hasattr(x, "columns") and x.shape != shape):
         x, names, origin = as_predictors(x, origin)
-        x = x.reshape(len(x), -1)
+        x = np.atleast_1d(x)[:, None] if x.ndim < 2 else x
     else:
         x = _as_values(x, "x", as_array)
         if x.shape[-1:] == shape[-1:] and _spreads_to(x.shape, shape):
             x, names = x[..., None], names * (len(names) == 1)
-    if x.ndim < 2 or x.shape[-2] != shape[-1] or not _spreads_to(x.shape[:-1], shape):
+    has_points = x.ndim > 1 and x.shape[-1] and x.shape[-2] == shape[-1]
+    if not has_points or not _spreads_to(x.shape[:-1], shape):
         is_turned = len(shape) > 1 and x.shape[:1] == shape[:1]
         raise InputError(
             f"x has the shape {x.shape}, but each curve of Y, {shape}, has {shape[-1]} points. "

@@ -12,6 +12,7 @@ from curvewise.kernels import gram, outer
 from curvewise.kernels.arrays import Array
 from curvewise.models.base import MAX_PARAMETERS
 from curvewise.models.basis import Basis
+from curvewise.probability.arguments import flag
 
 
 class Linear(Basis):
@@ -23,8 +24,7 @@ class Linear(Basis):
     centres: Array
 
     def __init__(self, intercept: bool = True) -> None:
-        if intercept not in (True, False):
-            raise InputError(f"intercept must be True or False, not {intercept!r}.")
+        intercept = flag(intercept, "intercept")
         self.intercept = self.has_constant = bool(intercept)
 
     def bind(self, rows: Source) -> Self:

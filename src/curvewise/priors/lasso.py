@@ -2,7 +2,7 @@
 
 from dataclasses import KW_ONLY, dataclass
 
-from curvewise.priors.ridge import Ridge, check_strength
+from curvewise.priors.ridge import Ridge, check_penalty
 from curvewise.probability.arguments import whole
 
 
@@ -22,7 +22,7 @@ class Lasso:
     folds: int = 5
 
     def __post_init__(self) -> None:
-        check_strength(self.lam, "Lasso", ("cv",))
+        check_penalty(self, "Lasso", ("cv",))
         whole(self.folds, "folds", 2)
 
     @property

@@ -3,9 +3,11 @@
 import math
 import numbers
 from dataclasses import KW_ONLY, dataclass
+from typing import Any
 
 from curvewise.data.columns import as_numbers
 from curvewise.errors import InputError
+from curvewise.probability.arguments import flag
 
 
 @dataclass(frozen=True)
@@ -23,7 +25,7 @@ class Ridge:
     standardize: bool | None = None
 
     def __post_init__(self) -> None:
-        check_strength(self.lam, "Ridge", ("loo", "evidence"))
+        check_penalty(self, "Ridge", ("loo", "evidence"))
 
     @property
     def is_standardized(self) -> bool:
@@ -40,8 +42,12 @@ class Automatic:
     strengths: tuple[float, ...] | None = None
 
 
-def check_strength(lam: object, prior: str, rules: tuple[str, ...]) -> None:
-    """Refuse all but a number of zero or more, and the names of the rules that choose one."""
+def check_penalty(penalty: Any, prior: str, rules: tuple[str, ...]) -> None:
+    """Its `lam` must be a number of zero or more, or the name of a rule that chooses one."""
+    lam = penalty.lam
+    flag(penalty.penalize_constant, "penalize_constant")
+    if penalty.standardize is not None:
+        flag(penalty.standardize, "standardize")
     is_number = isinstance(lam, numbers.Real) and 0 <= as_numbers(lam, prior) < math.inf
     if not is_number and not (isinstance(lam, str) and lam in rules):
         choices = " or ".join(map(repr, rules))

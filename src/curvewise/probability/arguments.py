@@ -64,6 +64,13 @@ def whole(value: int, name: str, least: int = 0) -> int:
     return int(value)
 
 
+def flag(value: object, name: str) -> bool:
+    """Text such as "no" would otherwise count as true."""
+    if not isinstance(value, Integral | np.bool_) or value not in (True, False):
+        raise InputError(f"{name} must be True or False, not {value!r:.60}.")
+    return bool(value)
+
+
 def check_cells(rows: int, columns: int, what: str, remedy: str) -> None:
     if rows * columns > MOST_CELLS:
         raise InputError(
@@ -72,9 +79,6 @@ def check_cells(rows: int, columns: int, what: str, remedy: str) -> None:
 
 
 def generator(seed: int | np.random.Generator | None) -> np.random.Generator:
-    try:
+    if seed is None or isinstance(seed, np.random.Generator):
         return np.random.default_rng(seed)
-    except (TypeError, ValueError):
-        raise InputError(
-            f"seed must be a whole number of at least 0 or a NumPy Generator, not {seed!r}."
-        ) from None
+    return np.random.default_rng(whole(seed, "seed"))

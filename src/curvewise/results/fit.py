@@ -205,6 +205,7 @@ class Fit(Immutable, Displayed):
 
     def interval(self, level: float = 0.95) -> Array:
         """The limits of each parameter, `(p, 2)`: Student t if that is exact, else by profile."""
+        level = fraction(level, "level")
         if self.saved_interval is None:
             return self.intervals.of_all(level)
         if level == 0.95:
@@ -325,7 +326,7 @@ class Fit(Immutable, Displayed):
         """What `print(fit)` and notebooks show."""
         from curvewise.results.summary import summarise
 
-        return summarise(self, level)
+        return summarise(self, fraction(level, "level"))
 
     def table(self, level: float = 0.95) -> Listing:
         """The parameters, with `to_csv`, `to_markdown`, `to_latex`, `to_pandas` and more."""

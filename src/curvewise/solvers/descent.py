@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from curvewise.kernels.arrays import Array
-from curvewise.probability.arguments import positive, whole
+from curvewise.probability.arguments import flag, positive, whole
 
 # A distance from the optimum, in standard errors, that changes no conclusion.
 CLOSE_ENOUGH = 0.02
@@ -57,6 +57,8 @@ class Descent:
         for name in ("step", "tolerance"):
             if getattr(self, name) is not None:
                 positive(getattr(self, name), name)
+        if self.standardize is not None:
+            flag(self.standardize, "standardize")
         if self.steps is not None or self.tolerance is None:
             whole(self.steps, "steps", 1)  # type: ignore[arg-type]
 

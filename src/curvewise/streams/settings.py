@@ -15,6 +15,7 @@ from curvewise.models.linear import Linear
 from curvewise.models.naming import as_model
 from curvewise.priors.naming import as_prior
 from curvewise.priors.posterior import Posterior
+from curvewise.probability.arguments import flag
 from curvewise.probability.normal import Normal
 from curvewise.results.continuing import needs_rows
 from curvewise.solvers.merging.summary import needs_range
@@ -30,8 +31,7 @@ class Settings:
 
     @classmethod
     def checked(cls, model: Any, sigma: Any, prior: Any, forget: Any, rescale: Any) -> "Settings":
-        if rescale not in (True, False):
-            raise InputError(f"rescale must be True or False, not {rescale!r:.60}.")
+        rescale = flag(rescale, "rescale")
         forget = 1.0 if forget is None else forget
         if not isinstance(forget, numbers.Real) or not 0 < float(forget) <= 1:
             raise InputError(

@@ -12,6 +12,7 @@ from curvewise.kernels.arrays import Array
 from curvewise.present import components as present
 from curvewise.present.listing import Listing
 from curvewise.present.synopsis import Displayed, Synopsis
+from curvewise.probability.arguments import flag
 from curvewise.subspaces.decomposition import TOLERANCE, directions, orient, tall_operator, triplets
 from curvewise.subspaces.matrices import as_matrix, component_count, is_operator
 from curvewise.subspaces.moments import Moments, column_moments
@@ -144,7 +145,7 @@ def pca(
     n, columns = matrix.shape
     why = f"{n} centred rows of {columns} columns have fewer components"
     k = component_count(None if isinstance(k, str) else k, min(n - 1, columns), why)
-    divisors = _divisors(moments) if scale else np.ones(columns)
+    divisors = _divisors(moments) if flag(scale, "scale") else np.ones(columns)
     operator = tall_operator(matrix, k, "X", mean, divisors)
     values, vectors = directions(operator, k, tol, seed)
     if automatic:
