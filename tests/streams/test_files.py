@@ -58,6 +58,7 @@ def assert_same(fit, batch, tolerance=1e-9):
     ("x", "model", "options", "count"),
     [
         ("t", "poly:9", {}, 1),
+        ("t", "line", {"sigma": "dy"}, 1),
         ("stamp", "poly:5", {"sigma": "dy"}, 1),
         ("stamp", "poly:5", {"sigma": 0.07, "prior": "auto"}, 1),
         (["t", "dy"], cw.Linear(), {"prior": cw.Ridge(2.0)}, 1),

@@ -42,7 +42,9 @@ def solve_nonlinear(problem: Problem) -> Solution:
     if isinstance(model, Basis):
         return _solve_linear(problem, box, reduce(model, rows).dense())
     if isinstance(model, Formula) and model.is_linear:
-        is_plain = is_far(rows) and problem.prior is None and not box.is_confined
+        # A large file's line was reduced as a polynomial while its rows were counted.
+        gains = is_far(rows) or (model.size == 2 and rows.columns == 1 and not rows.in_memory)
+        is_plain = gains and problem.prior is None and not box.is_confined
         if is_plain and (solution := solve_as_polynomial(problem)):
             return solution
         return _solve_linear(problem, box, _reduce_formula(problem))
