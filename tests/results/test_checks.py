@@ -85,3 +85,10 @@ def test_rounding_is_no_pattern():
 
 def test_nothing_is_checked_until_it_is_asked_for(rng):
     assert "findings" not in vars(cw.fit(X, rng.normal(X), "poly:1"))
+
+
+def test_outliers_in_a_file_are_named_by_their_lines(rng, tmp_path):
+    y = rng.normal(X, 0.1) + 5 * (X == X[9])
+    np.savetxt(path := tmp_path / "run.csv", np.c_[X, y], delimiter=",", header="x,y", comments="")
+    (finding,) = cw.fit("x", "y", "line", data=path).findings
+    assert finding.message.startswith("Line 11 (of the file")

@@ -53,15 +53,13 @@ class Poisson(Noise):
             raise InputError('noise="poisson" sets the error of each count. Leave out sigma.')
         if rows.y_range[0] < 0:
             raise InputError(
-                f'noise="poisson" needs counts, but y is {rows.y_range[0]:g} in row '
-                f"{_user_row(rows, rows.y < 0)}. Fit the raw counts, with any background "
-                "in the model."
+                f'noise="poisson" needs counts, but {_first(rows, rows.y < 0)}. '
+                "Fit the raw counts, with any background in the model."
             )
         if not rescale and (broken := rows.y != np.rint(rows.y)).any():
             raise InputError(
-                f'noise="poisson" needs whole counts, but y is {rows.y[broken][0]:g} in row '
-                f"{_user_row(rows, broken)}. Fit the raw counts, or add rescale=True if the "
-                "variance is only proportional to the mean."
+                f'noise="poisson" needs whole counts, but {_first(rows, broken)}. Fit the raw '
+                "counts, or add rescale=True if the variance is only proportional to the mean."
             )
         share = self._unit(rows, rescale) / rows.n
         return type(self)(is_estimated=rescale, give=_SOFT * share, floor=_HARD * share)
@@ -77,7 +75,7 @@ class Poisson(Noise):
             sigmas = np.where(sunk, 0.5 * sigmas, sigmas)
             trial = fit(reweighted(rows, sigmas), trial)
         raise FitError(
-            f"The model cannot be positive in row {_user_row(rows, sunk)}, which has counts. "
+            f"The model cannot be positive at all the counts: {_first(rows, sunk)}. "
             'Under noise="poisson" it is the mean count: add a background, or use exp(...).'
         )
 
@@ -199,6 +197,8 @@ def _rough_means(rows: Rows) -> Array:
     return np.maximum(means, 0.25 * rows.y)
 
 
-def _user_row(rows: Rows, marked: Any) -> int:
-    first = int(marked.argmax())
-    return first if rows.kept is None else int(np.flatnonzero(rows.kept)[first])
+def _first(rows: Rows, marked: Any) -> str:
+    """The y and the place of the first marked row, in words."""
+    first = np.flatnonzero(marked)[:1]
+    word, (number,) = rows.as_given(first)
+    return f"y is {rows.y[first[0]]:g} in {word} {number}"

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 # Patterns are sought among this many rows at most. Outliers are sought among all.
 SAMPLE = 20_000
-_FEWEST_DOF, _MOST_SHAPED = 4, 30
+_FEWEST_DOF, _MOST_SHAPED, _MOST_NAMED = 4, 30, 12
 _ROBUST = 'To discount outliers, use noise="robust".'
 
 
@@ -253,9 +253,10 @@ def _spread_out(count: int) -> NDArray[np.intp]:
 
 def _name_rows(rows: Rows, positions: NDArray[np.intp]) -> str:
     """The start of a sentence that names fitted rows by their place in the input."""
-    numbers = positions if rows.kept is None else np.flatnonzero(rows.kept)[positions]
-    place = ""
+    word, numbers = rows.as_given(positions[:_MOST_NAMED])
+    numbers += [""] * (len(positions) - len(numbers))
+    place = "counting from 0" if rows.places is None else "of the file"
     if len(positions) <= 4 and rows.columns == 1 and rows.origin is None:
-        place = f"; x = {', '.join(map(plain_number, rows.x[positions]))}"
-    subject, verb = ("Row", "is") if len(numbers) == 1 else ("Rows", "are")
-    return f"{subject} {listed(numbers.tolist())} (counting from 0{place}) {verb}"
+        place += f"; x = {', '.join(map(plain_number, rows.x[positions]))}"
+    plural, verb = ("", "is") if len(numbers) == 1 else ("s", "are")
+    return f"{word.capitalize()}{plural} {listed(numbers, _MOST_NAMED)} ({place}) {verb}"
