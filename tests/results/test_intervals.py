@@ -213,3 +213,15 @@ def test_each_profile_checks_borrowed_rows(rng):
     y *= 2
     with pytest.raises(cw.InputError, match="y has changed"):
         fit.interval()
+
+
+def test_the_bootstrap_determines_no_more_than_the_fit(y):
+    check = cw.fit(np.column_stack([X, X]), y, "linear").bootstrap(20)
+    assert np.isinf(check.stderr).tolist() == [False, True, True]
+    assert check.interval()[1].tolist() == [-np.inf, np.inf]
+
+
+def test_draws_that_miss_a_whole_group_are_left_out(y):
+    groups = np.arange(len(X)) < 2
+    check = cw.fit(X, y + 100 * groups, "poly:0", groups=groups).bootstrap(100, by="rows")
+    assert check.failed and check.samples[:, 1].min() > 100

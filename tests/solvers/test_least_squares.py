@@ -154,3 +154,17 @@ def test_a_constant_column_is_confounded_with_the_intercept(level):
     assert np.isinf(fit.stderr).tolist() == [level != 0, False, True]
     assert fit.stderr[1] == pytest.approx(cw.fit(X, Y, "poly:1").stderr[1])
     assert np.isfinite(fit.band([2, level]).sd)
+
+
+@pytest.mark.parametrize("n", [20, 1500])
+@pytest.mark.parametrize("tiny", [1e-12, 1e-15, 1e-40])
+def test_a_tiny_sigma_pins_the_curve_to_its_row(rng, n, tiny):
+    x, y, sigma = rng.uniform(0, 1, n), rng.normal(size=n), np.ones(n)
+    sigma[7] = tiny
+    fit = cw.fit(x, y, "poly:3", sigma=sigma)
+    columns = x[:, None] ** [1, 2, 3] - x[7] ** np.array([1, 2, 3])
+    slopes, rss = np.linalg.lstsq(columns, y - y[7])[:2]
+    errors = np.linalg.inv(columns.T @ columns).diagonal() ** 0.5
+    assert [*fit.params[1:], *fit.stderr[1:], fit.rss] == pytest.approx(
+        [*slopes, *errors, *rss], 1e-5
+    )

@@ -70,3 +70,11 @@ def test_strengths_for_another_model_are_refused(rng):
     x, y, _ = sparse_problem(rng, 30, 4)
     with pytest.raises(cw.InputError, match="another model"):
         cw.fit(x, y, "linear", prior=Relevance((1.0, 2.0)))
+
+
+@pytest.mark.parametrize("unit", [1, 1e-15])
+def test_a_constant_column_leaves_the_intercept_unidentified(rng, unit):
+    x = np.column_stack([rng.normal(size=30), np.full(30, 3 * unit)])
+    fit = cw.fit(x, x[:, 0] + rng.normal(size=30), "linear", prior="ard")
+    assert np.isinf(fit.stderr).tolist() == [True, False, True]
+    assert np.isinf(fit.band([[1, 3 * unit], [1, 4 * unit]]).sd).tolist() == [False, True]

@@ -28,7 +28,7 @@ MOST_DRAWS = 1_000_000
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Bootstrap(Displayed):
-    """The parameters, `samples`, of fits to resampled rows. `failed` more did not converge."""
+    """The parameters, `samples`, of fits to resampled rows. `failed` more had no solution."""
 
     fit: "Fit"
     samples: Array
@@ -36,12 +36,18 @@ class Bootstrap(Displayed):
 
     @property
     def stderr(self) -> Array:
-        return self.samples.std(axis=0, ddof=1)
+        return np.where(self._is_unidentified, np.inf, self.samples.std(axis=0, ddof=1))
 
     def interval(self, level: float = 0.95) -> Array:
         """Percentiles, `(p, 2)`, moved outwards as far as Student's t is wider than the normal."""
         tail = 0.5 * math.erfc(quantile(level, self.fit.solution.t_dof) / math.sqrt(2))
-        return np.quantile(self.samples, [tail, 1 - tail], axis=0).T
+        limits = np.quantile(self.samples, [tail, 1 - tail], axis=0).T
+        return np.where(self._is_unidentified[:, None], [-np.inf, np.inf], limits)
+
+    @property
+    def _is_unidentified(self) -> Array:
+        """Refits settle on the same convention for these, and their agreement means nothing."""
+        return np.isinf(self.fit.stderr)
 
     def table(self, level: float = 0.95) -> Listing:
         fit, share = self.fit, f"{100 * level:g}%"
@@ -100,10 +106,13 @@ def bootstrap(fit: "Fit", k: int, by: str, seed: int | None) -> Bootstrap:
             else with_y(rows, curve + rows.errors * scores[chosen])
         )
 
-    samples = []
+    samples, unidentified = [], np.isinf(fit.stderr).sum()
     for _ in range(k):
         with suppress(FitError):
-            samples.append(solve(replace(problem, rows=draw())).params)
+            refit = solve(replace(problem, rows=draw()))
+            # Drawn rows may lack all that determine a linear parameter, as a small group's do.
+            if not is_linear(fit.model) or np.isinf(refit.stderr).sum() <= unidentified:
+                samples.append(refit.params)
     if len(samples) < max(k // 2, 2):
-        raise FitError(f"Only {len(samples)} of {k} refits converged. Use a simpler model.")
+        raise FitError(f"Only {len(samples)} of {k} refits succeeded. Use a simpler model.")
     return Bootstrap(fit, np.array(samples), k - len(samples))

@@ -6,16 +6,20 @@ from collections.abc import Callable
 import numpy as np
 
 from curvewise.data.band import BandedTriangle
-from curvewise.data.rows import Rows
+from curvewise.data.rows import EMPTY, Rows
 from curvewise.data.triangle import Triangle
 from curvewise.kernels import small
 from curvewise.kernels.arrays import Array
 from curvewise.models.basis import Basis
+from curvewise.solvers.linearity import weighted_block
 from curvewise.solvers.problem import Problem
 from curvewise.solvers.rank import solve_triangle
 from curvewise.solvers.refinement import is_worth_refining, refine
 from curvewise.solvers.solution import Solution, conclude, with_noise
 from curvewise.solvers.spread import NO_CONVERSION, Spread
+
+# Sigmas further apart than this can hide the light rows in the rounding of the heavy ones.
+_GRADED = 1e6
 
 
 def solve_small(problem: Problem, model: Basis, rows: Rows) -> Solution | None:
@@ -51,7 +55,10 @@ def least_squares(
             return solution
     dense = triangle.dense()
     coefficients, spread, rank = solve_triangle(dense, model, norm)
-    if spread.root is not dense.inverse().root:
+    if rank < dense.size and (graded := _graded_triangle(problem)):
+        triangle, (root, coefficients, _) = graded, graded.inverse()
+        solution = conclude(problem, coefficients, Spread(root), graded.least_rss, graded.size)
+    elif spread.root is not dense.inverse().root:
         solution = conclude(problem, coefficients, spread, dense.rss(coefficients), rank)
     elif rows.in_memory and isinstance(model, Basis) and is_worth_refining(dense):
         high, low, rss = refine(model, rows, dense)
@@ -60,3 +67,20 @@ def least_squares(
         solution = conclude(problem, coefficients, spread, dense.least_rss, rank)
     solution.triangle = triangle
     return solution
+
+
+def _graded_triangle(problem: Problem) -> Triangle | None:
+    """The triangle by rotations, which keep each row's digits, if only the sigmas cost it rank."""
+    model, rows = problem.model, problem.rows
+    if not (isinstance(model, Basis) and isinstance(rows, Rows) and rows.sigma_per_row):
+        return None
+    if problem.noise is not None or rows.sigmas.max() < _GRADED * rows.sigmas.min():
+        return None
+    unweighted = model.linearise(rows.replace(sigmas=EMPTY), EMPTY)
+    if solve_triangle(unweighted, model).rank < model.size:
+        return None
+    triangle = Triangle(np.zeros_like(unweighted.matrix), rows.n)
+    order = rows.sigmas.argsort()
+    for part in np.array_split(order, 1 + rows.n // model.block_rows):
+        triangle = triangle.with_rows(weighted_block(model, rows.take(part)).T)
+    return triangle if triangle.inverse().dependence < math.inf else None

@@ -11,12 +11,13 @@ from curvewise.data.triangle import Triangle
 from curvewise.errors import FitError, InputError
 from curvewise.kernels.arrays import Array
 from curvewise.kernels.relevance import SETTLED, SPANNED, improve
+from curvewise.models.base import Model
 from curvewise.priors.relevance import Relevance
 from curvewise.solvers.evidence import log_density
 from curvewise.solvers.problem import Problem
-from curvewise.solvers.rank import column_spreads
+from curvewise.solvers.rank import column_spreads, rounding_floors
 from curvewise.solvers.solution import Marginal, Solution, conclude
-from curvewise.solvers.spread import Spread
+from curvewise.solvers.spread import Determined, Spread
 
 # The share of the noise that irrelevant columns are expected to fit, at most.
 _CHANCE = 1 / 8
@@ -52,9 +53,11 @@ def solve_relevance(problem: Problem, triangle: Triangle, prior: Relevance) -> S
     root, coefficients = kept @ merged.inverse().root, kept @ merged.inverse().coefficients
     hat = triangle.factor @ root
     doubt = _doubt_of_removed(triangle, root, hat, ~is_kept & (spreads > 0))
-    spread, rss = Spread(np.hstack([root, doubt])), triangle.rss(coefficients)
+    spread = Spread(
+        np.hstack([root, doubt]), _determined(triangle, model, ~is_kept & (spreads == 0))
+    )
+    rss = triangle.rss(coefficients)
     solution = conclude(problem, coefficients, spread, rss, float(np.vdot(hat, hat)))
-    solution.stderr[~is_kept & (spreads == 0)] = np.inf
     occam = np.log(merged.factor.diagonal()[spared:] / holds).sum()
     density = log_density(occam, merged.least_rss, triangle.n - spared, not problem.estimates_noise)
     # The prior probability of keeping just these columns, if every number is as likely.
@@ -146,3 +149,15 @@ def _doubt_of_removed(triangle: Triangle, root: Array, hat: Array, is_removed: A
     room = np.maximum(squares - np.square(shared).sum(axis=0), SPANNED * squares)
     share = min(1, triangle.n / (4 * max(len(room), 1)))
     return (np.eye(triangle.size)[:, is_removed] - root @ shared) * np.sqrt(share / room)
+
+
+def _determined(triangle: Triangle, model: Model, is_constant: Array) -> Determined | None:
+    """A column that does not vary can be traded for the constant, which the data cannot see."""
+    if not is_constant.any():
+        return None
+    floors, space = rounding_floors(triangle, model), np.eye(model.size)[~is_constant]
+    if model.has_constant:
+        means = triangle.factor[0] / floors
+        space[0, is_constant] = means[is_constant] / means[0]
+        space[0] /= np.linalg.norm(space[0])
+    return Determined(floors, space, 1e-9)
