@@ -88,7 +88,7 @@ def test_nothing_is_checked_until_it_is_asked_for(rng):
 
 
 def test_outliers_in_a_file_are_named_by_their_lines(rng, tmp_path):
-    y = rng.normal(X, 0.1) + 5 * (X == X[9])
+    y = rng.normal(X, 0.1) + 5 * (np.arange(100) == 9)
     np.savetxt(path := tmp_path / "run.csv", np.c_[X, y], delimiter=",", header="x,y", comments="")
     (finding,) = cw.fit("x", "y", "line", data=path).findings
     assert finding.message.startswith("Line 11 (of the file")
