@@ -24,8 +24,7 @@ class Linear(Basis):
     centres: Array
 
     def __init__(self, intercept: bool = True) -> None:
-        intercept = flag(intercept, "intercept")
-        self.intercept = self.has_constant = bool(intercept)
+        self.intercept = self.has_constant = flag(intercept, "intercept")
 
     def bind(self, rows: Source) -> Self:
         if self.is_bound:

@@ -39,7 +39,7 @@ class Settings:
                 "To remember about the last m rows, pass 1 - 1/m."
             )
         prior = _as_prior(prior)
-        return cls(_as_basis(model, prior), _as_sigma(sigma), prior, float(forget), bool(rescale))
+        return cls(_as_basis(model, prior), _as_sigma(sigma), prior, float(forget), rescale)
 
     @property
     def is_frozen(self) -> bool:
