@@ -231,3 +231,10 @@ def test_bad_input_gets_one_line_and_status_2(curvewise, line, message):
 def test_a_failed_fit_has_status_1(curvewise):
     run = curvewise("fit decay.csv -m poly:1 --solver gd:100")
     assert (run.status, run.out, run.err.count("\n")) == (1, "", 1)
+
+
+def test_a_finding_names_the_line_of_the_file(curvewise):
+    lines = Path("decay.csv").read_text().splitlines()
+    lines[4], lines[29] = "0.50,", "6.75,3"
+    Path("spoilt.csv").write_text("\n".join(lines))
+    assert "Line 30 " in curvewise("fit spoilt.csv -m decay").out

@@ -20,7 +20,7 @@ _DECORATED = re.compile(
     # Dates and times in spellings that are not read.
     r"|.{0,12}\b\d\d?:\d\d|\d\d?[-/. ]+(?:\w{1,9}[-/. ]+)?(?:19|20)\d\d\b"
     r"|(?:19|20)\d\d[- ]?[QWH]\d|(?:19|20)\d\d\D\d\d?\D|[QH][1-4][-/ ]\d\d"
-    r"|(?i:(?:\d\d?[-. ])?(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(?:[-. ]+\d|$))"
+    r"|(?i:(?:\d\d?[-. ])?(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[-. ]+\d)"
 )
 
 
