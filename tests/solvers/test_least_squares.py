@@ -7,7 +7,7 @@ import pytest
 import curvewise as cw
 
 X, Y = np.arange(5.0), np.array([1.0, 3, 4, 8, 9])
-CERTIFIED = "Norris Pontius NoInt1 NoInt2 Filip Longley".split()
+CERTIFIED = ["Norris", "Pontius", "NoInt1", "NoInt2", "Filip", "Longley"]
 CERTIFIED += [f"Wampler{number}" for number in range(1, 6)]
 
 
@@ -162,9 +162,19 @@ def test_a_tiny_sigma_pins_the_curve_to_its_row(rng, n, tiny):
     x, y, sigma = rng.uniform(0, 1, n), rng.normal(size=n), np.ones(n)
     sigma[7] = tiny
     fit = cw.fit(x, y, "poly:3", sigma=sigma)
+    assert fit.log_evidence > -2 * n
     columns = x[:, None] ** [1, 2, 3] - x[7] ** np.array([1, 2, 3])
     slopes, rss = np.linalg.lstsq(columns, y - y[7])[:2]
     errors = np.linalg.inv(columns.T @ columns).diagonal() ** 0.5
     assert [*fit.params[1:], *fit.stderr[1:], fit.rss] == pytest.approx(
         [*slopes, *errors, *rss], 1e-5
     )
+
+
+def test_very_many_columns_agree_with_the_normal_equations(rng):
+    x, y = rng.normal(size=(700, 620)), rng.normal(size=700)
+    fit, inverse = cw.fit(x, y, cw.Linear(intercept=False), sigma=1), np.linalg.inv(x.T @ x)
+    assert fit.params == pytest.approx(inverse @ x.T @ y)
+    assert fit.stderr == pytest.approx(inverse.diagonal() ** 0.5)
+    x[:, 1] = x[:, 0]
+    assert np.isinf(cw.fit(x, y, cw.Linear(intercept=False)).stderr).sum() == 2

@@ -92,14 +92,16 @@ class Rows(Source):
 
     def add_up(self) -> Totals:
         self.held()
-        gaps, variances = self.y - self.y[0], np.square(self.errors)
+        # The mean lies nearest to the heaviest row, whose gap must not be rounding error.
+        anchor = self.y[self.sigmas.argmin() if self.sigma_per_row else 0]
+        gaps, variances = self.y - anchor, np.square(self.errors)
         repeats = 1 if self.sigma_per_row else self.n
         weight = repeats * (1 / variances).sum()
         mean = (gaps / variances).sum() / weight
         gaps -= mean
         squares = np.einsum("i,i->", gaps, gaps / variances)
         log_sigmas = repeats * np.log(self.errors).sum()
-        sums = weight, self.y[0] + mean, squares, log_sigmas, repeats * variances.sum()
+        sums = weight, anchor + mean, squares, log_sigmas, repeats * variances.sum()
         return Totals(*map(float, sums))
 
     def as_given(self, positions: NDArray[np.intp]) -> tuple[str, list[str]]:

@@ -7,8 +7,11 @@ import numpy as np
 from curvewise.kernels import triangular
 from curvewise.kernels.arrays import Array
 from curvewise.kernels.householder import absorb_range, rotate_in
+from curvewise.kernels.threads import interruptibly
 
 _WIDE = 64
+# A larger inverse outgrows the cache, and needs LAPACK's blocks.
+_BLOCKED = 600
 
 
 class Inverse(NamedTuple):
@@ -42,10 +45,10 @@ class Triangle:
         matrix = np.zeros((width, width))
         if count < width and width > _WIDE:
             # Reflections into the triangle would fill all its other lines with rounding error.
-            lines = np.linalg.qr(block.T, mode="r")
+            lines = interruptibly(np.linalg.qr, block.T, "r")
             matrix[:count] = lines * np.copysign(1, lines.diagonal())[:, None]
         else:
-            absorb_range(matrix, block, 0, count)
+            interruptibly(absorb_range, matrix, block, 0, count)
         return cls(matrix, count)
 
     @property
@@ -61,6 +64,11 @@ class Triangle:
         return self.matrix[:-1, -1]
 
     @property
+    def lines(self) -> Array:
+        """The matrix, less the many empty lines that fewer rows than columns leave."""
+        return self.matrix if self.n > self.size else self.matrix[self.matrix.any(axis=1)]
+
+    @property
     def least_rss(self) -> float:
         """s²: the least residual sum, if the columns are independent."""
         return self.matrix.item(-1) ** 2
@@ -74,13 +82,13 @@ class Triangle:
 
     def merge(self, other: "Triangle") -> "Triangle":
         matrix = self.matrix.copy()
-        absorb_range(matrix, other.matrix.T.copy(), 0, len(matrix))
+        interruptibly(absorb_range, matrix, other.matrix.T.copy(), 0, len(matrix))
         return Triangle(matrix, self.n + other.n)
 
     def with_rows(self, rows: Array, weight: float = 1.0) -> "Triangle":
         """After adding `weight * rows`, of any magnitude, which do not count as data."""
         matrix = self.matrix.copy()
-        rotate_in(matrix, np.ascontiguousarray(rows), weight)
+        interruptibly(rotate_in, matrix, np.ascontiguousarray(rows), weight)
         return Triangle(matrix, self.n)
 
     def scaled(self, weight: float) -> "Triangle":
@@ -98,8 +106,7 @@ class Triangle:
 
     def transformed(self, change: Array) -> "Triangle":
         """For new coefficients v, where u = change @ v. Also selects or reorders columns."""
-        # Fewer rows than columns leave most lines empty.
-        lines = self.matrix if self.n > self.size else self.matrix[self.matrix.any(axis=1)]
+        lines = self.lines
         block = np.vstack([(lines[:, :-1] @ change).T, lines[:, -1]])
         return Triangle(Triangle.of_block(np.ascontiguousarray(block)).matrix, self.n)
 
@@ -107,6 +114,18 @@ class Triangle:
         if self._inverse is None:
             size = len(self.matrix) - 1
             root, coefficients = np.zeros((size, size)), np.zeros(size)
-            dependence = triangular.invert(self.matrix, root, coefficients)
+            if size > _BLOCKED and self.factor.diagonal().all():
+                root, coefficients, dependence = self._blocked_inverse()
+            else:
+                dependence = triangular.invert(self.matrix, root, coefficients)
             self._inverse = Inverse(root, coefficients, dependence)
         return self._inverse
+
+    def _blocked_inverse(self) -> Inverse:
+        from scipy.linalg.lapack import dtrtri
+
+        root = dtrtri(self.factor.T, lower=True)[0].T
+        with np.errstate(over="ignore", invalid="ignore"):
+            squares = np.vecdot(root, root) * np.einsum("ij,ij->j", self.factor, self.factor)
+            dependence = np.nan_to_num(squares.max() ** 0.5, nan=np.inf, posinf=np.inf)
+            return Inverse(root, root @ self.response, float(dependence))

@@ -85,6 +85,10 @@ class Model:
         """Convert coefficients, or the rows of a matrix, to the parameters that users see."""
         return internal if self.conversion is None else self.conversion[0] @ internal
 
+    def param_matrix(self) -> Array:
+        """A new copy of the matrix that `to_params` applies."""
+        return np.eye(self.size) if self.conversion is None else self.conversion[0].copy()
+
     def to_functionals(self, gradients: Array) -> Array:
         """Convert gradients over parameters, one in each column, to those over coefficients."""
         return gradients if self.conversion is None else self.conversion[0].T @ gradients

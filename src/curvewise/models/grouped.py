@@ -134,7 +134,7 @@ def _coordinates(model: Model, is_shared: Any) -> tuple[Array | None, Array]:
     themselves must be among the coordinates.
     """
     identity = np.eye(model.size)
-    conversion = model.to_params(identity)
+    conversion = model.param_matrix()
     if not conversion[is_shared][:, ~is_shared].any():
         return None, conversion
     change = np.linalg.inv(np.where(is_shared[:, None], conversion, identity))

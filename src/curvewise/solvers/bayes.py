@@ -101,7 +101,7 @@ def penalised(
     else:
         root, solved, _ = merged.inverse()
         coefficients, spread = solved[order.argsort()], Spread(root[order.argsort()])
-    hat = triangle.factor @ spread.root
+    hat = triangle.lines[:, :-1] @ spread.root
     effective = float(np.vdot(hat, hat))
     solution = conclude(problem, coefficients, spread, triangle.rss(coefficients), effective)
     solution.triangle = triangle

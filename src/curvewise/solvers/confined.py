@@ -163,7 +163,7 @@ def normal_marginal(
 
 def _subspace(model: Model, held: Any, values: Array, triangle: Triangle) -> tuple[Array, Array]:
     """All coefficients that give the `held` parameters their values: origin + directions @ v."""
-    size, count, conversion = model.size, int(held.sum()), model.to_params(np.eye(model.size))
+    size, count, conversion = model.size, int(held.sum()), model.param_matrix()
     lengths = np.linalg.norm(triangle.factor, axis=0)
     lengths[lengths == 0] = 1
     # Coefficients that no held parameter involves stay as they are, and so stay exact.

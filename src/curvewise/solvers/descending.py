@@ -56,8 +56,8 @@ def solve_by_descent(problem: Problem, exact: Solution) -> Solution:
     penalty = prior_rows(replace(problem, prior=exact.prior), triangle)[0]
     merged = triangle.with_rows(penalty)
     # Steps move weights w from zero, and the coefficients are start + change @ w.
-    start, identity = _start(problem, merged), np.eye(model.size)
-    acted_on = standardiser(merged, model) if solver.is_standardized else model.to_params(identity)
+    start = _start(problem, merged)
+    acted_on = standardiser(merged, model) if solver.is_standardized else model.param_matrix()
     change = np.asarray(np.linalg.inv(acted_on), float)
     lines = np.r_[_lines_of_rows(problem), penalty] if isinstance(solver, SGD) else merged.matrix
     design, target = lines[:, :-1] @ change, lines[:, -1] - lines[:, :-1] @ start

@@ -39,10 +39,11 @@ def marginal_of(solution: Solution) -> Marginal | None:
 def log_evidence(problem: Problem, solution: Solution) -> float:
     rows = problem.rows
     totals = rows.totals
-    # Sums of squares below the rounding of y itself say nothing.
-    floor = max(totals.weight * (EPSILON * max(map(abs, rows.y_range))) ** 2, _TINY)
-    total = max(totals.squares_about_mean, floor)
     noise_known = not problem.estimates_noise
+    # Sums of squares below the rounding of y itself say nothing of unknown noise.
+    rounding = 0.0 if noise_known else EPSILON * max(map(abs, rows.y_range))
+    floor = max(totals.weight * rounding**2, _TINY)
+    total = max(totals.squares_about_mean, floor)
     rss = max(solution.rss, floor)
     marginal = marginal_of(solution) or default_marginal(
         rows.n, solution.effective, rss, total, noise_known

@@ -11,13 +11,14 @@ from curvewise.data.triangle import Triangle
 from curvewise.errors import InputError
 from curvewise.kernels import spectra
 from curvewise.kernels.arrays import EPSILON, Array
+from curvewise.kernels.threads import interruptibly
 from curvewise.models.base import Model
 from curvewise.models.basis import Basis
 from curvewise.priors.posterior import Posterior
 from curvewise.priors.ridge import Ridge
 from curvewise.probability.normal import Normal
 from curvewise.probability.roots import pivoted_triangle
-from curvewise.solvers.rank import column_spreads, standardiser
+from curvewise.solvers.rank import column_spreads, standardiser, thin_svd
 
 # A penalty that outweighs the data by more than this would cost them digits.
 _STIFF = 1e4
@@ -47,7 +48,7 @@ def ridge_matrix(ridge: Ridge, triangle: Triangle, model: Model) -> Array:
     """
     if ridge.is_standardized:
         return standardiser(triangle, model)
-    matrix = model.to_params(np.eye(model.size))
+    matrix = model.param_matrix()
     if model.has_constant and not ridge.penalize_constant:
         matrix[0] = triangle.factor[0] / triangle.factor[0, 0]
     return matrix
@@ -78,7 +79,7 @@ def normal_penalty(prior: Normal, model: Model) -> Penalty:
         root, believed = prior.factor, np.column_stack([identity, prior.coefficients])
     else:
         prior = prior.broadcast(model.size)
-        root, believed = prior.root, np.column_stack([model.to_params(identity), prior.mean])
+        root, believed = prior.root, np.column_stack([model.param_matrix(), prior.mean])
     upper = rq(root, mode="economic")[0] if root.shape[1] >= model.size else 0 * identity
     if (np.abs(upper.diagonal()) <= EPSILON * np.abs(upper).max(axis=1)).any():
         raise InputError(
@@ -116,8 +117,8 @@ class Spectrum:
 
     def _from_products(self, block: Array) -> bool:
         """Twice as fast as the SVD, and exact enough if the singular values are alike."""
-        products = block.T @ block
-        squares, vectors = np.linalg.eigh(products[:-1, :-1])
+        products = interruptibly(np.matmul, block.T, block)
+        squares, vectors = interruptibly(np.linalg.eigh, products[:-1, :-1])
         if not squares[0] > 1e-4 * squares[-1]:
             return False
         self.singular, self.right = np.sqrt(squares[::-1]), vectors.T[::-1]
@@ -128,7 +129,7 @@ class Spectrum:
         sizes = np.abs(block[:-1, :-1]).max(axis=1)
         # Fewer rows than columns leave most lines of the triangle empty.
         lines = np.append(sizes >= EPSILON**1.5 * sizes.max(), False)
-        left, self.singular, self.right = np.linalg.svd(block[lines, :-1], full_matrices=False)
+        left, self.singular, self.right = thin_svd(block[lines, :-1])
         self.along = block[lines, -1] @ left
         unexplained = block[~lines, -1]
         self.rest = float(unexplained @ unexplained)
@@ -159,7 +160,7 @@ def in_penalty_coordinates(
         return Triangle(matrix, triangle.n), float(np.log(np.abs(diagonal)).sum())
     held = np.r_[tuple(penalty.held for penalty in penalties)]
     square = rows[:, held]
-    shapes = triangle.matrix[:, held] @ np.linalg.inv(square)
+    shapes = triangle.matrix[:, held] @ interruptibly(np.linalg.inv, square)
     others = np.delete(triangle.matrix - shapes @ rows, held, axis=1)
     block = np.hstack([others[:, :-1], shapes, others[:, -1:]]).T.copy()
     return Triangle(Triangle.of_block(block).matrix, triangle.n), np.linalg.slogdet(square)[1]

@@ -66,5 +66,5 @@ class Spread:
         conversion = NO_CONVERSION if model.conversion is None else model.conversion
         finite = triangular.convert(conversion, high, low, self.root, params, errors)
         if finite and self.determined is not None:
-            errors[self.determined.misses(model.to_params(np.eye(len(high))).T)] = np.inf
+            errors[self.determined.misses(model.param_matrix().T)] = np.inf
         return params, errors, finite

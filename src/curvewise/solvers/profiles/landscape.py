@@ -128,7 +128,7 @@ def landscape_of(problem: Problem, solution: Solution) -> Landscape:
     penalty = None
     if problem.prior is not None:
         penalty = prior_rows(problem, model.linearise(rows, start).shifted(start))[0]
-    change, axes = None, model.to_params(identity)
+    change, axes = None, model.param_matrix()
     if model.conversion is not None and box.is_confined:
         limited = np.isfinite(box.lower) | np.isfinite(box.upper)
         forward, change = _coordinates(axes, limited)
