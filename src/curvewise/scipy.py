@@ -10,6 +10,7 @@ import numpy as np
 from curvewise.errors import InputError
 from curvewise.kernels.arrays import Array
 from curvewise.models.formula import PythonFunction
+from curvewise.models.formula.model import MAX_PARAMETERS
 from curvewise.solvers.constraints import Box
 from curvewise.solvers.objective import Objective
 
@@ -95,6 +96,8 @@ def _box_of(f: Callable[..., Any], p0: Any, bounds: Any, method: str | None) -> 
         start = np.array(p0, float).ravel()
         if not (len(start) and all(map(math.isfinite, start.tolist()))):
             raise InputError("p0 must hold a finite number for each parameter, or be left out.")
+        if len(start) > MAX_PARAMETERS:
+            raise InputError(f"p0 has {len(start):,} numbers, and the limit is {MAX_PARAMETERS}.")
     if bounds is _UNBOUNDED:
         return Box(start, *np.array([[-math.inf] * len(start), [math.inf] * len(start)]))
     try:
@@ -125,6 +128,8 @@ def _checked_data(
     xdata: Any, ydata: Any, sigma: Any, check_finite: bool | None, nan_policy: str | None
 ) -> tuple[Any, Array, Array | None]:
     """xdata becomes an array only if it is a plain sequence, since it is f's to interpret."""
+    if np.iscomplexobj(ydata := np.asarray(ydata)):
+        raise InputError("ydata is complex. Fit its real and imaginary parts, joined end to end.")
     ydata = np.asarray(ydata, float)
     if is_array := isinstance(xdata, list | tuple | np.ndarray):
         xdata = np.asarray(xdata, float)

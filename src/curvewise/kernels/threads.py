@@ -10,7 +10,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -19,6 +19,8 @@ from curvewise.kernels.arrays import Array
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+# Factorising a matrix of fewer numbers takes well under a second.
+_LONG_FROM = 1 << 19
 _this_thread = threading.local()
 
 
@@ -79,6 +81,13 @@ def in_blocks(function: Callable[[Array], Array], points: Array, step: int) -> A
 
     run_ranges(fill, len(points), step)
     return values
+
+
+def interruptibly(function: Callable[..., Result], matrix: Array, *rest: Any) -> Result:
+    """One call that cannot be split. On a large matrix the pool makes it, so Ctrl-C is heard."""
+    if matrix.size < _LONG_FROM or hasattr(_this_thread, "is_worker"):
+        return function(matrix, *rest)
+    return _pool(thread_count()).submit(function, matrix, *rest).result()
 
 
 @cache

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -110,7 +111,7 @@ def penalised(
     return solution
 
 
-def _idle_rows(problem: Problem, triangle: Triangle, rows: Array) -> Array:
+def _idle_rows(problem: Problem, triangle: Triangle, rows: Array) -> Any:
     """Rows that would standardise a column that does not vary, and so invent a scale for it."""
     model, spreads = problem.model, column_spreads(triangle, problem.model)
     constant = spreads == 0
@@ -194,8 +195,8 @@ def best_noise_variance(triangle: Triangle, penalty: Penalty) -> float:
             )
         return scores
 
-    mean = np.linalg.solve(penalty.rows[:, :-1], penalty.rows[:, -1])
+    mean = np.asarray(np.linalg.solve(penalty.rows[:, :-1], penalty.rows[:, -1]), float)
     # The best noise lies between what the best curve and what the prior's own curve leave.
     most = math.log(max(triangle.rss(mean), 1e-265))
     least = math.log(triangle.least_rss / triangle.n) if triangle.least_rss else -math.inf
-    return math.exp(maximise(score, max(least, most - 90, -700) - 1, most + 1))
+    return math.exp(maximise(score, max(least, most - 90, -670) - 1, most + 1))

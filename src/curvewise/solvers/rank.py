@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from curvewise.data.triangle import Triangle
 from curvewise.errors import FitError
 from curvewise.kernels.arrays import EPSILON, Array
+from curvewise.kernels.threads import interruptibly
 from curvewise.models.base import Model
 from curvewise.solvers.spread import Determined, Spread
 
@@ -22,6 +24,10 @@ class Solved(NamedTuple):
     coefficients: Array
     spread: Spread
     rank: int
+
+
+def thin_svd(matrix: Array) -> tuple[Array, Array, Array]:
+    return interruptibly(partial(np.linalg.svd, full_matrices=False), matrix)
 
 
 def solve_triangle(
@@ -42,7 +48,7 @@ def solve_triangle(
         return Solved(coefficients, Spread(root), triangle.size)
     # Fewer rows than columns leave most lines of the triangle empty.
     lines = np.abs(scaled).max(axis=1) > 1e-3
-    left, singular, space = np.linalg.svd(scaled[lines], full_matrices=False)
+    left, singular, space = thin_svd(scaled[lines])
     rank = int(np.count_nonzero(singular > 1))
     left, singular, space = left[:, :rank], singular[:rank], space[:rank]
     metric = standardiser(triangle, model) if norm is None else norm()

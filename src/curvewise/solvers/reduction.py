@@ -17,6 +17,7 @@ from curvewise.data.source import Source
 from curvewise.data.triangle import Triangle
 from curvewise.kernels.arrays import EPSILON, Array
 from curvewise.kernels.gram import cholesky
+from curvewise.kernels.threads import interruptibly
 from curvewise.models.basis import Basis
 from curvewise.models.splines import Splines
 
@@ -60,7 +61,7 @@ def _pilot(model: Basis, rows: Source) -> Array:
 
 def _by_products(model: Basis, rows: Source, about: Array) -> Triangle | None:
     products = rows.fold(partial(model.gram_part, about), add, model.gram_rows)
-    if not cholesky(products):
+    if not interruptibly(cholesky, products):
         return None
     return Triangle(products if rows.sigma is None else products / rows.sigma, rows.n)
 

@@ -160,7 +160,9 @@ class ArrowSpread(Spread):
         places, conversion = self.model.places, self.model.to_own_params
         params, errors = np.empty(len(high)), np.empty(len(high))
         params[places] = high[places] @ conversion.T
-        errors[places] = np.sqrt(self._variance_in(slice(None), conversion.T))
+        # High powers of a small x have errors whose squares overflow.
+        sizes = np.abs(conversion).max(axis=1)
+        errors[places] = sizes * np.sqrt(self._variance_in(slice(None), conversion.T / sizes))
         return params, errors, bool(np.isfinite(params).all())
 
     @property
@@ -173,7 +175,7 @@ class ArrowSpread(Spread):
         variance = np.square(self.roots[groups].mT @ own).sum(axis=1)
         shared = _sum(shared[self.free[0, self.own :]], self.ties[groups].mT @ own)
         if shared.size:
-            variance += self.shared.variance_of(np.hstack(shared)).reshape(variance.shape)
+            variance += self.shared.variance_of(np.hstack([*shared])).reshape(variance.shape)
         variance[self._are_blind(groups, own)] = np.inf
         return variance
 
