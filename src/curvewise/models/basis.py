@@ -73,6 +73,10 @@ class Basis(Model):
             return NotImplemented
         return Sum(*(part for basis in (self, other) for part in getattr(basis, "bases", [basis])))
 
+    def __repr__(self) -> str:
+        settings = ", ".join(f"{name}={value!r}" for name, value in self.settings.items())
+        return f"{type(self).__name__}({settings})"
+
     def _block(self, coefficients: Array, rows: Rows) -> Array:
         block = np.empty((self.size + 1, rows.n))
         self.fill(block, rows.x)

@@ -162,7 +162,10 @@ class Noise:
 
     def conclude(self, rows: Rows, trial: Trial) -> Verdict:
         """Given the fit of the restated rows at the optimum."""
-        raise NotImplementedError
+        fitted = self.having(scale=trial.scale)
+        deviations = fitted.deviation(rows.x, trial.curve(rows.x), rows.errors)
+        sd = math.sqrt(np.mean(np.square(deviations)))
+        return Verdict(fitted.having(sd=sd), trial.rss, trial.scale, trial.dof)
 
     def log_likelihood(self, rows: Rows, curve: Curve) -> float | None:
         """The log density of y, or None where it is that of the restated rows."""
@@ -175,6 +178,10 @@ class Noise:
     def limits(self, mean: Array, variance: Array, level: float) -> tuple[Array, Array] | None:
         """Those of new readings, from the curve's mean and variance; None if symmetric."""
         return None
+
+    def curve_limits(self, mean: Array, sd: Array, reach: Array) -> tuple[Array, Array]:
+        """Those of the true curve, where symmetric ones would `reach` so far to each side."""
+        return mean - reach, mean + reach
 
     def scores(self, rows: Rows, curve: Curve) -> Scores:
         mean = curve(rows.x)
@@ -196,6 +203,9 @@ class Noise:
     def state(self) -> dict[str, Any]:
         """The arguments that rebuild it, as plain data."""
         return {field.name: getattr(self, field.name) for field in fields(self) if field.repr}
+
+    def __str__(self) -> str:
+        return f"{self.name}; {self._size()}"
 
     def _size(self) -> str:
         if not math.isfinite(self.sd):
@@ -264,14 +274,6 @@ def typical_sigma(rows: Source) -> float:
     if isinstance(rows, Rows) and rows.sigma_per_row:
         return math.sqrt(rows.sigmas @ rows.sigmas / rows.n)
     return 1.0 if rows.sigma is None else rows.sigma
-
-
-def joint_dof(first: float, second: float) -> float:
-    """The degrees of freedom of a variance that has two independent uncertain factors."""
-    if min(first, second) <= 0:
-        return 0.0
-    spread = 1 / first + 1 / second
-    return 1 / spread if spread else math.inf
 
 
 def require_one_column(rows: Rows, subject: str, remedy: str) -> None:
