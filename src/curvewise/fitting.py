@@ -145,6 +145,7 @@ def pose(
 
 def _in_groups(rows: Rows, model: Model, shared: Any) -> tuple[Rows, Model]:
     if isinstance(model, Grouped):
-        model, shared = model.model, model.shared if shared is None else shared
+        shared = model.shared if shared is None else shared
+        model = model.model
     rows = without_codes(rows)
     return with_codes(rows), Grouped(model.bind(rows), rows.group_names, shared)

@@ -78,3 +78,10 @@ def test_names():
 def test_bad_models_are_refused(make, words):
     with pytest.raises(cw.InputError, match=words):
         cw.fit(np.arange(9.0), np.arange(9.0), make())
+
+
+@pytest.mark.parametrize("kind", [cw.Gaussians, cw.Sigmoids])
+def test_a_function_far_from_the_data_spares_the_constant(rng, kind):
+    x, y = np.linspace(0, 10, 30), rng.normal(size=30)
+    near, both = (cw.fit(x, y, kind(width=1, centers=each)) for each in ([5], [5, 1000]))
+    assert both.stderr == pytest.approx([*near.stderr, np.inf])

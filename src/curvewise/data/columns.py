@@ -33,9 +33,8 @@ def as_array(values: Any, argument: str) -> NDArray[Any]:
         return values
     if isinstance(values, np.ma.MaskedArray):
         mask = np.ma.getmaskarray(values)
-        array = as_array(
-            np.where(mask, None, values) if values.dtype == object else values.data, argument
-        )
+        cells = np.where(mask, np.nan, values) if values.dtype == object else values.data
+        array = as_array(cells, argument)
         return np.where(mask, np.datetime64("NaT") if array.dtype.kind == "M" else np.nan, array)
     if isinstance(values, str | bytes):
         raise InputError(
@@ -167,7 +166,7 @@ def _from_object(cell: Any) -> Any:
         return None
     if isinstance(cell, datetime.timedelta | np.timedelta64):
         return float(_in_days(np.timedelta64(getattr(cell, "asm8", cell))))
-    if isinstance(cell, numbers.Rational) and abs(cell) > sys.float_info.max:
+    if isinstance(cell, int) and abs(cell) > sys.float_info.max:
         return math.inf if cell > 0 else -math.inf
     if isinstance(cell, numbers.Real | decimal.Decimal | np.bool_):
         return None if cell != cell else float(cell)

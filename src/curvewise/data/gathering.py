@@ -218,7 +218,7 @@ def _check_magnitude(argument: str, span: tuple[float, float]) -> None:
 
 def _check_ratio(rows: Rows) -> None:
     if (largest := max(map(abs, rows.y_range))) and rows.sigma != 0:
-        least = survey(rows.sigmas)[0] if rows.sigma_per_row else rows.sigma
+        least = survey(rows.sigmas)[0] if rows.sigma_per_row else rows.sigma or 1.0
         if not least / _LARGEST < largest < least * _LARGEST:
             raise InputError(
                 f"y reaches {largest:g} and sigma is {least:g}: float64 cannot hold the square of "

@@ -11,8 +11,10 @@ from curvewise.kernels.arrays import Array
 from curvewise.models.base import MAX_PARAMETERS, as_count, as_length
 from curvewise.models.basis import Basis
 
-# exp(-x) for larger x is so small that arithmetic on it would be slow, and pointless.
-_FAR = 300.0
+# exp(-x) for larger x is so small that arithmetic on it would be slow, and pointless. What is
+# left there is taken off, or a function far from the data would pass for a second constant.
+_FAR = 312.5
+_GAUSSIAN_TAIL, _SIGMOID_TAIL = np.exp(-_FAR), 1 / (1 + np.exp(_FAR))
 
 
 class _Shifted(Basis):
@@ -78,6 +80,7 @@ class Gaussians(_Shifted):
         scores *= scores
         scores *= -0.5
         np.exp(scores, out=scores)
+        scores -= _GAUSSIAN_TAIL
 
 
 class Sigmoids(_Shifted):
@@ -93,3 +96,4 @@ class Sigmoids(_Shifted):
         np.exp(np.negative(scores, out=scores), out=scores)
         scores += 1
         np.reciprocal(scores, out=scores)
+        scores -= _SIGMOID_TAIL

@@ -39,7 +39,7 @@ def integral(fit: "Fit", low: Any, high: Any, level: float, group: Any) -> Estim
     along = Along(fit.rows, group, "An integral")
     ends = along.position(low, "low"), along.position(high, "high")
     nodes, weights = _quadrature(
-        lambda x: fit.curve_at(along.points(x)), along.grid(*sorted(ends), 33)
+        lambda x: fit.curve_at(along.points(x)), along.grid(min(ends), max(ends), 33)
     )
     weights *= np.sign(ends[1] - ends[0])
     band = _mixed(fit, lambda member: _weighted_sum(member, along.points(nodes), weights, level))

@@ -141,7 +141,7 @@ class Intervals:
         from curvewise.solvers.profiles.landscape import gaussian_landscape
 
         model, solution = self.problem.model, self.solution
-        factor = np.linalg.qr(solution.spread.whiten(self._functionals(used)), mode="r")
+        factor = np.asarray(np.linalg.qr(solution.spread.whiten(self._functionals(used)), "r"))
         root = np.zeros((model.size, len(factor)))
         root[used] = solution.scale * factor.T
         return gaussian_landscape(solution.params, root)

@@ -18,7 +18,7 @@ class Determined(NamedTuple):
     space: Array
     tolerance: float
 
-    def misses(self, functionals: Array) -> Array:
+    def misses(self, functionals: Array) -> Any:
         """Whether each column of `functionals` asks for something that is not determined."""
         scaled = functionals / self.scales[:, None]
         scaled /= np.maximum(np.abs(scaled).max(axis=0), np.finfo(float).tiny)
