@@ -144,6 +144,28 @@ def test_misplaced_settings_are_refused(call):
         call()
 
 
+def test_weak_data_do_not_silently_shrink_the_errors():
+    y = np.random.default_rng(0).normal(size=20)
+    y -= cw.fit(X, y, "line")(X)
+    plain, automatic = cw.fit(X, y, "line"), cw.fit(X, y, "line", prior="auto")
+    assert automatic.stderr[1] > 0.5 * plain.stderr[1]
+    for ridge in (cw.Ridge("evidence"), cw.Ridge("loo")):
+        weak, strong = (cw.fit(X, y + slope * X, "line", prior=ridge) for slope in (0, 1))
+        assert "flattened" in [finding.code for finding in weak.findings]
+        assert "flattened" not in [finding.code for finding in strong.findings]
+
+
+@pytest.mark.parametrize("noise", ["robust", "ar1"])
+def test_a_function_that_depends_on_the_order_of_rows_is_never_fitted_in_another(noise):
+    def running(x, a, b):
+        return a + b * np.cumsum(x)
+
+    y = running(X, 1, 2) + np.sin(50 * X)
+    assert cw.fit(X, y, running, noise=noise).params[1] == pytest.approx(2, abs=0.05)
+    with pytest.raises(cw.InputError, match="depends on their order"):
+        cw.fit(X[::-1], y, running, noise=noise)
+
+
 PRELUDE = """
 import os, resource, signal, sys, threading
 import numpy as np

@@ -53,6 +53,12 @@ def solve_ridge(problem: Problem, triangle: Triangle, ridge: Ridge) -> Solution:
     return solution
 
 
+def cautious_ridge(problem: Problem, triangle: Triangle) -> Ridge:
+    """What `prior="auto"` means for a linear formula, which has no penalty of its own."""
+    penalty = ridge_penalty(Ridge(), triangle, problem.model)
+    return Ridge(_best_strength(problem, triangle, penalty, cautious=True), standardize=True)
+
+
 def solve_normal(problem: Problem, triangle: Triangle, prior: Normal) -> Solution:
     """The prior's variance is absolute, so its strength is the variance of the noise."""
     penalty = normal_penalty(prior, problem.model)
