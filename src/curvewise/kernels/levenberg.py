@@ -178,7 +178,7 @@ def _solved(control: OutVector, state: OutMatrix, fall: float, rest: float) -> i
     if control[_TRIES] == 0.0:
         if fall <= max(control[TOLERANCE] * control[_RSS], control[_GRAIN] * control[_GRAIN]):
             # Where the objective is flat, a negligible fall may come with an enormous step.
-            if _is_small(state):
+            if _is_small(control, state):
                 _move(state, state[POINT], state[POINT])
                 control[OBJECTIVE] = control[OBJECTIVE] - control[_RSS] + rest
             return CONVERGED
@@ -200,10 +200,13 @@ def _solved(control: OutVector, state: OutMatrix, fall: float, rest: float) -> i
 
 
 @routine(FUSE | BORROW, inline=True)
-def _is_small(state: OutMatrix) -> bool:
+def _is_small(control: OutVector, state: OutMatrix) -> bool:
     """Whether the step can be trusted without a look at where it leads."""
+    # With x far from 0, a tiny share of a frequency or a rate still changes the whole curve.
+    slight = 1e-4 * (control[MAGNITUDE] + math.sqrt(control[_RSS]))
     for j in range(state.shape[1]):
-        if not state[LINEAR, j] and abs(state[STEP, j]) > 1e-5 * abs(state[POINT, j]):
+        step = 0.0 if state[LINEAR, j] else abs(state[STEP, j])
+        if step > 1e-5 * abs(state[POINT, j]) or step * state[LENGTHS, j] > slight:
             return False
     return True
 

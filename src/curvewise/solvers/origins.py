@@ -10,9 +10,10 @@ from curvewise.data.source import Source
 from curvewise.errors import FitError
 from curvewise.kernels.arrays import EPSILON, Array
 from curvewise.models.base import Model
-from curvewise.models.formula.model import Formula
+from curvewise.models.formula.model import Formula, as_curve
 from curvewise.models.polynomial import Polynomial
 from curvewise.solvers.constraints import Box
+from curvewise.solvers.engines import engine_for
 from curvewise.solvers.levenberg import Optimum
 from curvewise.solvers.local import descend
 from curvewise.solvers.problem import Problem
@@ -63,7 +64,9 @@ def from_near_origin(problem: Problem, box: Box, best: Optimum) -> Optimum | Non
     if drift is None:
         return None
     # The first start suits positions and phases; the second, amplitudes that absorb the shift.
-    for start in (found.point - origin * drift, found.point):
+    engine = engine_for(model, box, near.x, found.point[None])
+    absorbed = engine.project(as_curve(sample), found.point[None], exactly=True).points[0]
+    for start in (found.point - origin * drift, absorbed):
         moved = descend(model, rows, box.starting(start))
         if _rss(model, sample, moved.point) <= worth:
             return moved
