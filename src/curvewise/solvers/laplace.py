@@ -103,6 +103,10 @@ class Errors:
         """Whether each ran into the limits of float64: a runaway, unless x `is_offset`."""
         return self.verdicts[:, IS_OUT_OF_RANGE] > 0
 
+    @property
+    def is_dependent(self) -> Any:
+        return self.verdicts[:, IS_DEPENDENT] > 0
+
     def settle(
         self, model: Model, triangles_at: Callable[[Any, Array], Array]
     ) -> tuple[dict[int, Spread], Any]:
@@ -114,7 +118,7 @@ class Errors:
         found, spreads = self.found, {}
         usable = found.rss < math.inf
         with np.errstate(all="ignore"):
-            for job in np.flatnonzero(usable & (self.verdicts[:, IS_DEPENDENT] > 0)).tolist():
+            for job in np.flatnonzero(usable & self.is_dependent).tolist():
                 triangle = Triangle(found.triangles[job], int(found.n[job]))
                 spreads[job] = spread = spread_over(triangle, self.columns, model)
                 self.stderr[job] = np.sqrt(spread.variance_of(np.eye(model.size)))
@@ -176,4 +180,8 @@ def runaways(
             moved[:, j] += share * moves[:, j]
             change = lengths_at(moved)[:, j] / lengths[:, j]
             lost[:, j] |= (change > 3) | (change < 1 / 3)
+    # An amplitude that is only rounding error leaves nothing to have a shape.
+    is_nothing = (np.abs(values) * lengths < 1e-4) & (np.arange(values.shape[1]) < linear)
+    if is_nothing.any():
+        lost |= lengths_at(np.where(is_nothing, 0.0, values)) < lengths / 3
     return lost | (suspect & (together & lost[:, None, :]).any(axis=2))

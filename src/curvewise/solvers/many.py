@@ -15,6 +15,8 @@ from curvewise.solvers.constraints import Box
 from curvewise.solvers.engines import Data, Descents, rows_of, some_of
 from curvewise.solvers.laplace import Errors, is_offset
 from curvewise.solvers.search import crowd
+from curvewise.solvers.search.jumps import move_jumps
+from curvewise.solvers.search.mirrors import anatomy
 from curvewise.solvers.search.rounds import engine_to_search
 
 # The values of y in a chunk: enough to hide the cost of Python, and quick to interrupt.
@@ -105,14 +107,23 @@ class _Batch:
                 zeros = engine.box.starting(np.zeros(starts.shape[1])).start
                 starts = engine.project(data, np.where(np.isnan(starts), zeros, starts)).points
             found = engine.from_starts(data, starts, crowd.TOLERANCE)
+            self._settle_jumps(data, found)
             crowd.make_conventional(engine, data, found, starts)
         else:
             data = crowd.in_order_of_x(engine, data)
             found = self.crowd.descend(data, starts)
+            self._settle_jumps(data, found)
             crowd.make_conventional(engine, data, found, None)
             self.doubts[jobs] = found.doubt
         self._record(jobs, data, found)
         return stop - first
+
+    def _settle_jumps(self, data: Data, found: Descents) -> None:
+        """Where a parameter has no slope of its own, it may be because it only places a jump."""
+        engine = self.engine
+        if anatomy(engine.model).jumps:
+            jobs = np.flatnonzero(Errors(found, engine.columns, engine.linear).is_dependent)
+            move_jumps(engine, data, found, jobs, crowd.TOLERANCE, far=self.crowd is not None)
 
     def search_again(self, job: int) -> bool:
         """Give one curve the full search, and say whether that found a better optimum."""

@@ -10,11 +10,13 @@ import numpy as np
 from curvewise.data.triangle import Triangle
 from curvewise.errors import FitError
 from curvewise.kernels.arrays import Array
+from curvewise.models.base import Model
 from curvewise.models.basis import Basis
 from curvewise.models.formula.function import PythonFunction
 from curvewise.models.formula.model import Formula
-from curvewise.priors.ridge import Automatic, Ridge
+from curvewise.priors.ridge import Automatic
 from curvewise.probability.normal import Normal
+from curvewise.solvers.bayes import cautious_ridge
 from curvewise.solvers.confined import conclude_at, is_plain_ridge, solve_within
 from curvewise.solvers.constraints import Box, box_of
 from curvewise.solvers.laplace import Errors, bounds_reached, is_offset
@@ -25,6 +27,8 @@ from curvewise.solvers.origins import beyond_float64, from_near_origin, is_far, 
 from curvewise.solvers.problem import Problem
 from curvewise.solvers.reduction import reduce
 from curvewise.solvers.search import as_started, search, with_small_phases
+from curvewise.solvers.search.jumps import with_jumps_settled
+from curvewise.solvers.search.mirrors import anatomy
 from curvewise.solvers.search.rounds import SAMPLES
 from curvewise.solvers.solution import Finding, Solution, with_noise
 from curvewise.solvers.solving import solve_reduced
@@ -54,6 +58,9 @@ def solve_nonlinear(problem: Problem) -> Solution:
         return _solve_by_search(problem, box)
     optimum = as_started(model, rows, box, descend(model, rows, box))
     errors = Errors(*optimum.local)
+    if errors.needs_care:  # As it does if a parameter only places a jump.
+        optimum = with_jumps_settled(model, rows, box, optimum)
+        errors = Errors(*optimum.local)
     if is_far(rows) and (errors.needs_care or not optimum.converged):
         # The fit stays local, but if no start could have worked, this says so.
         from_near_origin(problem, box, optimum)
@@ -70,6 +77,8 @@ def _solve_by_search(problem: Problem, box: Box) -> Solution:
         rivals = [descend(model, rows, box.starting(rival.point), 0.03) for rival in rivals]
     best, *others = sorted(rivals, key=lambda optimum: optimum.objective)
     best = descend(model, rows, box.starting(best.point), is_near=True)
+    if rows.n > SAMPLES[-1] and Errors(*best.local).needs_care:
+        best = with_jumps_settled(model, rows, box, best)
     if is_far(rows):
         best = from_near_origin(problem, box, best) or best
     best = best._replace(point=with_small_phases(model, rows, box, best.point))
@@ -95,7 +104,7 @@ def _solve_linear(problem: Problem, box: Box, triangle: Triangle) -> Solution:
     if isinstance(model, Formula) and not model.has_constant and is_plain_ridge(prior):
         return solve_within(problem, box, triangle)
     if isinstance(model, Formula) and isinstance(prior, Automatic):
-        prior = Ridge("evidence")
+        prior = cautious_ridge(problem, triangle)
     if box.free.all():
         solution = solve_reduced(replace(problem, prior=prior, constraints=None), triangle)
         if not box.is_confined or (box.starting(solution.params).start == solution.params).all():
@@ -130,7 +139,22 @@ def _solution(problem: Problem, box: Box, optimum: Optimum, errors: Errors) -> S
     solution = Solution(point, point.copy(), errors.stderr[0], spread, 1.0, rss, rank)
     if problem.constraints is not None and problem.constraints.bounds:
         solution.findings = bounds_reached(problem.model.names, box, point)
+    if errors.needs_care:
+        solution.findings += _only_jumps(problem.model, solution.stderr)
     return with_noise(problem, solution)
+
+
+def _only_jumps(model: Model, stderr: Array) -> tuple[Finding, ...]:
+    """The reason for infinite errors, if it is that their parameters only place jumps."""
+    lost = np.flatnonzero(np.isinf(stderr)).tolist()
+    placing = {jump.parameter for jump in anatomy(model).jumps if jump.is_only_role}
+    if not lost or not placing.issuperset(lost):
+        return ()
+    message = (
+        "A jump fits equally well anywhere between two rows, so there is no standard error for "
+        f"{', '.join(model.names[j] for j in lost)}. The interval says where the jump can be."
+    )
+    return (Finding("unidentified", message),)
 
 
 def _other_optima(problem: Problem, best: Solution, others: list[Optimum]) -> tuple[Finding, ...]:

@@ -5,7 +5,7 @@ from itertools import combinations
 from typing import Any, NamedTuple
 
 from curvewise.models.formula.functions import derivative
-from curvewise.models.formula.graph import Node, factors_of, in_order, parameter, terms_of
+from curvewise.models.formula.graph import ZERO, Node, factors_of, in_order, parameter, terms_of
 from curvewise.models.formula.program import Program
 from curvewise.models.formula.tape import Tape, compile_tape
 
@@ -18,6 +18,14 @@ class Phase(NamedTuple):
     parameter: int
     rate: Tape
     is_shift_of_x: bool
+
+
+class Jump(NamedTuple):
+    """A parameter that places jumps. The tape gives the changes in it that put one on each row."""
+
+    parameter: int
+    tape: Tape
+    is_only_role: bool
 
 
 class Anatomy(NamedTuple):
@@ -33,6 +41,7 @@ class Anatomy(NamedTuple):
     waves: tuple[tuple[int, ...], ...] = ()
     angles: Tape | None = None
     twins: tuple[tuple[tuple[int, ...], tuple[int, ...]], ...] = ()
+    jumps: tuple[Jump, ...] = ()
 
 
 @lru_cache(maxsize=256)
@@ -54,6 +63,7 @@ def anatomy_of(program: Program) -> Anatomy:
         tuple(tuple(sorted({index[name] for name in angle.names} - shifts)) for angle in angles),
         compile_tape(angles, program.names, program.columns) if angles else None,
         _twins(nodes, index),
+        _jumps(nodes, program),
     )
 
 
@@ -68,6 +78,29 @@ def positions_in(root: Node) -> frozenset[str]:
                 if len(parts) == 1 and parts[0][0] == 1 and parts[0][1].operation == "parameter":
                     found.add(parts[0][1].value)
     return frozenset(found)
+
+
+def _jumps(nodes: list[Node], program: Program) -> tuple[Jump, ...]:
+    gaps = []
+    for node in nodes:
+        # A choice between the two sides of its own test, as in `max`, is only a kink.
+        is_kink = node.operation == "where" and {*node.operands[1:]} == {*node.operands[0].operands}
+        for part in node.operands[is_kink:]:
+            gaps += _gaps_to_jumps(part) if part.varies else []
+    jumps = []
+    for j, name in enumerate(program.names):
+        slopes = {gap: derivative(gap, parameter(name)) for gap in gaps}
+        if shifts := [-gap / slope for gap, slope in slopes.items() if slope is not ZERO]:
+            tape = compile_tape(shifts, program.names, program.columns)
+            jumps.append(Jump(j, tape, program.slopes[j] is ZERO))
+    return tuple(jumps)
+
+
+def _gaps_to_jumps(node: Node) -> list[Node]:
+    """What passes through zero where the node jumps."""
+    if node.operation == "floor":
+        return [node.operands[0] - node, node.operands[0] - node - 1]
+    return [node.operands[0] - node.operands[1]] if node.operation in ("less", "at_most") else []
 
 
 def _twins(nodes: list[Node], index: dict[str, int]) -> Any:

@@ -14,11 +14,14 @@ import numpy as np
 from curvewise.kernels.arrays import Array
 from curvewise.models.formula.anatomy import WAVES, positions_in
 from curvewise.models.formula.functions import PRIMITIVES
-from curvewise.models.formula.graph import Node, factors_of, terms_of
+from curvewise.models.formula.graph import Node, factors_of, in_order, terms_of
 from curvewise.solvers.engines import Engine, TapeEngine
 from curvewise.solvers.search.hints import Hints
+from curvewise.solvers.search.mirrors import anatomy
 
 _DEEPEST = 60
+# The most columns of x over which a periodogram is taken.
+_MOST_WAVE_COLUMNS = 4
 
 
 class _Wish(NamedTuple):
@@ -53,11 +56,16 @@ def draw(engine: Engine, hints: Hints, given: Array) -> Array:
     return engine.box.starting(points).start
 
 
+def _columns_in(node: Node) -> list[int]:
+    return [part.value for part in in_order([node]) if part.operation == "column"]
+
+
 class _Draft:
     def __init__(self, engine: Engine, hints: Hints, given: Array) -> None:
         names = engine.model.names
         self.box, self.hints, self.given, self.count = engine.box, hints, given, len(given)
         self.index = {name: j for j, name in enumerate(names)}
+        self.may_beat = len(anatomy(engine.model).waves) > 1
         self.linear = {names[j] for j in engine.columns[: engine.linear]}
         is_set: Any = ~np.isnan(given).any(axis=0)
         self.values = {n: given[:, j] for j, n in enumerate(names) if is_set[j]}
@@ -156,12 +164,8 @@ class _Draft:
             return self.settle(node, outer.of(target))
         wish = self.fresh(outer.depth, 1.0)
         if function in (*WAVES, "floor"):
-            x = self.hints.x[wish.rows, 0]
-            target = self.hints.frequencies(count) * (x[1] - x[0])
-            target = target / (2 * math.pi) if function == "floor" else target
-            if self.hints.x.shape[1] > 1:
-                target = factors(count, -0.5, 1.3)
-        elif function in ("log", "log1p", "arccosh", "gamma", "lgamma"):
+            return self._angle(node, wish, 2 * math.pi if function == "floor" else 1.0)
+        if function in ("log", "log1p", "arccosh", "gamma", "lgamma"):
             wish, target = wish._replace(swing=None), factors(count, -1, 1.5)
         elif function in ("arcsin", "arccos", "arctanh"):
             wish, target = wish._replace(swing=None), factors(count, -1.5, 0, 0.3)
@@ -171,6 +175,32 @@ class _Draft:
             target = np.where(swing, factors(count, -1, 0.7, 0.5), factors(count, -1, 1.3, 0.8))
             wish = wish._replace(swing=swing)
         return self.settle(node, wish.of(target))
+
+    def _angle(self, node: Node, wish: _Wish, radians: float) -> None:
+        """Settle the argument of a wave, each unit of which is so many radians."""
+        hints, count = self.hints, self.count
+        changes = (hints.x[wish.rows[1]] - hints.x[wish.rows[0]]) / radians
+        if hints.x.shape[1] == 1:
+            target = hints.frequencies(count, may_beat=self.may_beat) * changes[:, 0]
+        elif len(columns := _columns_in(node)) > _MOST_WAVE_COLUMNS:
+            target = hints.factors(count, -0.5, 1.3)
+        else:
+            changes[:, columns] *= hints.wave_vectors(count, columns)
+            return self._share_out(node, wish, changes)
+        return self.settle(node, wish.of(target))
+
+    def _share_out(self, node: Node, wish: _Wish, changes: Array) -> None:
+        """Ask each term for the `changes` along its own columns."""
+        moving = [(power, part) for power, part in factors_of(node) if part.varies]
+        terms = terms_of(moving[0][1])
+        if len(moving) == 1 == moving[0][0] and terms[1:] and wish.depth < _DEEPEST:
+            rest = [(power, part) for power, part in factors_of(node) if not part.varies]
+            if all(self.is_known(part) for _, part in rest):
+                scale = math.prod(self.value(part, wish)[1] ** power for power, part in rest)
+                for sign, term in terms:
+                    if term.varies:
+                        self._share_out(term, wish.of(None), (sign * changes.T / scale).T)
+        self.settle(node, wish.of(changes[:, _columns_in(node)].sum(axis=1)))
 
     def _power(self, base: Node, exponent: Node, wish: _Wish) -> None:
         factors, count = self.hints.factors, self.count

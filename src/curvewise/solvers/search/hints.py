@@ -21,12 +21,18 @@ class Hints:
     """Random places, frequencies and sizes that suit rows in order of x.
 
     `gaps` are their weighted residuals. `wider` has the x and gaps of more rows, if there are.
+    `first` are the hints from before any curve was taken off.
     """
 
     def __init__(
-        self, rows: Rows, gaps: Array, rng: np.random.Generator, wider: Any = None
+        self,
+        rows: Rows,
+        gaps: Array,
+        rng: np.random.Generator,
+        wider: Any = None,
+        first: "Hints | None" = None,
     ) -> None:
-        self.rows, self.gaps, self.rng, self._wider = rows, gaps, rng, wider
+        self.rows, self.gaps, self.rng, self._wider, self._first = rows, gaps, rng, wider, first
         self.x = rows.x.reshape(rows.n, -1)
 
     def factors(self, count: int, low: float, high: float, negative: float = 0.0) -> Array:
@@ -58,14 +64,45 @@ class Hints:
         values = np.where(rng.random(count) < 0.2, places, values)
         return np.where(np.isfinite(values) & (values != 0), values, 1.0)
 
-    def frequencies(self, count: int) -> Array:
-        """Radians for each unit of x: mostly the periodogram's peaks, or simple ratios of them."""
+    def frequencies(self, count: int, *, may_beat: bool = False) -> Array:
+        """Radians for each unit of x: mostly the periodogram's peaks, or simple ratios of them.
+
+        Waves that `may_beat` show only their sums and differences.
+        """
         peaks, lowest, highest = self._spectrum
-        rank, kind, place = self.rng.random((3, count))
-        chosen = peaks[(len(peaks) ** rank).astype(int) - 1]
+        kind, place = self.rng.random((2, count))
+        chosen = self._some_of(peaks, count)
+        if self._first is not None:
+            # A curve that is nearly right has taken the true frequency out of the residuals.
+            peaks = self._first._spectrum[0]
+            chosen = np.where(place < 0.35, self._some_of(peaks, count), chosen)
+        if may_beat:
+            other = self._some_of(peaks, count)
+            beats = np.where(kind < 0.1, (chosen + other) / 2, np.abs(chosen - other))
+            chosen = np.where((kind < 0.35) & (beats > lowest), beats, chosen)
         chosen = chosen * self.rng.choice([1] * 9 + [0.5, 0.5, 1 / 3, 2], count)
         chosen = np.minimum(chosen + lowest * self.rng.normal(0, 0.3, count), highest)
         return np.where(kind < 0.75, chosen, lowest * (highest / lowest) ** place)
+
+    def wave_vectors(self, count: int, columns: list[int]) -> Array:
+        """`(count, columns)`: radians for each unit of these columns of x, like `frequencies`."""
+        x, most = self.x[:, columns], _MOST_CELLS ** (1 / len(columns))
+        spans = np.where(np.ptp(x, axis=0) > 0, np.ptp(x, axis=0), 1.0)
+        # On a grid this is its own cells. Scattered rows get as many as they could resolve.
+        limit = max(min(4 * len(x) ** (1 / len(columns)), most / 3), 1)
+        cells = np.array([min(len(np.unique(column)) - 1, limit) or 1 for column in x.T], int)
+        binned = np.zeros(2 * cells + 1)
+        places = np.rint((x - x.min(axis=0)) / spans * cells).astype(int)
+        np.add.at(binned, tuple(places.T), self.gaps - self.gaps.mean())
+        tops = np.argsort(-np.abs(np.fft.fftn(binned)), axis=None)[:64]
+        indices = np.transpose(np.unravel_index(self._some_of(tops, count), binned.shape))
+        indices = (indices + cells) % binned.shape - cells + self.rng.normal(0, 0.3, indices.shape)
+        ratios = self.rng.choice([1, 1, 1, 1, 0.5], (count, 1))
+        return 2 * math.pi * ratios * indices / binned.shape * cells / spans
+
+    def _some_of(self, ranked: Any, count: int) -> Any:
+        """The earlier, the more often."""
+        return ranked[(len(ranked) ** self.rng.random(count)).astype(int) - 1]
 
     @cached_property
     def _interest(self) -> Array:
@@ -111,6 +148,6 @@ def is_structured(gaps: Array) -> bool:
 class EvenHints(Hints):
     """For curves not yet seen, in which any place and any frequency is as likely as another."""
 
-    def frequencies(self, count: int) -> Array:
+    def frequencies(self, count: int, *, may_beat: bool = False) -> Array:
         _, lowest, highest = self._spectrum
         return lowest + (highest - lowest) * self.rng.random(count) ** 1.5

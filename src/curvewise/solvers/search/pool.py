@@ -8,10 +8,11 @@ import numpy as np
 from curvewise.data.rows import Rows
 from curvewise.kernels.arrays import Array
 from curvewise.models.formula.model import Formula, as_curve
-from curvewise.solvers.engines import Engine, TapeEngine
+from curvewise.solvers.engines import Descents, Engine, TapeEngine
 from curvewise.solvers.levenberg import Optimum
 from curvewise.solvers.search.drawing import draw
 from curvewise.solvers.search.hints import Hints, is_structured
+from curvewise.solvers.search.jumps import move_jumps
 from curvewise.solvers.search.mirrors import Mirrors, anatomy
 
 _KEPT = 8
@@ -49,12 +50,15 @@ class Pool:
     def explore(self) -> None:
         """Draw until several rounds in a row have found nothing better."""
         idle, wider = 0, None if self.widest is self.rows else self._wider
+        first = None
         for round_number in range(20 + 10 * len(self.open)):
             best, gaps = self.rss.min(initial=math.inf), self._gaps(self.rows)
             has_begun = round_number or not self.is_first
             if has_begun and (best <= self.rounding or idle >= self._patience(gaps)):
                 break
-            self._round(Hints(self.rows, gaps, self.rng, wider))
+            hints = Hints(self.rows, gaps, self.rng, wider, first)
+            self._round(hints)
+            first = first or hints
             improved = self.rss.min(initial=math.inf) < best * (1 - 0.1 / self.rows.n)
             idle = 0 if improved else idle + 1
 
@@ -66,6 +70,8 @@ class Pool:
         if not self.is_first:
             return 2 + size // 4 if is_doubtful else int(self.rows.n <= _CHEAP_ROWS)
         patience = min(size, 20) + 3 if is_doubtful else (size > 1) + size // 3
+        if is_doubtful and len(anatomy(self.engine.model).waves) > 1:
+            patience *= 3
         if self.hits < 4:
             patience += 10 if is_doubtful else 2
         # Draws for a function are blind.
@@ -143,14 +149,19 @@ class Pool:
         if not len(points):
             return
         runs = [self.engine.descend(self.data, part, 25, 1e-2) for part in self._parts(points, 25)]
-        points, rss, converged = (
-            np.concatenate([getattr(found, field) for found in runs])
-            for field in ("points", "rss", "converged")
-        )
+        found = Descents(*map(np.concatenate, zip(*runs, strict=True))) if runs[1:] else runs[0]
+        points, rss = found.points, found.rss
         for job in np.argsort(rss)[:2]:
-            if not converged[job]:
-                found = self.engine.descend(self.data, points[job : job + 1], 200, 1e-2)
-                points[job], rss[job] = found.points[0], found.rss[0]
+            if not found.converged[job]:
+                further = self.engine.descend(self.data, points[job : job + 1], 200, 1e-2)
+                points[job], rss[job] = further.points[0], further.rss[0]
+        if anatomy(self.engine.model).jumps:
+            # The best of a round is often the best so far, whose jumps have been moved already.
+            leaders = [
+                job for job in np.argsort(rss) if not np.isclose(self.rss, rss[job], 1e-6, 0).any()
+            ]
+            for job in leaders[:2]:
+                move_jumps(self.engine, self.data, found, np.array([job]), 1e-2, far=True)
         self._admit(points[rss < math.inf], rss[rss < math.inf])
 
     def _admit(self, points: Array, rss: Array) -> None:

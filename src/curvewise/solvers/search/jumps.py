@@ -1,0 +1,102 @@
+"""Moves a formula's jumps from one gap between rows to another, which no slope can do."""
+
+import math
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from curvewise.data.source import Source
+from curvewise.kernels.arrays import Array
+from curvewise.models.base import Model
+from curvewise.models.formula.anatomy import Jump
+from curvewise.models.formula.model import as_curve
+from curvewise.solvers.constraints import Box
+from curvewise.solvers.engines import Data, Descents, Engine, engine_for, some_of
+from curvewise.solvers.levenberg import ITERATIONS, Optimum
+from curvewise.solvers.local import descend
+from curvewise.solvers.search.mirrors import anatomy
+
+# How many rows a jump may pass in one move. A near move passes a few, or this share of them.
+_STEPS = np.unique(np.rint(1.3 ** np.arange(80)).astype(int))
+_NEAR_ROWS, _NEAR_SHARE = 4, 0.05
+_MOST_MOVES = 30
+_MOST_PAIRED = 4
+_TOLERANCE = 1e-2
+
+
+def with_jumps_settled(model: Model, rows: Source, box: Box, optimum: Optimum) -> Optimum:
+    """The optimum of one fit, after any near moves of its jumps that improve it."""
+    if not (rows.in_memory and anatomy(model).jumps):
+        return optimum
+    data, points = as_curve(rows.held()), optimum.point[None]
+    engine = engine_for(model, box, data[0][0], points)
+    found = engine.descend(data, points, 0, _TOLERANCE)
+    before = found.rss.copy()
+    move_jumps(engine, data, found, np.array([0]), _TOLERANCE, far=False)
+    if not found.beats(before)[0]:
+        return optimum
+    return descend(model, rows, box.starting(found.points[0]), is_near=True)
+
+
+def move_jumps(
+    engine: Engine, data: Data, found: Descents, jobs: Any, tolerance: float, *, far: bool
+) -> None:
+    """Improve these jobs for as long as a move does. Only `far` moves leave the neighbourhood."""
+    jumps = [jump for jump in anatomy(engine.model).jumps if jump.parameter in engine.columns]
+    reach = max(data[1].shape[1] * (1 if far else _NEAR_SHARE), _NEAR_ROWS)
+    steps = _STEPS[: np.searchsorted(_STEPS, reach, "right")]
+    steps = np.r_[-steps[::-1], 0, steps]
+    jobs = jobs[found.rss[jobs] < math.inf]
+    for _ in range(_MOST_MOVES if jumps else 0):
+        if not len(jobs):
+            break
+        some, before = some_of(data, jobs), found.rss[jobs]
+        trials = _trials(jumps, some[0], found.points[jobs], steps)
+        best = _best_of(engine, some, trials)
+        moved = engine.descend(some, best, ITERATIONS, tolerance)
+        found.improve(jobs, moved)
+        jobs = jobs[moved.beats(before)]
+
+
+def _trials(jumps: list[Jump], x: Array, points: Array, steps: Any) -> Array:
+    """`(moves, jobs, parameters)`. Pairs move together too, as a pulse's centre and width must."""
+    places = {jump.parameter: _places(jump, x, points, steps) for jump in jumps}
+    moves = [{j: values} for j, values in places.items()]
+    for j, k in combinations(list(places)[:_MOST_PAIRED], 2):
+        moves += [{j: places[j], k: places[k]}, {j: places[j], k: places[k][::-1]}]
+    trials = np.tile(points, (len(moves), len(steps), 1, 1))
+    for trial, move in zip(trials, moves, strict=True):
+        for j, values in move.items():
+            trial[..., j] = values
+    return trials.reshape(-1, *points.shape)
+
+
+def _places(jump: Jump, x: Array, points: Array, steps: Any) -> Array:
+    """`(steps, jobs)`: values of the parameter in the middles of the gaps so many rows away."""
+    count, values = len(jump.tape.outputs), points[:, [jump.parameter]]
+    if len(x) == 1:
+        shifts = jump.tape.evaluate(x[0], points, count)
+    else:
+        pairs = zip(x, points[:, None], strict=True)
+        shifts = np.concatenate([jump.tape.evaluate(own, point, count) for own, point in pairs])
+    shifts = np.sort(np.where(np.isfinite(shifts), shifts, math.nan).reshape(len(points), -1))
+    # Repeated x leave no gap.
+    shifts[:, 1:][shifts[:, 1:] == shifts[:, :-1]] = math.nan
+    shifts.sort()
+    last = np.isfinite(shifts).sum(axis=1, keepdims=True) - 1
+    after = np.clip((shifts <= 0).sum(axis=1, keepdims=True) + steps, 1, np.maximum(last, 0))
+    middles = (np.take_along_axis(shifts, after - 1, 1) + np.take_along_axis(shifts, after, 1)) / 2
+    return (values + np.nan_to_num(middles)).T
+
+
+def _best_of(engine: Engine, data: Data, trials: Array) -> Array:
+    """For each job, the trial that fits best once its linear parameters are solved."""
+    box, jobs = engine.box, np.arange(trials.shape[1])
+    trials = np.where(box.free, trials.clip(box.lower, box.upper), trials)
+    # One curve's trials go to the kernel together, unless that would keep Ctrl-C waiting.
+    is_small = len(jobs) == 1 and data[1].size <= 1 << 16
+    found = [engine.project(data, stack) for stack in ([trials[:, 0]] if is_small else trials)]
+    rss = np.concatenate([each.rss for each in found]).reshape(-1, len(jobs))
+    points = np.concatenate([each.points for each in found]).reshape(trials.shape)
+    return points[rss.argmin(axis=0), jobs]
