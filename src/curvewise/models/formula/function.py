@@ -1,9 +1,10 @@
 """A Python function as a model."""
 
 import inspect
+import re
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import partial, update_wrapper
 from types import FunctionType
 from typing import Any
 
@@ -21,6 +22,8 @@ from curvewise.models.formula.tracing import trace
 # Arbitrary numbers near 1, at which most formulas are defined and none is special.
 _ORDINARY = 0.3 + 1.4 * (np.arange(1, 2 * MAX_PARAMETERS + 1) * 0.6180339887498949 % 1)
 _MOST_TRACED = 1024
+# What NumPy says when an array is used as one number.
+_REFUSES_ARRAYS = re.compile("converted to Python scalars|truth value of an array")
 _traced: dict[Any, Formula] = {}
 _POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
 
@@ -50,7 +53,24 @@ class PythonFunction(Model):
                 if key[0] is not None and len(_traced) < _MOST_TRACED:
                     _traced[key] = formula
                 return formula.bind(rows)
+            if self._takes_one_row(rows):
+                by_rows = partial(_row_by_row, self.function)
+                update_wrapper(by_rows, self.function)
+                return PythonFunction(by_rows, self.names)._with(is_bound=True, origin=rows.origin)
         return self._with(is_bound=True, origin=rows.origin)
+
+    def _takes_one_row(self, rows: Source) -> bool:
+        """Whether it is written for one number, with `if` or `math`, and so refuses an array."""
+        if not rows.can_revisit or rows.columns > 1 or rows.n < 2:
+            return False
+        x, point = rows.sample(4).x, _ORDINARY[: self.size]
+        try:
+            self.call(x, point)
+        except (TypeError, ValueError) as error:
+            return bool(_REFUSES_ARRAYS.search(str(error)))
+        except Exception:  # A function that needs its own rows may raise anything at others.
+            return False
+        return False
 
     def _as_formula(self, rows: Source) -> Formula | None:
         variables = plain_variables(rows.columns)
@@ -125,6 +145,10 @@ class PythonFunction(Model):
         return f"{name}({', '.join(('x', *self.names))})"
 
 
+def _row_by_row(function: Callable[..., Any], x: Array, *params: float) -> list[Any]:
+    return [function(value, *params) for value in x]
+
+
 def _slope_in_x(model: PythonFunction, index: int, x: Array, *params: float) -> Array:
     point, along = np.array(params), np.eye(x.shape[1])[index] if x.ndim > 1 else 1.0
     reference = float(np.abs(x * along).max())
@@ -136,6 +160,8 @@ def _slope_in_x(model: PythonFunction, index: int, x: Array, *params: float) -> 
 
 
 def _names_of(function: Callable[..., Any]) -> tuple[str, ...]:
+    if isinstance(function, np.vectorize):
+        function = function.pyfunc
     if type(function) is FunctionType and not vars(function):
         # `inspect` would take as long as a small fit does.
         return function.__code__.co_varnames[1 : function.__code__.co_argcount]

@@ -36,7 +36,11 @@ SHORT_FORMULAS = {
     "sine": "a*sin(2*pi*f*x + phi) + c",
 }
 _MODELS = (*SHORT_FORMULAS, "auto", "linear", "poly:3", "splines:20")
-_CONSTANT = r".{1,3}|.*\d|const.*|mean|level|offset|base.*|back.*|intercept|value|lambda|alpha|beta"
+_CONSTANT = (
+    r".{1,3}|.*\d|.*(max|min|mean|bar|avg|inf)|[^_]{1,2}_.*|(const|base|back|amp).*|level|offset"
+    r"|intercept|value|rate|height|average|alpha|beta|gamma|delta|epsilon|theta|kappa|lambda|sigma"
+    r"|omega"
+)
 
 
 class Formula(Model):

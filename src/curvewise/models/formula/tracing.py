@@ -60,6 +60,9 @@ _UFUNCS: dict[str, Callable[..., Node]] = _build | {
         voigt_shape(offset, sigma, gamma) / (math.sqrt(2 * math.pi) * apply("abs", sigma))
     ),
 }
+_TESTS = {"less", "greater", "less_equal", "greater_equal", "equal", "not_equal"}
+_TESTS |= {"logical_and", "logical_or"}
+_KEEP_TRUTHS = ("add", "multiply", "bitwise_and", "bitwise_or", "invert", "minimum", "maximum")
 _ARRAY_FUNCTIONS: dict[str, Callable[..., Node]] = {
     "where": where,
     "sinc": _build["sinc"],
@@ -73,12 +76,15 @@ class _Symbol(np.lib.mixins.NDArrayOperatorsMixin):
     """Records arithmetic. Whatever needs its value, such as `if` or `math.exp`, raises."""
 
     def __init__(self, node: Node, steps: int = 0) -> None:
-        self.node, self.steps = node, steps
+        self.node, self.steps, self.is_truth = node, steps, False
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, out: Any = None) -> Any:
         if method != "__call__":
             return NotImplemented
-        result = _recorded(_UFUNCS[ufunc.__name__], inputs)
+        name, are_truths = ufunc.__name__, all(map(_is_truth, inputs))
+        # NumPy's sum of two masks is their union.
+        result = _recorded(either if are_truths and name == "add" else _UFUNCS[name], inputs)
+        result.is_truth = name in _TESTS or (are_truths and name in _KEEP_TRUTHS)
         # `y += ...` changes an array for all who hold it, but replaces a number.
         if out is not None and out[0].node.varies:
             out[0].node, out[0].steps = result.node, result.steps
@@ -115,6 +121,10 @@ def _recorded(build: Callable[..., Node], inputs: tuple[Any, ...]) -> _Symbol:
     if steps > _MOST_STEPS:
         raise TypeError("The function is too long to trace.")
     return _Symbol(build(*map(_as_node, inputs)), steps)
+
+
+def _is_truth(value: Any) -> bool:
+    return value.is_truth if isinstance(value, _Symbol) else isinstance(value, bool | np.bool_)
 
 
 def _as_node(value: Any) -> Node:
