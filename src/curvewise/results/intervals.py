@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 MOST_PROFILED = 60
 # Noise below this share of y is rounding error, which no profile can resolve.
 _ROUNDING = 1e-11
+# A runaway this many powers of ten from 1 was stopped by float64, and so would its profile be.
+_OUT_OF_RANGE = 120
 
 
 class Intervals:
@@ -61,12 +63,22 @@ class Intervals:
     def of_one(self, index: int, level: float) -> Any:
         if not self.are_profiled:
             return self.of_all(level)[index]
+        if self._is_beyond_profiles[index]:
+            box = box_of(self.problem.constraints, self.problem.model.names)
+            return box.lower[index], box.upper[index]
         if (index, level) not in self._found:
             value, target = self.solution.params[index], quantile(level, self.solution.t_dof)
             is_free = self.solution.stderr[index] != 0
             limits = self.profile(index).interval(target) if is_free else (value, value)
             self._found[index, level] = limits
         return self._found[index, level]
+
+    @cached_property
+    def _is_beyond_profiles(self) -> Any:
+        """A mask of the undetermined parameters, if float64's range stopped one of them."""
+        lost, params = np.isinf(self.solution.stderr), self.solution.params
+        decades = np.log10(np.abs(params[lost & (params != 0)]))
+        return lost & (np.abs(decades) > _OUT_OF_RANGE).any()
 
     def profile(self, index: int) -> "Profile":
         from curvewise.solvers.profiles.limits import Profile
@@ -116,6 +128,8 @@ class Intervals:
         from curvewise.solvers.profiles.limits import Profile
 
         errors, dof = self.solution.stderr[expression.used], self.solution.t_dof
+        if self.are_profiled and self._is_beyond_profiles[expression.used].any():
+            return -math.inf, math.inf
         if self.are_profiled and errors.any():
             landscape = self._landscape
         elif error > 1e-12 * abs(value) and np.isfinite(errors).all() and not expression.is_linear:
