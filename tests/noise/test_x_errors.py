@@ -99,3 +99,12 @@ def test_a_poor_start_is_not_trusted(rng):
     errors, model = {"sigma": 300, "sigma_x": 0.05}, "a*exp(-x/tau)"
     fit = cw.fit(x, y, model, start={"a": -1, "tau": 20}, **errors)
     assert_allclose(fit.params, cw.fit(x, y, model, **errors).params, rtol=1e-7)
+
+
+def test_no_row_is_matched_to_the_far_side_of_a_peak(rng):
+    true, grid = np.linspace(0, 10, 40), np.linspace(-3, 13, 20_001)
+    for _ in range(40):
+        x, y = rng.normal(true, 0.3), rng.normal(10 * np.exp(-0.5 * (true - 5) ** 2), 0.2)
+        fit = cw.fit(x, y, "a*exp(-0.5*(x-5)^2)", sigma=0.2, sigma_x=0.3)
+        costs = ((x[:, None] - grid) / 0.3) ** 2 + ((y[:, None] - fit(grid)) / 0.2) ** 2
+        assert fit.rss == pytest.approx(costs.min(axis=1).sum(), abs=3)

@@ -77,6 +77,9 @@ def _step(
     slope, bend = 0.5 * (left + right) * probes * per_up, (right - left) * probes * probes * per_up
     firmness = 1.0 + slope * slope
     step = (shift + slope * gap) / max(firmness - gap * bend, 0.25 * firmness)
+    if step * step * abs(bend) > 2.0 * abs(gap) + abs(bend):
+        # The bend alone would close the gap sooner, and a leap may land on a peak's far side.
+        step = math.copysign(math.sqrt(2.0 * abs(gap / bend) + 1.0), step)
     moved = point + step * across
     _probe(work, i, moved, across)
     is_settled = abs(step) <= _SHORT or abs(moved - point) <= 4.0 * EPSILON * abs(point)
