@@ -87,7 +87,8 @@ def test_ar1_is_generalised_least_squares_at_its_length(uneven):
     fit = cw.fit(x, y, "poly:2", noise="ar1")
     matrix = np.exp(-np.abs(x[:, None] - x) / fit.noise.length)
     peer = sm.GLS(y, np.vander(x, 3, True), matrix).fit()
-    assert_allclose([fit.params, fit.stderr], [peer.params, peer.bse], rtol=1e-8)
+    errors = peer.bse * fit.noise.widening
+    assert_allclose([fit.params, fit.stderr], [peer.params, errors], rtol=1e-8)
     assert (np.diff(fit.interval()) > np.diff(peer.conf_int())).all()
 
 
@@ -126,7 +127,15 @@ def test_each_group_is_a_series_of_its_own(rng):
     fit = cw.fit(x, y, "line", groups=groups, shared=["b"], noise="ar1")
     matrix = fit.noise.correlation ** np.abs(x[:, None] - x) * (groups[:, None] == groups)
     peer = sm.GLS(y, np.column_stack([np.eye(3)[groups], x]), matrix).fit()
-    assert_allclose([fit.params, fit.stderr], [peer.params, peer.bse], rtol=1e-8)
+    errors = peer.bse * fit.noise.widening
+    assert_allclose([fit.params, fit.stderr], [peer.params, errors], rtol=1e-8)
+
+
+def test_standard_errors_hold_the_doubt_about_the_correlation(rng):
+    x, series = np.arange(60.0), lfilter([1], [1, -0.6], rng.normal(size=(1000, 80)))[:, 20:]
+    fits = [cw.fit(x, y, "poly:1", noise="ar1") for y in series]
+    held = np.mean([np.abs(fit.params) < 2 * fit.stderr for fit in fits])
+    assert 0.935 < held < 0.97
 
 
 def test_the_trend_of_co2_gets_an_error_that_respects_the_correlation(public_data):

@@ -102,3 +102,20 @@ def test_what_is_not_a_count_is_refused(y, options, words):
 def test_a_model_that_cannot_be_positive_fails():
     with pytest.raises(cw.FitError, match=r"cannot be positive.*1 in row 0"):
         cw.fit([0, 1, 2], [1, 2, 3], "a*x", noise="poisson")
+
+
+def test_the_band_of_a_faint_tail_is_nearly_that_on_the_log_scale(rng):
+    x = np.linspace(0, 10, 60)
+    y, design = rng.poisson(20 * np.exp(-x / 2)), sm.add_constant(x)
+    band = cw.fit(x, y, "a*exp(-x/tau)", noise="poisson").band(x)
+    peer = sm.GLM(y, design, sm.families.Poisson()).fit().get_prediction(design).conf_int()
+    assert_allclose(np.column_stack([band.lower, band.upper]), peer, rtol=0.03)
+
+
+def test_a_missing_background_and_overdispersion_are_seen_in_few_counts(rng):
+    x = np.linspace(0, 10, 100)
+    for y, remedy in [
+        (rng.poisson(30 * np.exp(-x / 0.7) + 0.4), "background"),
+        (rng.poisson(rng.gamma(0.5, 4 * np.exp(-x / 10))), "rescale=True"),
+    ]:
+        assert remedy in dict(cw.fit(x, y, "a*exp(-x/tau)", noise="poisson").findings)["poor_fit"]

@@ -90,3 +90,14 @@ def test_the_constants_are_those_of_the_loss():
 
     assert pytest.approx(mean(lambda z: z * pull(z)), rel=1e-9) == reweighting.MEAN_SLOPE
     assert pytest.approx(mean(lambda z: pull(z) ** 2), rel=1e-9) == reweighting.MEAN_SQUARE
+
+
+def test_rows_are_named_where_the_others_are_exact():
+    y = np.ones(20)
+    y[[3, 11]] = 0
+    assert "3 and 11" in dict(cw.fit(np.arange(20), y, "c", noise="robust").findings)["outliers"]
+
+
+def test_a_sigma_that_discounts_most_rows_is_doubted(rng):
+    fit = cw.fit(np.arange(20), rng.normal(size=20), "line", noise="robust", sigma=0.01)
+    assert "rescale=True" in dict(fit.findings)["poor_fit"]

@@ -92,3 +92,11 @@ def test_outliers_in_a_file_are_named_by_their_lines(rng, tmp_path):
     np.savetxt(path := tmp_path / "run.csv", np.c_[X, y], delimiter=",", header="x,y", comments="")
     (finding,) = cw.fit("x", "y", "line", data=path).findings
     assert finding.message.startswith("Line 11 (of the file")
+
+
+def test_the_loud_end_of_uneven_noise_is_not_taken_for_outliers(rng):
+    x = np.linspace(0, 1, 60)
+    curves = rng.normal(x, 100**x, (50, 60))
+    assert sum("outliers" in dict(cw.fit(x, y, "line").findings) for y in curves) <= 5
+    curves[0, 40] += 1000
+    assert "Row 40 " in dict(cw.fit(x, curves[0], "line").findings)["outliers"]

@@ -71,9 +71,11 @@ def as_column(values: Any, argument: str) -> Array:
         return array
     if array.ndim == 2 and array.shape[1] == 1:
         return array[:, 0]
+    remedy = "To fit many curves at once, use fit_many."
+    if argument == "sigma":
+        remedy = "Pass a covariance matrix as noise=cw.Covariance(matrix)."
     raise InputError(
-        f"{argument} must be one column of numbers, but has shape {array.shape}. "
-        "To fit many curves at once, use fit_many."
+        f"{argument} must be one column of numbers, but has shape {array.shape}. {remedy}"
     )
 
 

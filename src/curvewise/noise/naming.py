@@ -26,7 +26,7 @@ def as_noise(noise: Any, has_sigma_x: bool) -> Noise | None:
     if not isinstance(noise, Noise):
         raise InputError(
             f"noise must be 'normal', {', '.join(map(repr, _NAMED))} or cw.Covariance(matrix), "
-            f"not {noise!r:.60}. Standard deviations go in sigma."
+            f"not {noise!r:.30}. Wrap a matrix in cw.Covariance; standard deviations go in sigma."
         )
     if has_sigma_x != isinstance(noise, ErrorsInX):
         raise InputError(

@@ -26,14 +26,6 @@ class Shape(NamedTuple):
     rest: Array
 
 
-class Unevenness(NamedTuple):
-    """The `ratio` of the most noise to the least, and its `excess` over the median at `places`."""
-
-    ratio: float
-    places: Array
-    excess: Array
-
-
 def outliers(values: Array, effective: float, is_known: bool) -> NDArray[np.intp]:
     """The rows too large for normal noise. Each is judged by those smaller, so none masks another.
 
@@ -58,6 +50,18 @@ def outliers(values: Array, effective: float, is_known: bool) -> NDArray[np.intp
     if is_known:
         is_far = large > -ndtri(0.5 * ALARM / count) * np.maximum(scales, 1)
     return np.sort(suspects[: np.flatnonzero(is_far)[-1] + 1] if is_far.any() else suspects[:0])
+
+
+def apart(along: Array, values: Array, suspects: NDArray[np.intp]) -> NDArray[np.intp]:
+    """Those of the suspects that are too large even for the noise of their own neighbours."""
+    from scipy.ndimage import median_filter
+    from scipy.special import stdtrit
+
+    count, sizes = len(values), np.abs(values)
+    window = min(max(count // 10, 12), 100) | 1
+    order, local = np.lexsort((sizes, along)), np.empty(count)
+    local[order] = median_filter(sizes[order], window, mode="mirror") / _QUARTILE
+    return suspects[sizes[suspects] > -stdtrit(window, 0.5 * ALARM / count) * local[suspects]]
 
 
 def correlation(series: Series, values: Array) -> float | None:
@@ -107,8 +111,8 @@ def shape(
     return Shape(1 - left / total, values, rest)
 
 
-def unevenness(along: Array, values: Array, freedom: float) -> Unevenness | None:
-    """A smooth change in the size of the values, if there is one beyond doubt.
+def unevenness(along: Array, values: Array, freedom: float) -> float | None:
+    """The most noise over the least, if its size changes smoothly beyond doubt.
 
     `freedom` is the degrees of freedom for each row. With few, neighbours are alike in size.
     """
@@ -131,13 +135,10 @@ def unevenness(along: Array, values: Array, freedom: float) -> Unevenness | None
         ordered[np.linspace(0, count, min(max(count // 12, 2), 10) + 1)[1:-1].astype(int)]
     )
     bins = np.searchsorted(edges, along, "right")
-    parts = [bins == each for each in np.unique(bins)]
-    local = np.array([_typical(np.abs(values[part])) for part in parts])
+    local = np.array([_typical(np.abs(values[bins == each])) for each in np.unique(bins)])
     if local.max() < 1.4 * local.min():
         return None
-    places = np.array([along[part].mean() for part in parts])
-    ratio = min(local.max() / max(local.min(), 1e-300), 1e6)
-    return Unevenness(float(ratio), places, np.maximum(local / (np.median(local) or 1.0), 1))
+    return float(min(local.max() / max(local.min(), 1e-300), 1e6))
 
 
 def _typical(sizes: Array) -> float:

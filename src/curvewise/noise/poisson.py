@@ -163,6 +163,15 @@ class Poisson(Noise):
             limits[:, few] = np.where(odds**shape < tails, np.ceil(nbdtrik(tails, shape, odds)), 0)
         return np.maximum(limits[0], 0), limits[1]
 
+    def curve_limits(self, mean: Array, sd: Array, reach: Array) -> tuple[Array, Array]:
+        """A score interval: had the mean been higher, its variance would be so in proportion."""
+        with np.errstate(invalid="ignore"):
+            lift = np.nan_to_num(0.5 * reach * (reach / np.maximum(mean, sd)), posinf=0.0)
+            centre, half = mean + lift, np.hypot(reach, lift)
+        # That never comes down to zero, as it must where the mean cannot be told from zero.
+        lower = np.minimum(centre - half, 2 * (mean - reach))
+        return np.maximum(lower, np.minimum(mean, 0)), centre + half
+
     def simulate(self, rows: Rows, curve: Curve, rng: np.random.Generator) -> Rows:
         unit = self.scale**2
         return with_y(rows, unit * rng.poisson(np.maximum(curve(rows.x), 0) / unit).astype(float))

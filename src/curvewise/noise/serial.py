@@ -16,7 +16,6 @@ from curvewise.noise.base import (
     Trial,
     Verdict,
     in_order_of_x,
-    joint_dof,
     require_one_column,
     typical_sigma,
     with_y,
@@ -28,9 +27,8 @@ from curvewise.present.numbers import plain_number
 _STEP, _NARROW = 0.4, 0.25
 # Half the phase, over the whole range of x, of a wave that is much like a slope.
 _SLOPE = 2.2
-# The 97.5% quantile of Student's t for each of these values of 2/ν.
-_DOUBTS = 2 / np.array([math.inf, 20, 10, 6, 4, 3])
-_REACHES = np.array([1.96, 2.086, 2.228, 2.447, 2.776, 3.182])
+# The normal's 97.5% quantile, and the factors on it among which that of a mixture is sought.
+_REACH, _WIDENINGS = 1.96, np.geomspace(1, 1.625, 12)
 _MANY = 200
 _LOG_BETA = math.lgamma(0.5) + math.lgamma(1.2) - math.lgamma(1.7)
 _AROUND = np.array([-1.0, 0.0, 1.0])
@@ -42,12 +40,12 @@ class Serial(Correlated):
 
     `gap` is the median distance between neighbours. Rows at one x count as one, their mean, about
     which they `scatter`. The length is integrated out: it is the centre of its posterior, whose
-    width leaves the errors `freedom` degrees of freedom.
+    width multiplies the errors by `widening`.
     """
 
     length: float = 0.0
     gap: float = 1.0
-    freedom: float = 0.0
+    widening: float = 1.0
     scatter: float = 0.0
 
     name = "ar1"
@@ -70,7 +68,7 @@ class Serial(Correlated):
         posterior = _Posterior(series.gaps, series.merge(block), trial)
         # With no residuals, or no freedom, the scores are not finite and the length is the least.
         with np.errstate(divide="ignore", invalid="ignore"):
-            centre, doubt, log_occam = posterior.summary()
+            centre, widening, log_occam = posterior.summary()
         length = posterior.gap * math.exp(centre)
         if abs(length - self.length) <= 1e-4 * length:
             return self
@@ -78,7 +76,7 @@ class Serial(Correlated):
         return self.having(
             length=length,
             gap=posterior.gap,
-            freedom=2 / max(doubt, 1e-300),
+            widening=widening,
             scatter=scatter,
             log_occam=log_occam + log_density,
         )
@@ -108,7 +106,7 @@ class Serial(Correlated):
     def conclude(self, rows: Rows, trial: Trial) -> Verdict:
         sd = math.hypot(trial.scale, self.scatter) * typical_sigma(rows)
         fitted = self.having(scale=trial.scale, sd=sd)
-        return Verdict(fitted, trial.rss, trial.scale, joint_dof(trial.dof, self.freedom))
+        return Verdict(fitted, trial.rss, trial.scale * self.widening, trial.dof)
 
     def deviation(self, x: Array, mean: Array, sigma: Any) -> Any:
         return math.hypot(self.scale, self.scatter) * (1.0 if sigma is None else sigma)
@@ -120,7 +118,7 @@ class Serial(Correlated):
         own = rng.standard_normal((1, rows.n))
         own -= series.spread(series.merge(own))
         own *= self.scatter * math.sqrt(rows.n / max(rows.n - len(series.gaps), 1))
-        noise = (self.scale * series.spread(shared) + own)[0]
+        noise = (self.scale * self.widening * series.spread(shared) + own)[0]
         return with_y(rows, curve(rows.x) + rows.errors * noise)
 
     def __str__(self) -> str:
@@ -133,12 +131,12 @@ class Serial(Correlated):
 class _Summary(NamedTuple):
     """The mean of the log length, and what its uncertainty does.
 
-    `doubt` is the variance of a slope's log variance. `log_occam` is the log of the whole
-    evidence over that at the mean.
+    `widening` is a slope's whole error over that at the mean, and `log_occam` is the log of the
+    same ratio for the evidence.
     """
 
     centre: float
-    doubt: float
+    widening: float
     log_occam: float
 
 
@@ -167,7 +165,7 @@ class _Posterior:
             nodes = self._promising(nodes)
         scores, levels = self._at(nodes)
         if not np.isfinite(scores + levels).all():
-            return _Summary(self.limits[0], 0.0, 0.0)
+            return _Summary(self.limits[0], 1.0, 0.0)
         top = scores.max()
         weights = np.exp(scores - top)
         total = weights.sum()
@@ -176,8 +174,8 @@ class _Posterior:
         if weights.max() > _STEP / (2.5 * _NARROW) and (narrow := self._by_parabola(centre)):
             return narrow
         at_centre = np.interp(centre, nodes, scores) - _log_prior(centre)
-        doubt = _matching_doubt(weights, levels - np.interp(centre, nodes, levels))
-        return _Summary(centre, float(doubt), float(top + math.log(total * _STEP) - at_centre))
+        widening = _widening(weights, levels - np.interp(centre, nodes, levels))
+        return _Summary(centre, widening, float(top + math.log(total * _STEP) - at_centre))
 
     def _promising(self, nodes: Array) -> Array:
         """The nodes near those of a coarser grid that have any weight."""
@@ -200,8 +198,10 @@ class _Posterior:
                 break
             if abs(shift) < max(sd, 0.02):
                 doubt = float(0.5 * sd * (levels[2] - levels[0]) / width) ** 2
+                # `_widening`, to first order in this variance of the log variance.
+                widening = 1 + doubt * (1 + _REACH**2) / 8
                 log_occam = float(_log_prior(centre)) + math.log(sd * math.sqrt(2 * math.pi))
-                return _Summary(float(centre), doubt, log_occam) if sd < _NARROW else None
+                return _Summary(float(centre), widening, log_occam) if sd < _NARROW else None
             width = min(sd, _NARROW)
         return None
 
@@ -228,15 +228,15 @@ class _Posterior:
         return evidence - log_dets + _log_prior(nodes), np.log(power)
 
 
-def _matching_doubt(weights: Array, log_variances: Array) -> float:
-    """2/ν for the Student t whose 95% interval is that of this mixture of normals.
+def _widening(weights: Array, log_variances: Array) -> float:
+    """The standard deviation of the normal whose 95% interval is that of this mixture.
 
     Matching moments would heed a far tail, in which the noise is a random walk, too much.
     """
     from scipy.special import ndtr
 
-    reaches = _REACHES[:, None] * np.exp(-0.5 * log_variances)
-    return float(np.interp(0.975, ndtr(reaches) @ weights, _DOUBTS))
+    reaches = _REACH * _WIDENINGS[:, None] * np.exp(-0.5 * log_variances)
+    return float(np.interp(0.975, ndtr(reaches) @ weights, _WIDENINGS))
 
 
 def _log_prior(u: Any) -> Any:

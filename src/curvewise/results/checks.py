@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 # Patterns are sought among this many rows at most. Outliers are sought among all.
 SAMPLE = 20_000
 _FEWEST_DOF, _MOST_SHAPED, _MOST_NAMED = 4, 30, 12
+_NEARLY_NONE, _LEAST_MEANS = 0.1, (3.0, 0.5)
 _ROBUST = 'To discount outliers, use noise="robust".'
 
 
@@ -40,13 +41,12 @@ def doubts_of_noise(fit: "Fit") -> list[Finding]:
             "rather than the standard errors, or write a model that stays positive."
         )
         findings.append(Finding("at_bound", message))
-    if not fit.rows.in_memory or not 0 < fit.solution.scale < math.inf:
+    if not fit.rows.in_memory or not fit.solution.scale < math.inf:
         return findings
     rows = fit.rows.held()
-    if isinstance(noise, Robust) and len(fit.discounted):
-        message = f"{_name_rows(rows, fit.discounted)} far from the curve, and hardly counted."
-        findings.append(Finding("outliers", message))
-    if fit.dof >= _FEWEST_DOF:
+    if isinstance(noise, Robust):
+        findings += _discounts(fit, rows)
+    if fit.dof >= _FEWEST_DOF and fit.solution.scale > 0:
         findings += _doubts_of_residuals(fit, rows)
     return _one_for_each_code(findings)
 
@@ -58,6 +58,19 @@ def discounted_rows(fit: "Fit") -> NDArray[np.intp]:
     return np.flatnonzero(~scores.usable)
 
 
+def _discounts(fit: "Fit", rows: Rows) -> list[Finding]:
+    if not len(far := fit.discounted):
+        return []
+    message = f"{_name_rows(rows, far)} far from the curve, and hardly counted."
+    if 2 * len(far) <= rows.n or fit.noise.is_estimated:
+        return [Finding("outliers", message)]
+    doubt = (
+        "Most rows are too far from the curve for their sigma. Either the model is wrong, or the "
+        "errors are too small and rescale=True would widen them."
+    )
+    return [Finding("poor_fit", doubt), Finding("outliers", message)]
+
+
 def _doubts_of_residuals(fit: "Fit", rows: Rows) -> list[Finding]:
     noise = fit.noise
     if noise is None:
@@ -67,7 +80,9 @@ def _doubts_of_residuals(fit: "Fit", rows: Rows) -> list[Finding]:
     if _is_rounding(rows, scores):
         return []
     findings, sizes = [], scores.values
-    if isinstance(noise, Poisson | Robust) and not noise.is_estimated:
+    if isinstance(noise, Poisson) and not noise.is_estimated:
+        findings += _dispersion(fit, rows.y, scores.mean)
+    if isinstance(noise, Robust) and not noise.is_estimated:
         values = scores.values[scores.usable]
         findings += _chi_square(fit, float(values @ values), len(values) * fit.dof / rows.n)
     is_independent = noise is None or noise.is_independent
@@ -77,10 +92,9 @@ def _doubts_of_residuals(fit: "Fit", rows: Rows) -> list[Finding]:
     if is_independent:
         usable = np.broadcast_to(scores.usable, rows.n).copy()
         usable[far] = False
-        found, excess = _patterns(fit, rows, scores._replace(usable=usable))
-        findings += found
-        if excess is not None and len(far):
-            far = _outliers(fit, sizes / excess)
+        findings += _patterns(fit, rows, scores._replace(usable=usable))
+        if len(far) and any(finding.code == "uneven_noise" for finding in findings):
+            far = patterns.apart(_along(rows, scores), sizes, far)
     elif rows.n <= SAMPLE:
         findings += _shape_under_correlation(fit, rows, scores)
     if len(far):
@@ -98,13 +112,13 @@ def _outliers(fit: "Fit", values: Array) -> NDArray[np.intp]:
     return patterns.outliers(values, fit.solution.effective, not is_estimated)
 
 
-def _patterns(fit: "Fit", rows: Rows, scores: Scores) -> tuple[list[Finding], Array | None]:
-    """Shape, correlation and unevenness; and how much more noise than usual each row has."""
+def _patterns(fit: "Fit", rows: Rows, scores: Scores) -> list[Finding]:
+    """Shape, correlation and unevenness."""
     picked = np.arange(rows.n) if rows.n <= SAMPLE else _spread_out(rows.n)
     picked = picked[scores.usable[picked]]
     if len(picked) < min(fit.solution.effective + _FEWEST_DOF, SAMPLE / 2):
-        return [], None
-    findings, along = [], first_column(scores.x) if rows.own_columns == 1 else scores.mean
+        return []
+    findings, along = [], _along(rows, scores)
     values, near, share = scores.values[picked], scores.values, 0.0
     if (directions := _directions(fit, scores, picked)) is not None:
         shape = patterns.shape(along[picked], values, directions)
@@ -127,21 +141,22 @@ def _patterns(fit: "Fit", rows: Rows, scores: Scores) -> tuple[list[Finding], Ar
         findings.append(Finding("poor_fit", message))
     if rows.own_columns == 1:
         findings += _correlation(rows, scores._replace(values=near))
-    if uneven is None:
-        return findings, None
-    return [*findings, _uneven(fit, uneven)], np.interp(along, uneven.places, uneven.excess)
+    return findings if uneven is None else [*findings, _uneven(fit, uneven)]
+
+
+def _along(rows: Rows, scores: Scores) -> Array:
+    return first_column(scores.x) if rows.own_columns == 1 else scores.mean
 
 
 def _shape_under_correlation(fit: "Fit", rows: Rows, scores: Scores) -> list[Finding]:
     directions = _directions(fit, scores, np.arange(rows.n))
     if directions is None or fit.noise.count(rows) < len(directions) + _FEWEST_DOF:
         return []
-    along = first_column(rows.x) if rows.own_columns == 1 else scores.mean
 
     def whiten(lines: Array) -> Array:
         return fit.noise.whiten(rows, lines * (scores.deviations / rows.errors))
 
-    if not patterns.shape(along, scores.values, directions, whiten).share:
+    if not patterns.shape(_along(rows, scores), scores.values, directions, whiten).share:
         return []
     message = (
         "The residuals wander more slowly than this correlation explains, so the model lacks "
@@ -157,7 +172,30 @@ def _rss_is_chi_square(fit: "Fit") -> bool:
     return not noise.is_estimated and not isinstance(noise, Poisson | Robust)
 
 
-def _chi_square(fit: "Fit", chi_square: float, dof: float) -> list[Finding]:
+def _dispersion(fit: "Fit", counts: Array, mean: Array) -> list[Finding]:
+    """Pearson's chi-square, which unlike the deviance keeps its mean where counts are few."""
+    from scipy.special import pdtrc
+
+    empty = mean < _NEARLY_NONE
+    seen, expected = counts[empty].sum(), mean[empty].sum()
+    if seen > 1.25 * expected and pdtrc(seen - 1, expected) < 0.003:
+        message = (
+            f"Where the curve is near zero the counts add up to {seen:.0f}, but it expects "
+            f"{plain_number(expected, 2)}. Add a background to the model."
+        )
+        return [Finding("poor_fit", message)]
+    # The fuller rows go first by themselves, since many faint ones would dilute their misfit.
+    for least in _LEAST_MEANS:
+        if (usable := mean >= least).any():
+            chi_square = float((np.square(counts - mean)[usable] / mean[usable]).sum())
+            dof = np.count_nonzero(usable) - fit.solution.effective
+            if found := _chi_square(fit, chi_square, dof, 1 + float(np.mean(0.5 / mean[usable]))):
+                return found
+    return []
+
+
+def _chi_square(fit: "Fit", chi_square: float, dof: float, spread: float = 1.0) -> list[Finding]:
+    """`spread` is the variance of the statistic over that of a true chi-square."""
     from scipy.special import chdtr, chdtrc
 
     if not dof >= 1:
@@ -165,7 +203,7 @@ def _chi_square(fit: "Fit", chi_square: float, dof: float) -> list[Finding]:
     ratio, noise = chi_square / dof, fit.noise
     factor = plain_number(math.sqrt(ratio), 2)
     opening = f"Chi-square is {chi_square:.4g} on {dof:.0f} degrees of freedom: the scatter is"
-    if ratio > 1.25 and chdtrc(dof, chi_square) < 0.005:
+    if ratio > 1.25 and chdtrc(dof / spread, chi_square / spread) < 0.005:
         source = "Poisson counts" if isinstance(noise, Poisson) else "the given errors"
         message = (
             f"{opening} {factor} times what {source} allow. Either the model is wrong, or the "
@@ -206,7 +244,7 @@ def _correlation(rows: Rows, scores: Scores) -> list[Finding]:
     return [Finding("correlated", message)]
 
 
-def _uneven(fit: "Fit", uneven: patterns.Unevenness) -> Finding:
+def _uneven(fit: "Fit", ratio: float) -> Finding:
     rows = fit.rows
     along = "x" if rows.own_columns == 1 else "the curve"
     remedy = 'Use noise="varying", or pass sigma for each row; for counts use noise="poisson".'
@@ -214,7 +252,7 @@ def _uneven(fit: "Fit", uneven: patterns.Unevenness) -> Finding:
         remedy = "Pass a sigma for each row that follows it."
         remedy += ' Or use noise="varying" with rescale=True.' * (fit.noise is None)
     message = (
-        f"The residuals are about {plain_number(uneven.ratio, 2)} times as large in some places "
+        f"The residuals are about {plain_number(ratio, 2)} times as large in some places "
         f"along {along} as in others, which the errors do not allow for. {remedy}"
     )
     return Finding("uneven_noise", message)

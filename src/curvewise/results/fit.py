@@ -278,6 +278,8 @@ class Fit(Immutable, Displayed):
         if of == "data":
             variance = variance + self.noise_at(points, shape, sigma) ** 2
         mean, sd = mean.reshape(shape)[()], np.sqrt(variance).reshape(shape)[()]
+        if of == "curve" and self.noise is not None:
+            return scatter.band_of_curve(self, mean, sd, level)
         return Band.symmetric(mean, sd, level, self.solution.t_dof)
 
     @cached_property

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from curvewise.kernels.arrays import Array
-from curvewise.results.estimates import Band
+from curvewise.results.estimates import Band, half_width
 from curvewise.results.prediction import as_deviations, sigma_of_new_rows
 
 if TYPE_CHECKING:
@@ -20,6 +20,11 @@ def noise_of_readings(fit: "Fit", points: Array, shape: tuple[int, ...], sigma: 
         if not fit.rows.sigma_per_row and not fit.rows.sigma:
             return sigma
     return fit.noise.deviation(points, fit.curve_at(points), sigma_of_new_rows(sigma, fit.rows))
+
+
+def band_of_curve(fit: "Fit", mean: Array, sd: Array, level: float) -> Band:
+    reach = half_width(sd, level, fit.solution.t_dof)
+    return Band(mean, sd, *fit.noise.curve_limits(mean, sd, reach), level)
 
 
 def band_of_readings(fit: "Fit", points: Array, shape: tuple[int, ...], level: float) -> Band:

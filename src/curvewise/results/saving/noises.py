@@ -61,7 +61,7 @@ def _read(cls: type[Noise], getters: Getters, fields: Fields) -> Noise:
 
 _add("poisson", Poisson, give=_size, floor=_size, touches_zero=Fields.flag)
 _add("robust", Robust, freedom=_size)
-_add("ar1", Serial, length=_size, gap=_size, freedom=_size, scatter=Fields.deviation)
+_add("ar1", Serial, length=_size, gap=_size, widening=_size, scatter=Fields.deviation)
 _add("varying", Varying, knots=_knots, levels=_levels, widening=_size, follows_curve=Fields.flag)
 _add("covariance", Covariance)
 _add("sigma_x", ErrorsInX, sigma_y=Fields.deviation, least=_size, learns_y=Fields.flag)
