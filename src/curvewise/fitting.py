@@ -9,12 +9,12 @@ from curvewise.data.groups import with_codes, without_codes
 from curvewise.data.rows import Rows
 from curvewise.data.source import Source
 from curvewise.errors import InputError
-from curvewise.models.base import Model, as_count
+from curvewise.models.base import Model
 from curvewise.models.grouped import Grouped
 from curvewise.models.naming import as_model
 from curvewise.priors.naming import as_prior
 from curvewise.priors.posterior import Posterior
-from curvewise.probability.arguments import flag
+from curvewise.probability.arguments import flag, whole
 from curvewise.results.fit import Fit
 from curvewise.solvers.problem import Problem
 from curvewise.solvers.solving import solve
@@ -134,12 +134,12 @@ def pose(
 
         constraints = Constraints(start, bounds, fixed)
     scatter = None
-    has_sigma_x = getattr(rows, "sigma_x", None) is not None
+    has_sigma_x = rows.sigma_x is not None
     if has_sigma_x or type(noise) is not str or noise != "normal":
         from curvewise.noise.naming import as_noise
 
         scatter = as_noise(noise, has_sigma_x)
-    seed = as_count(seed, "seed", 0, 2**63 - 1)
+    seed = whole(seed, "seed", 0, 2**63 - 1)
     return Problem(rows, bound, prior, scatter, rescale, constraints, solver, seed)
 
 

@@ -5,6 +5,8 @@ from typing import Any
 from curvewise.cli import output
 from curvewise.errors import FitError, InputError
 from curvewise.present.listing import Listing, rounded
+from curvewise.present.wording import counted
+from curvewise.results.average import Average
 
 
 class Outcomes:
@@ -38,7 +40,7 @@ class Outcomes:
             kind = InputError if isinstance(first, InputError) else FitError
             raise kind(f"{len(failures)} of {len(records)} fits failed, first {name}: {first}")
         others = len({record["file"] for record in records}) - 1
-        output.remark(description + f"; and {others} more file{'s' * (others > 1)}" * (others > 0))
+        output.remark(description + f"; and {counted(others, 'more file')}" * (others > 0))
 
     def _table(self) -> Listing:
         keys = dict.fromkeys(key for record in self._records for key in record)
@@ -50,7 +52,7 @@ class Outcomes:
 def _cells(fit: Any, answers: list[Any]) -> dict[Any, Any]:
     """Parameters have pairs for keys, so that one called n or y displaces nothing."""
     cells: dict[Any, Any] = {"rows": fit.n, "dropped": fit.dropped}
-    if hasattr(fit, "members"):
+    if isinstance(fit, Average):
         cells["model"] = dict(fit.summary().facts)["model"]
         estimates = []
     else:

@@ -17,6 +17,7 @@ from curvewise.cli.questions import (
 from curvewise.cli.reading import open_table, position_of, positions_of, reader_options
 from curvewise.errors import InputError
 from curvewise.present.listing import Listing, rounded
+from curvewise.present.wording import counted
 
 _MOST_STEPS = 1_000_000
 _EXAMPLES = """\b
@@ -104,9 +105,7 @@ def _from_file(fit: Any, file: str, form: str | None, options: dict[str, Any]) -
         chosen = table.data_columns
     chosen = chosen or [table.index(name) for name in names]
     if len(chosen) != count:
-        raise InputError(
-            f"The fit has {count} column{'s' * (count > 1)} of x. Name as many with -x."
-        )
+        raise InputError(f"The fit has {counted(count, 'column')} of x. Name as many with -x.")
     for index, unit in zip(chosen, fit.rows.labels.x_units, strict=False):
         require_same_unit(table.names[index], table.units[index], "the fit's x", unit)
     sigma = options["new_sigma"]

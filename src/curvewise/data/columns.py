@@ -117,11 +117,6 @@ def days_since(dates: NDArray[Any], origin: np.datetime64) -> Array:
     return (whole - origin) / DAY + _in_days(dates - whole)
 
 
-def to_dates(days: Array, origin: np.datetime64) -> NDArray[np.datetime64]:
-    """The inverse of the conversion of dates, to the microsecond."""
-    return origin.astype(_DATE) + np.round(np.multiply(days, 86_400e6)).astype("timedelta64[us]")
-
-
 def _in_days(durations: Any) -> Any:
     """Months and years have their mean length."""
     unit = np.datetime_data(durations.dtype)[0]

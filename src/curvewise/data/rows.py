@@ -23,14 +23,12 @@ _GOLDEN_RATIO = (math.sqrt(5) - 1) / 2
 class Rows(Source):
     """Finite float64 rows. x is `(n,)` or `(n, k)`; `sigmas` is empty unless each row has one.
 
-    `kept` marks which of the user's rows these are, if any were dropped. `groups` holds each
-    row's position in `group_names`. Build them with `gathering.gather`, and never modify them.
+    `kept` marks which of the user's rows these are, if any were dropped. Build them with
+    `gathering.gather`, and never modify them.
     """
 
     can_revisit = in_memory = True
     sigmas: Array = EMPTY
-    sigma_x: Array | None = None
-    groups: NDArray[np.int64] | None = None
     kept: NDArray[np.bool_] | None = None
     places: Places | None = None
     # The name, array and fingerprint of each large argument that was not copied.

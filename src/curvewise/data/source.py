@@ -3,14 +3,17 @@
 import math
 from collections.abc import Callable
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from curvewise.errors import InputError
 
 if TYPE_CHECKING:
+    from curvewise.data.band import BandedTriangle
     from curvewise.data.rows import Rows
+    from curvewise.data.triangle import Triangle
 
 Part = TypeVar("Part")
 
@@ -62,6 +65,9 @@ class Source:
     sigma: float | None = None
     sigma_per_row: bool = False
     group_names: tuple[str, ...] = ()
+    # Only rows in memory have these. `groups` holds each row's position in `group_names`.
+    sigma_x: NDArray[np.float64] | None = None
+    groups: NDArray[np.int64] | None = None
     # Whether the last column of x is the group, as it is in a joint fit.
     is_coded: bool = False
     # Whether `fold` and `sample` work, and whether `held` does.
@@ -90,6 +96,10 @@ class Source:
     def held(self) -> "Rows":
         """All the rows, checked to be as they were when they were fitted."""
         raise _rows_are_gone()
+
+    def reduced(self, model: Any) -> "Triangle | BandedTriangle | None":
+        """The triangle of a bound basis, from a source that makes its own as it reads."""
+        return None
 
     @cached_property
     def totals(self) -> Totals:

@@ -45,7 +45,7 @@ class Triangle:
         matrix = np.zeros((width, width))
         if count < width and width > _WIDE:
             # Reflections into the triangle would fill all its other lines with rounding error.
-            lines = interruptibly(np.linalg.qr, block.T, "r")
+            lines = np.asarray(interruptibly(np.linalg.qr, block.T, "r"))
             matrix[:count] = lines * np.copysign(1, lines.diagonal())[:, None]
         else:
             interruptibly(absorb_range, matrix, block, 0, count)

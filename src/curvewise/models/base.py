@@ -1,7 +1,6 @@
 """What every model provides."""
 
 import inspect
-import operator
 from functools import partial
 from typing import Any, Self
 
@@ -35,6 +34,10 @@ class Model:
     is_bound: bool = False
     # Whether the first coefficient multiplies a column of ones.
     has_constant: bool = False
+    # Whether the curve is linear in its coefficients, so that its Jacobian is the same everywhere.
+    is_linear: bool = False
+    # Whether it must be given all of x at once, as a function that convolves or integrates must.
+    needs_all_x: bool = False
 
     def bind(self, rows: Source) -> "Model":
         """A copy fitted out for these rows, which keeps all that earlier rows have frozen."""
@@ -113,17 +116,6 @@ class Model:
         copy = object.__new__(type(self))
         copy.__dict__.update(self.__dict__, **changes)
         return copy
-
-
-def as_count(value: Any, argument: str, least: int, most: int) -> int:
-    """A whole number between the limits, or a clear error."""
-    try:
-        count = operator.index(value)
-    except TypeError:
-        raise InputError(f"{argument} must be a whole number, not {value!r}.") from None
-    if not least <= count <= most:
-        raise InputError(f"{argument} must be between {least} and {most}, not {count}.")
-    return count
 
 
 def as_length(value: Any, argument: str) -> float:

@@ -8,8 +8,9 @@ from curvewise.data.columns import as_array, days_since
 from curvewise.data.source import Source
 from curvewise.errors import InputError
 from curvewise.kernels.arrays import Array
-from curvewise.models.base import MAX_PARAMETERS, as_count, as_length
+from curvewise.models.base import MAX_PARAMETERS, as_length
 from curvewise.models.basis import Basis
+from curvewise.probability.arguments import whole
 
 # exp(-x) for larger x is so small that arithmetic on it would be slow, and pointless. What is
 # left there is taken off, or a function far from the data would pass for a second constant.
@@ -28,7 +29,7 @@ class _Shifted(Basis):
             if n is not None and n != len(self.centers):
                 raise InputError(f"n is {n}, but there are {len(self.centers)} centers. Omit n.")
             n = len(self.centers)
-        self.n = as_count(n, "The number of functions", 1, MAX_PARAMETERS - 1)
+        self.n = whole(n, "The number of functions", 1, MAX_PARAMETERS - 1)
         self.width: Any = None if width is None else as_length(width, "width")
         self.names = ("c0", *(f"{self._letter}{j}" for j in range(1, self.n + 1)))
 

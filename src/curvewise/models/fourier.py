@@ -6,15 +6,16 @@ import numpy as np
 
 from curvewise.kernels import waves
 from curvewise.kernels.arrays import Array
-from curvewise.models.base import MAX_PARAMETERS, as_count, as_length
+from curvewise.models.base import MAX_PARAMETERS, as_length
 from curvewise.models.basis import Basis
+from curvewise.probability.arguments import whole
 
 
 class Fourier(Basis):
     """c0 + Σ sin_j sin(2π j x / period) + cos_j cos(2π j x / period), for harmonics j = 1..n."""
 
     def __init__(self, n: int, period: Any) -> None:
-        self.n = as_count(n, "The number of harmonics", 1, (MAX_PARAMETERS - 1) // 2)
+        self.n = whole(n, "The number of harmonics", 1, (MAX_PARAMETERS - 1) // 2)
         self.period = as_length(period, "period")
         pairs = (f"{wave}{j}" for j in range(1, self.n + 1) for wave in ("sin", "cos"))
         self.names = ("c0", *pairs)

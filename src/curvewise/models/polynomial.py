@@ -9,8 +9,8 @@ from curvewise.data.rows import Rows
 from curvewise.data.source import Source
 from curvewise.kernels import chebyshev
 from curvewise.kernels.arrays import Array
-from curvewise.models.base import as_count
 from curvewise.models.basis import Basis
+from curvewise.probability.arguments import whole
 
 MAX_DEGREE = 500
 
@@ -27,7 +27,7 @@ class Polynomial(Basis):
     scale: float
 
     def __init__(self, degree: int) -> None:
-        self.degree = as_count(degree, "The degree", 0, MAX_DEGREE)
+        self.degree = whole(degree, "The degree", 0, MAX_DEGREE)
         self.names = _names(self.degree)
 
     def bind(self, rows: Source) -> Self:

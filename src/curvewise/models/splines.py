@@ -11,8 +11,9 @@ from curvewise.data.source import Source
 from curvewise.errors import InputError
 from curvewise.kernels import banded
 from curvewise.kernels.arrays import Array
-from curvewise.models.base import MAX_PARAMETERS, as_count
+from curvewise.models.base import MAX_PARAMETERS
 from curvewise.models.basis import Basis
+from curvewise.probability.arguments import whole
 
 
 class Splines(Basis):
@@ -23,7 +24,7 @@ class Splines(Basis):
     """
 
     def __init__(self, n: int, span: tuple[float, float] | None = None) -> None:
-        self.n = as_count(n, "The number of splines", 3, MAX_PARAMETERS - 1)
+        self.n = whole(n, "The number of splines", 3, MAX_PARAMETERS - 1)
         self.names = ("c0", *(f"b{j}" for j in range(1, self.n + 1)))
         self.span: Any = None if span is None else _as_span(span)
 

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from curvewise.present import style
+from curvewise.present.wording import percent
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -18,9 +19,8 @@ def draw_profile(ax: "Axes", estimate: Any, values: Any, scores: Any, target: fl
         parabola[parabola > 1.7 * target**2] = np.nan  # The legend goes above.
         ax.plot(values, parabola, "--", color=style.GUIDE, lw=1.2, label="from the standard error")
     ends = np.clip(estimate.interval, values[0], values[-1])
-    label = f"{100 * estimate.level:g}% interval" + " (unbounded)" * (
-        not np.isfinite(estimate.interval).all()
-    )
+    is_unbounded = not np.isfinite(estimate.interval).all()
+    label = f"{percent(estimate.level)} interval" + " (unbounded)" * is_unbounded
     ax.fill_between(ends, 0, target**2, color=style.BAND, alpha=style.BAND_ALPHA, lw=0, label=label)
     ax.set(xlabel=style.plain(estimate.name), ylabel="rise in χ²", ylim=(0, 2.35 * target**2))
     ax.legend(loc="upper center")

@@ -1,6 +1,8 @@
 """Checks on arguments, each of which returns the value in the form that formulas need."""
 
+import operator
 from numbers import Integral
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -58,10 +60,16 @@ def fraction(value: float, name: str) -> float:
     return number
 
 
-def whole(value: int, name: str, least: int = 0) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or value < least:
-        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
-    return int(value)
+def whole(value: Any, name: str, least: int = 0, most: int | None = None) -> int:
+    try:
+        number = None if isinstance(value, bool) else operator.index(value)
+    except TypeError:
+        number = None
+    if number is None or number < least or (most is not None and number > most):
+        limits = f"of at least {least}" if most is None else f"between {least} and {most}"
+        shown = value if number is None else number
+        raise InputError(f"{name} must be a whole number {limits}, not {shown!r}.")
+    return number
 
 
 def flag(value: object, name: str) -> bool:

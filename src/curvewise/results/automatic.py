@@ -48,8 +48,8 @@ def _check(request: Problem) -> None:
         "prior": None if request.prior == Automatic() else request.prior,
         "start, bounds or fixed": request.constraints,
         "solver": request.solver,
-        "groups": getattr(request.rows, "groups", None),
-        "sigma_x": getattr(request.rows, "sigma_x", None),
+        "groups": request.rows.groups,
+        "sigma_x": request.rows.sigma_x,
     }
     for argument, value in given.items():
         if value is not None:

@@ -19,7 +19,8 @@ from curvewise.present.listing import Listing
 from curvewise.present.synopsis import Synopsis
 from curvewise.probability.arguments import check_cells, generator, whole
 from curvewise.results.estimates import Band, quantile
-from curvewise.results.fit import Fit, read_only
+from curvewise.results.fit import Fit
+from curvewise.results.immutable import read_only
 from curvewise.results.prediction import as_points
 
 

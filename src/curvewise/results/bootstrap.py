@@ -10,15 +10,14 @@ import numpy as np
 from curvewise.data.rows import Rows
 from curvewise.errors import FitError, InputError
 from curvewise.kernels.arrays import Array
-from curvewise.models.base import as_count
 from curvewise.noise.base import in_order_of_x, with_y
 from curvewise.present.listing import Listing, rounded
 from curvewise.present.synopsis import Displayed, Synopsis
-from curvewise.probability.arguments import generator
+from curvewise.present.wording import percent
+from curvewise.probability.arguments import generator, whole
 from curvewise.results.estimates import quantile
 from curvewise.solvers.constraints import started_at
 from curvewise.solvers.solving import solve
-from curvewise.solvers.trials import is_linear
 
 if TYPE_CHECKING:
     from curvewise.results.fit import Fit
@@ -50,7 +49,7 @@ class Bootstrap(Displayed):
         return np.isinf(self.fit.stderr)
 
     def table(self, level: float = 0.95) -> Listing:
-        fit, share = self.fit, f"{100 * level:g}%"
+        fit, share = self.fit, percent(level)
         header = [
             "parameter",
             "value",
@@ -75,7 +74,7 @@ class Bootstrap(Displayed):
 
 
 def bootstrap(fit: "Fit", k: int, by: str, seed: int | None) -> Bootstrap:
-    k, rng = as_count(k, "k", 2, MOST_DRAWS), generator(seed)
+    k, rng = whole(k, "k", 2, MOST_DRAWS), generator(seed)
     names, noise, problem = fit.names, fit.noise, fit.problem
     if by not in ("residuals", "rows"):
         raise InputError(f'by must be "residuals" or "rows", not {by!r:.60}.')
@@ -83,7 +82,7 @@ def bootstrap(fit: "Fit", k: int, by: str, seed: int | None) -> Bootstrap:
         raise InputError('Correlated rows cannot be drawn one by one. Use by="residuals".')
     if not fit.dof:
         raise InputError("The curve passes through every row, so there is nothing to resample.")
-    if not is_linear(fit.model):
+    if not fit.model.is_linear:
         problem = replace(problem, constraints=started_at(problem.constraints, names, fit.params))
     # A covariance matrix is tied to the order in which the rows came.
     rows = (
@@ -111,7 +110,7 @@ def bootstrap(fit: "Fit", k: int, by: str, seed: int | None) -> Bootstrap:
         with suppress(FitError):
             refit = solve(replace(problem, rows=draw()))
             # Drawn rows may lack all that determine a linear parameter, as a small group's do.
-            if not is_linear(fit.model) or np.isinf(refit.stderr).sum() <= unidentified:
+            if not fit.model.is_linear or np.isinf(refit.stderr).sum() <= unidentified:
                 samples.append(refit.params)
     if len(samples) < max(k // 2, 2):
         raise FitError(f"Only {len(samples)} of {k} refits succeeded. Use a simpler model.")

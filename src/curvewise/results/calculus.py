@@ -10,6 +10,7 @@ from curvewise.errors import InputError, suggest
 from curvewise.kernels.arrays import Array
 from curvewise.kernels.threads import in_blocks
 from curvewise.models.basis import Basis
+from curvewise.results.average import Average
 from curvewise.results.estimates import Band, Estimate
 from curvewise.results.prediction import Along, as_points
 from curvewise.results.summary import x_names
@@ -46,7 +47,9 @@ def integral(fit: "Fit", low: Any, high: Any, level: float, group: Any) -> Estim
     return _as_estimate("integral", band)
 
 
-def slope_of(curve: Callable[[Array], Array], points: Array, index: int, span: Any) -> Array:
+def slope_of(
+    curve: Callable[[Array], Array], points: Array, index: int, span: tuple[float, float]
+) -> Array:
     """The derivative in one column of x, by differences that are exact to the fourth degree."""
     x = points if points.ndim == 1 else points[:, index]
     extent = (
@@ -136,9 +139,10 @@ def _band(fit: "Fit", mean: Array, variance: Array, level: float) -> Band:
     return Band.symmetric(mean[()], sd[()], level, fit.solution.t_dof)
 
 
-def _mixed(fit: Any, band: Callable[["Fit"], Band]) -> Band:
-    return fit.band_of(partial(_mixed, band=band)) if hasattr(fit, "band_of") else band(fit)
+def _mixed(fit: "Fit", band: Callable[["Fit"], Band]) -> Band:
+    return fit.band_of(partial(_mixed, band=band)) if isinstance(fit, Average) else band(fit)
 
 
-def _as_estimate(name: str, band: Any) -> Estimate:
-    return Estimate(name, band.mean, band.sd, (band.lower, band.upper), band.level)
+def _as_estimate(name: str, band: Band) -> Estimate:
+    mean, sd, lower, upper = map(float, (band.mean, band.sd, band.lower, band.upper))
+    return Estimate(name, mean, sd, (lower, upper), band.level)

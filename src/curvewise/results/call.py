@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from curvewise.kernels.arrays import Array
 from curvewise.models.base import Model
 from curvewise.models.basis import Sum
 from curvewise.models.grouped import Grouped
@@ -43,14 +44,14 @@ def _expression(fit: "Fit") -> str:
     model = problem.model.model if isinstance(problem.model, Grouped) else problem.model
     if is_named:
         arguments.append(_model(model))
-    constraints, noise = problem.constraints, problem.noise and problem.noise.name
+    constraints, noise = problem.constraints, problem.noise.name if problem.noise else None
     keywords = {
         "data": "data" if x or y else None,
         "sigma": "sigma" if rows.sigma_per_row else rows.has_sigma and repr(rows.sigma),
         "rescale": problem.rescale,
-        "sigma_x": _sigma_x(rows) if noise == "sigma_x" else None,
+        "sigma_x": _sigma_x(rows.sigma_x) if noise == "sigma_x" else None,
         "groups": "groups" if rows.group_names else None,
-        "shared": list(getattr(problem.model, "shared", ())),
+        "shared": isinstance(problem.model, Grouped) and list(problem.model.shared),
         "noise": _NOISES.get(noise, repr(noise)),
         "prior": is_named and problem.prior and _code(problem.prior),
         **{
@@ -72,9 +73,8 @@ def _call(name: str, arguments: list[str]) -> str:
     return "{}(\n{})".format(name, "".join(f"{indent(each, _INDENT)},\n" for each in arguments))
 
 
-def _sigma_x(rows: Any) -> str:
-    is_one_number = rows.in_memory and not np.ptp(rows.sigma_x)
-    return _code(rows.sigma_x[0]) if is_one_number else "sigma_x"
+def _sigma_x(errors: Array | None) -> str:
+    return "sigma_x" if errors is None or np.ptp(errors) else _code(errors[0])
 
 
 def _model(model: Model) -> str:

@@ -19,7 +19,8 @@ from curvewise.noise.robust import Robust
 from curvewise.noise.series import Series
 from curvewise.noise.varying import Varying
 from curvewise.present.numbers import plain_number
-from curvewise.results.findings import listed
+from curvewise.present.wording import listed
+from curvewise.results.average import Average
 from curvewise.solvers.solution import Finding
 
 if TYPE_CHECKING:
@@ -261,7 +262,7 @@ def _uneven(fit: "Fit", ratio: float) -> Finding:
 def _directions(fit: "Fit", scores: Scores, picked: NDArray[np.intp]) -> Array | None:
     """What the parameters can do to the scores; None for a curve too supple to lack a shape."""
     model, solution = fit.model, fit.solution
-    if hasattr(fit, "members") or model.size > _MOST_SHAPED:
+    if isinstance(fit, Average) or model.size > _MOST_SHAPED:
         return None
     root = (solution.influence or solution.spread).root
     directions = root.T @ model.jacobian(scores.x[picked], solution.coefficients)

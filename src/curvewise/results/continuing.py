@@ -1,11 +1,15 @@
 """Adds rows to a fit whose own rows are gone, by way of its triangle."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from curvewise.data.band import BandedTriangle
 from curvewise.data.rows import Rows
+from curvewise.data.source import Source
+from curvewise.data.triangle import Triangle
 from curvewise.errors import InputError
 from curvewise.models.basis import Basis
+from curvewise.priors.naming import needs_rows
 from curvewise.priors.posterior import Posterior
 from curvewise.solvers.merging.conversion import convert
 from curvewise.solvers.merging.summary import Summary
@@ -31,11 +35,6 @@ def can_continue(fit: "Fit") -> bool:
     )
 
 
-def needs_rows(prior: Any) -> bool:
-    """Whether the prior chooses its strength by leaving rows out."""
-    return getattr(prior, "lam", None) in ("loo", "cv")
-
-
 def updated(fit: "Fit", added: Rows) -> tuple[Problem, Solution]:
     """The problem of the earlier rows and those `added`, whose x is in the fitted form."""
     if not can_continue(fit) or _has_extra_columns(added):
@@ -55,17 +54,19 @@ def continued(fit: "Fit", added: Summary) -> tuple[Problem, Solution]:
     before, triangle = Tally.of(fit.rows), fit.solution.triangle
     rows = before.merge(added.tally).source()
     model = earlier = fit.model
-    assert isinstance(model, Basis) and isinstance(earlier, Basis)
+    assert isinstance(model, Basis) and isinstance(earlier, Basis) and triangle is not None
     # A posterior is in terms of its own model, which must therefore stay as it is.
     if not isinstance(fit.problem.prior, Posterior):
         model = earlier.bind(rows)
         triangle = convert(triangle, earlier, model, before.x_range[0] == before.x_range[1])
     new = added.triangle_for(model)
-    if type(new) is not type(triangle):
-        triangle, new = triangle.dense(), new.dense()
+    if isinstance(triangle, BandedTriangle) and isinstance(new, BandedTriangle):
+        merged: Triangle | BandedTriangle = triangle.merge(new)
+    else:
+        merged = triangle.dense().merge(new.dense())
     problem = replace(fit.problem, rows=rows, model=model)
-    return problem, solve_reduced(problem, triangle.merge(new))
+    return problem, solve_reduced(problem, merged)
 
 
-def _has_extra_columns(rows: Any) -> bool:
-    return any(getattr(rows, column, None) is not None for column in ("sigma_x", "groups"))
+def _has_extra_columns(rows: Source) -> bool:
+    return rows.sigma_x is not None or rows.groups is not None

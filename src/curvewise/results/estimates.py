@@ -10,17 +10,9 @@ import numpy as np
 
 from curvewise.kernels.arrays import Array
 from curvewise.present.numbers import with_error
+from curvewise.present.wording import percent
 from curvewise.probability.arguments import fraction
-
-
-class Immutable:
-    """Refuses assignment. Constructors fill `__dict__`, as `cached_property` does."""
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        raise AttributeError(f"{type(self).__name__} is immutable, so {name} cannot be set.")
-
-    def __delattr__(self, name: str) -> None:
-        raise AttributeError(f"{type(self).__name__} is immutable, so {name} cannot be deleted.")
+from curvewise.results.immutable import Immutable
 
 
 class Estimate(Immutable):
@@ -71,7 +63,7 @@ class Estimate(Immutable):
 
     def __repr__(self) -> str:
         value, error, lower, upper = with_error(self.value, self.stderr, *self.interval)
-        return f"{self.name} = {value} ± {error} ({100 * self.level:g}%: {lower} to {upper})"
+        return f"{self.name} = {value} ± {error} ({percent(self.level)}: {lower} to {upper})"
 
 
 @dataclass(frozen=True, eq=False)

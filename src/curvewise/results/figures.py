@@ -11,11 +11,13 @@ from curvewise.data.rows import Rows
 from curvewise.errors import InputError
 from curvewise.kernels.arrays import Array
 from curvewise.models.basis import Sum
+from curvewise.models.formula import Formula
 from curvewise.present.curves import Picture, Points, Series, draw_picture
 from curvewise.present.ellipses import draw_ellipses
 from curvewise.present.style import axes, new_figure, style
+from curvewise.present.wording import percent
 from curvewise.probability.arguments import fraction
-from curvewise.results.prediction import as_own_points
+from curvewise.results.prediction import as_own_points, check_band_kind
 from curvewise.results.summary import x_labels, y_label
 
 if TYPE_CHECKING:
@@ -66,8 +68,7 @@ def picture_of(
     span: Any = None,
 ) -> Picture:
     source = fit.rows
-    if of not in ("curve", "data"):
-        raise InputError(f'of must be "curve" or "data", not {of!r}.')
+    check_band_kind(of)
     if logx and source.origin is not None and source.own_columns == 1:
         raise InputError("Dates have no logarithmic axis. Leave logx out.")
     picture = Picture([], x_labels(source)[0], y_label(source), logx=logx, logy=logy)
@@ -108,7 +109,7 @@ def plot_ellipse(
         raise InputError("An ellipse needs two different parameters with finite, non-zero errors.")
     index = [fit.names.index(first), fit.names.index(second)]
     radii = {
-        f"{100 * level:g}%": _radius(fraction(level, "level"), fit.solution.t_dof)
+        percent(level): _radius(fraction(level, "level"), fit.solution.t_dof)
         for level in np.atleast_1d(levels)
     }
     with style():
@@ -199,12 +200,12 @@ def _series(
     fit: "Fit", name: str, points: Points | None, grid: Array, level: float, of: str
 ) -> Series:
     band = fit.band(grid, level, group=name or None)
-    bands = {f"{100 * level:g}% band": band}
+    bands = {f"{percent(level)} band": band}
     if of == "data":
         sigma = (
             _sigma_along(grid, points) / _scale_of_sigma(fit) if fit.rows.sigma_per_row else None
         )
-        bands[f"{100 * level:g}% of new data"] = fit.band(grid, level, of, sigma, name or None)
+        bands[f"{percent(level)} of new data"] = fit.band(grid, level, of, sigma, name or None)
     edges = {
         label + " (unbounded)" * bool(np.isinf(each.upper).all()): (each.lower, each.upper)
         for label, each in bands.items()
@@ -224,7 +225,7 @@ def _sigma_along(grid: Array, points: Points | None) -> Array:
 def _components(fit: "Fit", grid: Array) -> dict[str, Array]:
     """The terms that add up to the curve. The constant of a sum of bases goes with the first."""
     model, coefficients = fit.model, fit.solution.coefficients
-    if hasattr(model, "components"):
+    if isinstance(model, Formula):
         return {term.text: term.evaluate(grid, coefficients) for term in model.components()}
     if not isinstance(model, Sum):
         raise InputError(

@@ -1,9 +1,8 @@
 """Doubts about a fit. They are looked for only when they are first asked for."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
+from curvewise.present.wording import listed
 from curvewise.priors.ridge import Ridge
 from curvewise.solvers.problem import Problem
 from curvewise.solvers.solution import Finding, Solution
@@ -40,11 +39,3 @@ def _is_flattened(problem: Problem, solution: Solution) -> bool:
         return False
     spared = model.has_constant and not prior.penalize_constant
     return model.size > spared and solution.effective - spared < 0.25
-
-
-def listed(names: Sequence[object], most: int = 12) -> str:
-    """Names joined as in a sentence."""
-    words = [str(name) for name in names[:most]]
-    if len(names) > most:
-        words.append(f"{len(names) - most} more")
-    return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))

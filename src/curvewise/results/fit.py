@@ -10,20 +10,29 @@ import numpy as np
 from curvewise.data.gathering import check_indexes, gather, join
 from curvewise.data.groups import with_codes, without_codes
 from curvewise.data.source import Source
-from curvewise.errors import InputError, suggest
+from curvewise.errors import InputError
 from curvewise.kernels.arrays import Array
 from curvewise.kernels.threads import in_blocks
 from curvewise.models.base import Model
 from curvewise.present.listing import Listing
 from curvewise.present.synopsis import Displayed, Synopsis
+from curvewise.present.wording import listed
 from curvewise.priors.posterior import Posterior
 from curvewise.probability.arguments import fraction
 from curvewise.probability.roots import unit_rows
 from curvewise.results import scatter
-from curvewise.results.estimates import Band, Estimate, Immutable
-from curvewise.results.findings import doubts_of_solution, listed
+from curvewise.results.estimates import Band, Estimate
+from curvewise.results.findings import doubts_of_solution
+from curvewise.results.immutable import Immutable, read_only
 from curvewise.results.intervals import Intervals
-from curvewise.results.prediction import as_deviations, as_own_points, as_points, sigma_of_new_rows
+from curvewise.results.prediction import (
+    as_deviations,
+    as_own_points,
+    as_points,
+    check_band_kind,
+    parameter_index,
+    sigma_of_new_rows,
+)
 from curvewise.solvers.evidence import log_evidence
 from curvewise.solvers.path import Path
 from curvewise.solvers.problem import Problem
@@ -197,9 +206,7 @@ class Fit(Immutable, Displayed):
 
     def estimate(self, name: str, level: float = 0.95) -> Estimate:
         """One parameter. `fit[name]` is short for this."""
-        if name not in self.names:
-            raise InputError(f"There is no parameter {name!r}. {suggest(str(name), self.names)}")
-        index, level = self.names.index(name), fraction(level, "level")
+        index, level = parameter_index(name, self.names), fraction(level, "level")
         value, error = self.params[index], self.stderr[index]
         return Estimate(name, value, error, lambda: self._limits(index, level), level)
 
@@ -269,8 +276,7 @@ class Fit(Immutable, Displayed):
         self, x: Any, level: float = 0.95, of: str = "curve", sigma: Any = None, group: Any = None
     ) -> Band:
         """Where the true curve lies at each x, or with `of="data"` where a new reading will."""
-        if of not in ("curve", "data"):
-            raise InputError(f'of must be "curve" or "data", not {of!r}.')
+        check_band_kind(of)
         points, shape = as_points(x, self.rows, group)
         mean, variance = self.curve_at(points), self.variance_at(points)
         if of == "data" and self.noise is not None and sigma is None:
@@ -429,8 +435,3 @@ class Fit(Immutable, Displayed):
         if self.saved_interval is None:
             return self.intervals.of_one(index, level)
         return self.interval(level)[index]
-
-
-def read_only(array: Array) -> Array:
-    array.setflags(write=False)
-    return array

@@ -8,13 +8,15 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from curvewise.errors import FitError, InputError, import_extra, suggest
+from curvewise.errors import FitError, InputError, import_extra
 from curvewise.kernels.arrays import Array
 from curvewise.models.basis import Basis
 from curvewise.present.listing import Listing, rounded
 from curvewise.present.synopsis import Displayed, Synopsis
-from curvewise.results.estimates import Immutable
-from curvewise.results.fit import Fit, read_only
+from curvewise.present.wording import counted
+from curvewise.results.fit import Fit
+from curvewise.results.immutable import Immutable, read_only
+from curvewise.results.prediction import parameter_index
 from curvewise.solvers.problem import Problem
 
 _SPREAD = (0.05, 0.5, 0.95)
@@ -129,9 +131,7 @@ class Fits(Immutable, Displayed):
 
     def __getitem__(self, key: Any) -> Any:
         if isinstance(key, str):
-            if key not in self.names:
-                raise InputError(f"There is no parameter {key!r}. {suggest(key, self.names)}")
-            values = self.params[..., self.names.index(key)]
+            values = self.params[..., parameter_index(key, self.names)]
             return values.drop_vars("param").rename(key) if self._is_labelled else values
         if self._is_labelled and getattr(key, "ndim", 0) > 1 and key.dtype == bool:
             return self._at(self._lines.values[np.asarray(key)])
@@ -166,7 +166,7 @@ class Fits(Immutable, Displayed):
         if vague := int(np.isinf(stderr).any(axis=1).sum()):
             message = f"{vague:,} have a parameter that is not determined: its stderr is infinite."
             findings.append(("unidentified", message))
-        title = f"Fits of {ok.size:,} curve{'s' * (ok.size != 1)}"
+        title = f"Fits of {counted(ok.size, 'curve')}"
         note = "Index one curve for its intervals and its findings."
         return Synopsis(title, facts, [table] * bool(rows), findings, [note])
 

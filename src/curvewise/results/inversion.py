@@ -14,11 +14,11 @@ import numpy as np
 from curvewise.data.columns import as_numbers
 from curvewise.errors import InputError
 from curvewise.kernels.arrays import Array
-from curvewise.models.base import as_count
 from curvewise.present.numbers import plain_number
+from curvewise.present.wording import listed
+from curvewise.probability.arguments import whole
 from curvewise.results.calculus import derivative
 from curvewise.results.estimates import Estimate, quantile
-from curvewise.results.findings import listed
 from curvewise.results.prediction import Along
 from curvewise.results.summary import x_names
 
@@ -35,7 +35,7 @@ def invert(
     reading = as_numbers(y, "y")
     if reading.ndim or not np.isfinite(reading):
         raise InputError("y must be one finite number. For the mean of several, add readings=.")
-    along, readings = Along(fit.rows, group, "invert"), as_count(readings, "readings", 1, 2**53)
+    along, readings = Along(fit.rows, group, "invert"), whole(readings, "readings", 1, 2**53)
     is_exact = sigma is not None and np.ndim(sigma) == 0 and sigma == 0
 
     def gap(x: float) -> float:

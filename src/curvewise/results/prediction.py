@@ -1,4 +1,4 @@
-"""Evaluates a fit at new x, block by block."""
+"""Checks what a fit is asked about: new x, their sigma, and names."""
 
 from typing import Any
 
@@ -7,8 +7,19 @@ import numpy as np
 from curvewise.data.columns import as_numbers, as_predictors, column_names
 from curvewise.data.groups import codes_of, without_codes
 from curvewise.data.source import Source
-from curvewise.errors import InputError
+from curvewise.errors import InputError, suggest
 from curvewise.kernels.arrays import Array
+
+
+def parameter_index(name: str, names: tuple[str, ...]) -> int:
+    if name not in names:
+        raise InputError(f"There is no parameter {name!r}. {suggest(str(name), names)}")
+    return names.index(name)
+
+
+def check_band_kind(of: str) -> None:
+    if of not in ("curve", "data"):
+        raise InputError(f'of must be "curve" or "data", not {of!r}.')
 
 
 def as_points(x: Any, rows: Source, group: Any = None) -> tuple[Array, tuple[int, ...]]:

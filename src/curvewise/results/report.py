@@ -6,10 +6,12 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from curvewise.present.listing import Listing, Rounded
 from curvewise.present.report import Image, image_of, render_report
 from curvewise.present.writing import Location, as_path, write_text
+from curvewise.results.average import Average
 from curvewise.results.call import call_of
 from curvewise.results.estimates import Estimate
 from curvewise.results.figures import draw_on, picture_of
@@ -38,7 +40,7 @@ def write_report(
 ) -> None:
     path, summary = as_path(path), fit.summary(look.get("level", 0.95))
     tables = list(summary.tables)
-    if is_average := hasattr(fit, "members"):
+    if isinstance(fit, Average):
         tables.append(fit.table().abridged())
     if estimates := list(estimates):
         tables.append(estimate_table(estimates, "quantity", estimates[0].level))
@@ -47,14 +49,14 @@ def write_report(
     if fit.rows.can_revisit or fit.rows.own_columns == 1:
         draw = partial(draw_on, picture=picture_of(fit, **look))
         curve = image_of(draw, _CURVE_SIZE, f"The fitted curve: {summary.title}")
-    pairs = [] if is_average else _strongest_pairs(fit)
+    pairs = [] if isinstance(fit, Average) else _strongest_pairs(fit)
     correlations = _correlations(fit, pairs) if pairs else None
     ellipses = [_ellipse(fit, *pair) for pair in pairs[:_ELLIPSES]]
     page = render_report(summary, curve, correlations, ellipses, call or call_of(fit), __version__)
     write_text(path, page)
 
 
-def _varying(fit: "Fit") -> Any:
+def _varying(fit: "Fit") -> NDArray[np.intp]:
     return np.flatnonzero((fit.stderr > 0) & (fit.stderr < np.inf))
 
 

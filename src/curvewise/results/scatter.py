@@ -24,7 +24,8 @@ def noise_of_readings(fit: "Fit", points: Array, shape: tuple[int, ...], sigma: 
 
 def band_of_curve(fit: "Fit", mean: Array, sd: Array, level: float) -> Band:
     reach = half_width(sd, level, fit.solution.t_dof)
-    return Band(mean, sd, *fit.noise.curve_limits(mean, sd, reach), level)
+    lower, upper = fit.noise.curve_limits(mean, sd, reach)
+    return Band(mean, sd, lower, upper, level)
 
 
 def band_of_readings(fit: "Fit", points: Array, shape: tuple[int, ...], level: float) -> Band:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from curvewise.present.numbers import plain_number
-from curvewise.results.findings import listed
+from curvewise.present.wording import listed
 from curvewise.results.fit import Fit
 from curvewise.solvers.solution import Finding
 

@@ -11,11 +11,11 @@ from curvewise.models.polynomial import Polynomial
 from curvewise.present.listing import MOST_ROWS, Listing, rounded, shown_rows
 from curvewise.present.numbers import plain_number
 from curvewise.present.synopsis import Synopsis
+from curvewise.present.wording import counted, listed, percent
 from curvewise.priors.posterior import Posterior
 from curvewise.priors.ridge import Automatic, Ridge
 from curvewise.probability.normal import Normal
 from curvewise.results.estimates import Estimate
-from curvewise.results.findings import listed
 
 if TYPE_CHECKING:
     from curvewise.results.fit import Fit
@@ -56,9 +56,8 @@ def shown_parameters(fit: "Fit", level: float = 0.95) -> Listing:
 
 
 def estimate_table(estimates: Iterable[Estimate], heading: str, level: float = 0.95) -> Listing:
-    percent = f"{100 * level:g}%"
     return Listing(
-        (heading, "value", "stderr", f"lower {percent}", f"upper {percent}"),
+        (heading, "value", "stderr", f"lower {percent(level)}", f"upper {percent(level)}"),
         ([each.name, *rounded(each.value, each.stderr, *each.interval)] for each in estimates),
     )
 
@@ -104,7 +103,7 @@ def facts_of_curve(fit: "Fit") -> list[Fact]:
 def facts_of_rows(rows: Source) -> list[Fact]:
     count = f"{rows.n:,}" if isinstance(rows.n, int) else f"{rows.n:,.1f} after forgetting"
     if groups := rows.group_names:
-        count += f" in {len(groups):,} group{'s' * (len(groups) > 1)}"
+        count += f" in {counted(len(groups), 'group')}"
     if rows.dropped:
         count += f", and {rows.dropped:,} dropped for a missing value"
     facts = [("rows", count)]

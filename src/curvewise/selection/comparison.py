@@ -9,13 +9,13 @@ import numpy as np
 
 from curvewise.errors import FitError
 from curvewise.kernels.arrays import Array
-from curvewise.models.base import as_count
 from curvewise.present.choosing import draw_comparison
 from curvewise.present.listing import Listing, Rounded
 from curvewise.present.synopsis import Displayed, Synopsis
+from curvewise.probability.arguments import whole
 from curvewise.results.average import Average
-from curvewise.results.estimates import Immutable
-from curvewise.results.fit import Fit, read_only
+from curvewise.results.fit import Fit
+from curvewise.results.immutable import Immutable, read_only
 from curvewise.results.summary import facts_of_rows, title_of
 from curvewise.selection.candidates import as_candidates, origin_of, sweep_of
 from curvewise.selection.contest import Contest
@@ -60,7 +60,7 @@ def compare(
         seed: Sets the folds, and whatever is random in the fits.
         options: Other arguments of `fit`, for every entry that does not set its own.
     """
-    seed = as_count(seed, "seed", 0, 2**63 - 1)
+    seed = whole(seed, "seed", 0, 2**63 - 1)
     candidates = as_candidates(models, {"seed": seed, **options})
     columns = {"x": x, "y": y, "sigma": sigma, "sigma_x": sigma_x, "groups": groups}
     rows = find_rows(data, columns, origin_of(candidates), None).held()

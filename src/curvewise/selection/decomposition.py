@@ -12,11 +12,11 @@ from curvewise.data.naming import gather_from
 from curvewise.data.rows import Rows
 from curvewise.errors import InputError
 from curvewise.kernels.arrays import Array
-from curvewise.models.base import Model, as_count
+from curvewise.models.base import Model
 from curvewise.present import choosing
 from curvewise.present.listing import Listing, Rounded
 from curvewise.present.synopsis import Displayed, Synopsis
-from curvewise.probability.arguments import finite, generator
+from curvewise.probability.arguments import finite, generator, whole
 from curvewise.results.prediction import as_points
 from curvewise.selection import simulation
 from curvewise.selection.candidates import Candidate, as_arguments, as_candidates, sweep_of
@@ -58,7 +58,7 @@ def bias_variance(
         options: Other arguments of `fit`, as are `data`, `sigma` and `seed`.
     """
     candidates = _settings(models, prior, {"seed": seed, **options})
-    sets, rng = as_count(sets, "sets", 2, _MOST_SETS), generator(seed)
+    sets, rng = whole(sets, "sets", 2, _MOST_SETS), generator(seed)
     if callable(y):
         if data is not None:
             raise InputError("With a true function for y, pass x as numbers, and no data=.")
@@ -129,7 +129,7 @@ def _design(x: Any, truth: Callable[[Array], Any], sigma: Any, n: int | None) ->
     """The truth at x, without noise."""
     points = finite(x, "x", 2)
     if n is not None:
-        as_count(n, "n", 1, 10**8)
+        whole(n, "n", 1, 10**8)
         if points.shape != (2,) or not points[0] < points[1]:
             raise InputError("With n, x must be the range (low, high) to draw from.")
     elif points.shape in ((), (2,)):
@@ -216,7 +216,7 @@ class Decomposition(Displayed):
         shown = sorted({0, self.best, last}) if which is None else which
         panels = {
             self.names[index]: (self.curves[index], self.averages[index])
-            for index in (as_count(index, "A setting's position", 0, last) for index in shown)
+            for index in (whole(index, "A setting's position", 0, last) for index in shown)
         }
         sample = self._rows.sample(2000)
         target = (sample.x.ravel(), sample.y) if self.truth is None else self.truth

@@ -10,6 +10,7 @@ from curvewise.data.columns import as_array, as_numbers, column_names
 from curvewise.data.gathering import gather
 from curvewise.data.rows import Rows
 from curvewise.errors import InputError
+from curvewise.present.wording import counted
 from curvewise.present.writing import Location
 from curvewise.results.fit import Fit
 from curvewise.solvers.merging.conversion import can_change_origin
@@ -110,7 +111,7 @@ class Stream:
         self._lock = threading.Lock()
 
     def __repr__(self) -> str:
-        return f"<Stream of {self._settings.model!r}: {self.n:,} row{'s' * (self.n != 1)}>"
+        return f"<Stream of {self._settings.model!r}: {counted(self.n, 'row')}>"
 
     def _gather(self, x: Any, y: Any, sigma: Any) -> Rows:
         if np.isscalar(y) or getattr(y, "ndim", None) == 0 or y is None:

@@ -14,6 +14,7 @@ from curvewise.data.tables.numerals import unit_shown
 from curvewise.data.tables.options import Options
 from curvewise.data.units import require_same_unit
 from curvewise.errors import InputError, suggest
+from curvewise.present.wording import counted
 
 _DECORATED = re.compile(
     r"[<>~≈$€£(]? ?[-+−]?\d+[.,:]\d"
@@ -46,7 +47,7 @@ class Contents:
         count = len(self.names)
         if isinstance(column, Integral):
             if not -count <= int(column) < count:
-                raise InputError(f"{self.name} has only {_count(count, 'column')}.")
+                raise InputError(f"{self.name} has only {counted(count, 'column')}.")
             return int(column) % count
         if not isinstance(column, str):
             raise InputError(f"A column is a name or a position, not {type(column).__name__}.")
@@ -117,18 +118,18 @@ class Contents:
         """One line that says what was understood."""
         files = self._files
         shown = ", ".join(self.names[:8]) + ", ..." * (len(self.names) > 8)
-        parts = [_count(len(self.names), "column") + f" ({shown})" * bool(self._header.line_count)]
+        parts = [counted(len(self.names), "column") + f" ({shown})" * bool(self._header.line_count)]
         rows, skipped = self.counts or (None, 0)
         if rows is not None:
-            parts.insert(0, _count(rows, "row"))
+            parts.insert(0, counted(rows, "row"))
         if len(files) > 1:
-            parts.insert(0, _count(len(files), "file"))
+            parts.insert(0, counted(len(files), "file"))
         if not self._header.line_count:
             parts.append("no header")
         if skipped:
             footer = files[0].footer if len(files) == 1 else None
             note = f" (a footer from {files[0].line_word} {footer})" if footer else ""
-            parts.append(f"{_count(skipped, 'line')} skipped{note}")
+            parts.append(f"{counted(skipped, 'line')} skipped{note}")
         forms = " or ".join(dict.fromkeys(file.form for file in files))
         line = f"{self.name}: {', '.join(parts)}; {forms}"
         return "".join(letter if letter.isprintable() else "?" for letter in line)
@@ -161,7 +162,3 @@ def _squeeze(name: str) -> str:
 def fold(name: str) -> str:
     """A name without its spaces and case."""
     return _squeeze(name).casefold()
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"

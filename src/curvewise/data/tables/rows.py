@@ -9,6 +9,7 @@ from curvewise.data.tables.cells import TEXT, VALUE, is_blank, kind, shorten, sp
 from curvewise.data.tables.files import TableFile
 from curvewise.data.tables.grid import Grid
 from curvewise.errors import InputError
+from curvewise.present.wording import counted
 
 Row: TypeAlias = tuple[int, list[str]]
 
@@ -140,7 +141,7 @@ class RowSorter:
     def _ragged(self, line: int, text: str, width: int) -> InputError:
         expected = self._grid.margin + len(self._grid.kinds)
         return InputError(
-            f"{self._file.where(line)}: {shorten(text)} has {width} cell{'s' * (width != 1)} where "
+            f"{self._file.where(line)}: {shorten(text)} has {counted(width, 'cell')} where "
             f"the other rows have {expected}. Correct the line, or leave it out with a # before "
             "it, skip= (--skip) or rows= (--rows)."
         )

@@ -11,7 +11,8 @@ from curvewise.models.grouped import Grouped
 from curvewise.results.automatic import AutomaticFit
 from curvewise.results.average import Average
 from curvewise.results.continuing import can_continue
-from curvewise.results.fit import Fit, read_only
+from curvewise.results.fit import Fit
+from curvewise.results.immutable import read_only
 from curvewise.results.saving.fields import Fields, Record
 from curvewise.results.saving.models import MODELS
 from curvewise.results.saving.noises import NOISES
