@@ -15,8 +15,8 @@ from curvewise.fitting import fit_rows, pose
 from curvewise.kernels.arrays import Array
 from curvewise.models.basis import Basis
 from curvewise.models.naming import as_model
-from curvewise.priors.naming import as_prior
-from curvewise.results.continuing import continued, needs_rows
+from curvewise.priors.naming import as_prior, needs_rows
+from curvewise.results.continuing import continued
 from curvewise.results.fit import Fit
 from curvewise.solvers.merging.summary import Summary
 from curvewise.solvers.solving import solve_reduced

@@ -67,30 +67,24 @@ class Batch:
         """The whole fit of a curve for which `solve` found these parameters."""
         self.stack.check_unchanged(job)
         problem = solved = self._pose(job, self.stack.rows(job))
-        is_plain = problem.prior is None and problem.solver is None and not self._is_linear
+        is_plain = problem.prior is None and problem.solver is None and not problem.model.is_linear
         if is_plain and (problem.noise is None or are_plain_counts(problem)):
             limits = started_at(problem.constraints, problem.model.names, params)
             solved = replace(problem, constraints=limits)
         return Fit(problem, solve(solved))
 
-    @property
-    def _is_linear(self) -> bool:
-        return isinstance(self.problem.model, Basis) or getattr(self._model, "is_linear", False)
-
     def _solve_together(self, advance: Callable[[int], None]) -> tuple[Numbers, Any]:
         """Fit what a fast route can, and mark the curves that are left."""
         problem, stack, model = self.problem, self.stack, self.problem.model
         is_direct = problem.solver is None and stack.count > 0
-        is_normal, is_plain = (
-            is_direct and problem.noise is None,
-            is_direct and problem.prior is None,
-        )
+        is_normal = is_direct and problem.noise is None
+        is_plain = is_direct and problem.prior is None
         projection = None
-        if is_normal and self._is_linear and self._is_shared("fixed"):
+        if is_normal and model.is_linear and self._is_shared("fixed"):
             projection = Projection.of(problem, stack)
         if projection is not None or (is_normal and isinstance(model, Basis)):
             numbers = fit_bases(problem, self._model, stack, projection, advance)
-        elif is_plain and is_normal and not (self._is_linear and is_far(problem.rows)):
+        elif is_plain and is_normal and not (model.is_linear and is_far(problem.rows)):
             box = self._box()
             if isinstance(model, Formula) or np.isnan(box.start).any() or not box.free.all():
                 return self._descend(box, advance)

@@ -19,7 +19,7 @@ from curvewise.models.base import MAX_PARAMETERS, Model
 class Basis(Model):
     """A new basis defines `names` and `fill`, and `bind` if the data place its functions."""
 
-    has_constant = True
+    has_constant = is_linear = True
 
     def fill(self, block: Array, x: Array) -> None:
         """Write the columns at x, with the constant first, into the first lines of the block."""
@@ -71,7 +71,7 @@ class Basis(Model):
     def __add__(self, other: "Basis") -> "Sum":
         if not isinstance(other, Basis):
             return NotImplemented
-        return Sum(*(part for basis in (self, other) for part in getattr(basis, "bases", [basis])))
+        return Sum(*_terms(self), *_terms(other))
 
     def __repr__(self) -> str:
         settings = ", ".join(f"{name}={value!r}" for name, value in self.settings.items())
@@ -177,3 +177,7 @@ class Sum(Basis):
 
     def __repr__(self) -> str:
         return " + ".join(map(repr, self.bases))
+
+
+def _terms(basis: Basis) -> tuple[Basis, ...]:
+    return basis.bases if isinstance(basis, Sum) else (basis,)

@@ -11,7 +11,6 @@ from curvewise.data.source import Source
 from curvewise.errors import InputError, suggest
 from curvewise.kernels.arrays import Array
 from curvewise.models.base import Model
-from curvewise.models.basis import Basis
 
 MAX_GROUPS = 200_000
 MAX_GROUPED_PARAMETERS = 3_000_000
@@ -47,7 +46,7 @@ class Grouped(Model):
         )
         copies = np.where(self.is_shared, 1, len(groups))
         self.places = copies.cumsum() - copies + np.outer(np.arange(len(groups)), ~self.is_shared)
-        self.is_linear = isinstance(model, Basis) or getattr(model, "is_linear", False)
+        self.is_linear, self.needs_all_x = model.is_linear, model.needs_all_x
         self.change, self.to_own_params = _coordinates(model, self.is_shared)
 
     def bind(self, rows: Source) -> "Grouped":
@@ -94,16 +93,18 @@ class Grouped(Model):
 
     @property
     def block_rows(self) -> int:
-        """A function that must see all of its x at once still does."""
-        return self.model.block_rows if self.model.block_rows >> 32 else super().block_rows
+        return self.model.block_rows if self.needs_all_x else super().block_rows
 
     @property
     def curve_rows(self) -> int:
         return max(self.model.block_rows, 64 * len(self.groups))
 
     def is_like(self, bound: Model) -> bool:
-        is_joint = isinstance(bound, Grouped) and self.names == bound.names
-        return is_joint and self.model.is_like(getattr(bound, "model", bound))
+        return (
+            isinstance(bound, Grouped)
+            and self.names == bound.names
+            and self.model.is_like(bound.model)
+        )
 
     def __str__(self) -> str:
         sharing = f", sharing {', '.join(self.shared)}" if self.shared else ""

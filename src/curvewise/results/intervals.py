@@ -8,13 +8,13 @@ import numpy as np
 
 from curvewise.errors import FitError, InputError
 from curvewise.kernels.arrays import EPSILON, Array
-from curvewise.models.basis import Basis
 from curvewise.results.estimates import Estimate, half_width, quantile
 from curvewise.solvers.constraints import box_of
 from curvewise.solvers.problem import Problem
 from curvewise.solvers.solution import Solution, rescaled
 
 if TYPE_CHECKING:
+    from curvewise.models.formula.expression import Expression
     from curvewise.solvers.profiles.landscape import Landscape
     from curvewise.solvers.profiles.limits import Profile
 
@@ -38,9 +38,8 @@ class Intervals:
         """Whether the misfit is other than a quadratic, and can be explored."""
         problem, solution = self.problem, self.solution
         model, rows, noise = problem.model, problem.rows, solution.noise
-        is_linear = isinstance(model, Basis) or getattr(model, "is_linear", False)
         is_bounded = problem.constraints is not None and problem.constraints.bounds
-        if is_linear and not is_bounded and (noise is None or noise.is_normal):
+        if model.is_linear and not is_bounded and (noise is None or noise.is_normal):
             return False
         if not rows.in_memory or model.size > MOST_PROFILED or problem.solver is not None:
             return False
@@ -124,7 +123,7 @@ class Intervals:
         model = self.problem.model
         return model.to_functionals(np.equal.outer(np.arange(model.size), indices).astype(float))
 
-    def _derived(self, expression: Any, value: float, error: float, level: float) -> Any:
+    def _derived(self, expression: "Expression", value: float, error: float, level: float) -> Any:
         from curvewise.solvers.profiles.limits import Profile
 
         errors, dof = self.solution.stderr[expression.used], self.solution.t_dof

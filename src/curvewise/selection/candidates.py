@@ -14,11 +14,13 @@ from curvewise.data.rows import Rows
 from curvewise.data.triangle import Triangle
 from curvewise.errors import FitError, InputError, suggest
 from curvewise.fitting import fit_rows, pose
+from curvewise.models.base import Model
 from curvewise.models.basis import Basis
 from curvewise.models.naming import as_model
 from curvewise.models.polynomial import Polynomial
 from curvewise.present.choosing import Sweep
 from curvewise.priors.lasso import Lasso
+from curvewise.priors.posterior import Posterior
 from curvewise.priors.ridge import Ridge
 from curvewise.results.fit import Fit
 from curvewise.solvers.reduction import reduce
@@ -165,6 +167,7 @@ def origin_of(candidates: Sequence[Candidate]) -> np.datetime64 | None:
     return next(iter(origins - {None}), None)
 
 
-def _frozen_by(candidate: Candidate) -> Any:
+def _frozen_by(candidate: Candidate) -> Model | None:
     """The model that a posterior brings with it when it is the prior."""
-    return getattr(candidate.options.get("prior"), "model", None)
+    prior = candidate.options.get("prior")
+    return prior.model if isinstance(prior, Posterior) else None

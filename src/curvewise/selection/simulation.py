@@ -111,11 +111,11 @@ def exact_terms(
 ) -> tuple[Array, Array] | None:
     """The mean and variance at the grid of a fit that is linear in y, for noise on a design."""
     prior = candidate.options.get("prior")
-    is_linear = prior is None or (isinstance(prior, Ridge) and not isinstance(prior.lam, str))
-    if not (is_linear and needs_only_triangle(candidate, design)) or design.sigma_per_row:
+    is_linear_in_y = prior is None or (isinstance(prior, Ridge) and not isinstance(prior.lam, str))
+    if not (is_linear_in_y and needs_only_triangle(candidate, design)) or design.sigma_per_row:
         return None
     fit = Reductions(design, [candidate]).fit(candidate)
-    assert isinstance(fit, Fit)
+    assert isinstance(fit, Fit) and fit.solution.triangle is not None
     root, factor = fit.solution.spread.root, fit.solution.triangle.dense().factor
     reach = (factor @ root) @ (root.T @ fit.model.jacobian(grid, fit.solution.coefficients))
     return fit.curve_at(grid), np.square(reach * noise_sd / design.errors).sum(axis=0)

@@ -14,6 +14,7 @@ from curvewise.kernels.arrays import Array
 from curvewise.models.basis import Basis
 from curvewise.models.splines import Splines
 from curvewise.priors.lasso import Lasso
+from curvewise.priors.naming import needs_rows
 from curvewise.priors.relevance import Relevance
 from curvewise.results.average import Average
 from curvewise.results.fit import Fit
@@ -95,10 +96,9 @@ class Splits:
 
     def _can_merge(self, fit: Fit, candidate: Candidate) -> bool:
         """Splines are reduced again as fast as they are merged."""
-        rule = getattr(candidate.options.get("prior"), "lam", None)
         return (
             needs_only_triangle(candidate, self.rows)
-            and rule not in ("loo", "cv")
+            and not needs_rows(candidate.options.get("prior"))
             and not isinstance(fit.model, Splines)
             and bool(self._others)
         )

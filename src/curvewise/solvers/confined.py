@@ -2,9 +2,10 @@
 
 import math
 from dataclasses import replace
-from typing import Any
+from typing import TypeGuard
 
 import numpy as np
+from numpy.typing import NDArray
 
 from curvewise.data.triangle import Triangle
 from curvewise.errors import InputError
@@ -14,7 +15,7 @@ from curvewise.models.basis import Basis
 from curvewise.models.formula.graph import ONE
 from curvewise.models.formula.model import Formula
 from curvewise.models.grouped import Grouped
-from curvewise.priors.naming import name_of
+from curvewise.priors.naming import Prior, name_of
 from curvewise.priors.ridge import Automatic, Ridge
 from curvewise.probability.normal import Normal
 from curvewise.solvers.bayes import best_noise_variance
@@ -28,11 +29,11 @@ from curvewise.solvers.solution import Marginal, Solution, conclude
 from curvewise.solvers.solving import solve_reduced
 
 
-def is_plain_ridge(prior: Any) -> bool:
+def is_plain_ridge(prior: Prior | None) -> TypeGuard[Ridge]:
     return isinstance(prior, Ridge) and not prior.is_standardized and not isinstance(prior.lam, str)
 
 
-def prior_rows(problem: Problem, triangle: Triangle) -> tuple[Array, Any]:
+def prior_rows(problem: Problem, triangle: Triangle) -> tuple[Array, Prior | None]:
     """The weighted rows `[L | target]` that the prior adds to a triangle, and the prior as chosen.
 
     The triangle's solution must be the coefficients, not a step.
@@ -46,9 +47,8 @@ def prior_rows(problem: Problem, triangle: Triangle) -> tuple[Array, Any]:
         return penalty.rows * math.sqrt(variance), prior
     if not isinstance(model, Basis) and is_plain_ridge(prior):
         held = ~_constants(model) | prior.penalize_constant
-        return math.sqrt(float(prior.lam)) * model.to_params(np.eye(model.size, model.size + 1))[
-            held
-        ], prior
+        rows = model.to_params(np.eye(model.size, model.size + 1))[held]
+        return rows * math.sqrt(float(prior.lam)), prior
     if not isinstance(model, Basis) or not isinstance(prior, Ridge | Automatic):
         raise InputError(
             f"{name_of(prior)} needs a basis with no groups, and cannot take {model}. "
@@ -57,6 +57,7 @@ def prior_rows(problem: Problem, triangle: Triangle) -> tuple[Array, Any]:
     chosen = solve_reduced(replace(problem, constraints=None), triangle).prior
     if isinstance(chosen, Ridge):
         return ridge_penalty(chosen, triangle, model).rows * math.sqrt(float(chosen.lam)), chosen
+    assert isinstance(chosen, Automatic) and chosen.strengths is not None
     pairs = zip(own_penalties(model, triangle), chosen.strengths, strict=True)
     return np.concatenate([penalty.rows * math.sqrt(s) for penalty, s in pairs]), chosen
 
@@ -72,7 +73,7 @@ def _noise_variance(problem: Problem, triangle: Triangle, penalty: Penalty) -> f
     return best_noise_variance(triangle, penalty)
 
 
-def _constants(model: Model) -> Any:
+def _constants(model: Model) -> NDArray[np.bool_]:
     """Which parameters only add to the curve."""
     is_constant = np.zeros(model.size, bool)
     if isinstance(model, Grouped):
@@ -147,6 +148,7 @@ def normal_marginal(
 
     `triangle` and `penalty` are as `prior_rows` took and gave them.
     """
+    assert isinstance(problem.prior, Normal)
     model, merged = problem.model, triangle.with_rows(penalty)
     unweighted = normal_penalty(problem.prior, model).rows
     variance = (np.abs(penalty).max() / np.abs(unweighted).max()) ** 2
@@ -161,7 +163,9 @@ def normal_marginal(
     return Marginal(float(log_density(occam, misfit, triangle.n, noise_known=True)), 0)
 
 
-def _subspace(model: Model, held: Any, values: Array, triangle: Triangle) -> tuple[Array, Array]:
+def _subspace(
+    model: Model, held: NDArray[np.bool_], values: Array, triangle: Triangle
+) -> tuple[Array, Array]:
     """All coefficients that give the `held` parameters their values: origin + directions @ v."""
     size, count, conversion = model.size, int(held.sum()), model.param_matrix()
     lengths = np.linalg.norm(triangle.factor, axis=0)

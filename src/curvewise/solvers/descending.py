@@ -36,27 +36,30 @@ class DescentError(FitError):
     history: Path
 
 
-def check_descent(problem: Problem) -> None:
+def checked_solver(problem: Problem) -> Descent:
+    """The problem's solver, once it is sure that it can take the rest."""
     solver = problem.solver
     if not isinstance(solver, Descent):
         raise InputError(
             f"solver must be None, cw.GradientDescent(...) or cw.SGD(...), not {solver!r:.60}."
         )
     name, remedy = type(solver).__name__, "Leave out solver=."
-    if problem.noise is not None or getattr(problem.rows, "groups", None) is not None:
+    if problem.noise is not None or problem.rows.group_names:
         raise InputError(f"{name} does not work with this noise, sigma_x or groups. {remedy}")
     if isinstance(problem.prior, Lasso | Relevance):
         raise InputError(f'{name} does not work with a Lasso or "ard" as the prior. {remedy}')
     require_linear(problem, name, remedy)
+    return solver
 
 
-def solve_by_descent(problem: Problem, exact: Solution) -> Solution:
+def solve_by_descent(problem: Problem, solver: Descent, exact: Solution) -> Solution:
     """Descend towards the `exact` solution, which the steps themselves never look at."""
-    model, solver, triangle = problem.model, problem.solver, exact.triangle.dense()
+    assert exact.triangle is not None
+    model, triangle = problem.model, exact.triangle.dense()
     penalty = prior_rows(replace(problem, prior=exact.prior), triangle)[0]
     merged = triangle.with_rows(penalty)
     # Steps move weights w from zero, and the coefficients are start + change @ w.
-    start = _start(problem, merged)
+    start = _start(problem, solver, merged)
     acted_on = standardiser(merged, model) if solver.is_standardized else model.param_matrix()
     change = np.asarray(np.linalg.inv(acted_on), float)
     lines = np.r_[_lines_of_rows(problem), penalty] if isinstance(solver, SGD) else merged.matrix
@@ -88,20 +91,26 @@ def solve_by_descent(problem: Problem, exact: Solution) -> Solution:
         findings.append(Finding("not_converged", message))
     coefficients = start + change @ weights[-1]
     solution = conclude(problem, coefficients, exact.spread, history.scores[-1], exact.effective)
-    found = {name: getattr(solution, name) for name in ("params", "stderr", "scale", "rss")}
     return replace(
-        exact, coefficients=coefficients, findings=tuple(findings), details=history, **found
+        exact,
+        coefficients=coefficients,
+        params=solution.params,
+        stderr=solution.stderr,
+        scale=solution.scale,
+        rss=solution.rss,
+        findings=tuple(findings),
+        details=history,
     )
 
 
-def _start(problem: Problem, triangle: Triangle) -> Array:
+def _start(problem: Problem, solver: Descent, triangle: Triangle) -> Array:
     """The user's start, with zeros for the rest. On standardised columns y is centred too."""
     model, start = problem.model, np.zeros(problem.model.size)
     if problem.constraints is not None:
         from curvewise.solvers.constraints import box_of
 
         return model.to_coefficients(np.nan_to_num(box_of(problem.constraints, model.names).start))
-    if problem.solver.is_standardized and model.has_constant:
+    if solver.is_standardized and model.has_constant:
         start[0] = triangle.response[0] / triangle.factor[0, 0]
     return start
 

@@ -54,9 +54,10 @@ class Descent:
     standardize: bool | None = None
 
     def __post_init__(self) -> None:
-        for name in ("step", "tolerance"):
-            if getattr(self, name) is not None:
-                positive(getattr(self, name), name)
+        if self.step is not None:
+            positive(self.step, "step")
+        if self.tolerance is not None:
+            positive(self.tolerance, "tolerance")
         if self.standardize is not None:
             flag(self.standardize, "standardize")
         if self.steps is not None or self.tolerance is None:

@@ -1,5 +1,6 @@
 """The misfit of a curve under any noise, its linearisation, and the descent to its minimum."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -10,12 +11,12 @@ from curvewise.data.triangle import Triangle
 from curvewise.errors import InputError
 from curvewise.kernels import steering
 from curvewise.kernels.arrays import Array
-from curvewise.kernels.threads import run_ranges
 from curvewise.models.base import Model
 from curvewise.models.formula.model import Formula
 from curvewise.noise.base import Correlated, Noise
 from curvewise.solvers.constraints import Box
 from curvewise.solvers.levenberg import ITERATIONS, Dense, Optimum, minimise
+from curvewise.solvers.linearity import weighted_block
 
 # Correlated noise needs the whole Jacobian at once. This many numbers take 1.6 GB.
 MAX_NUMBERS = 200_000_000
@@ -32,7 +33,7 @@ def linearise(noise: Noise, model: Model, rows: Rows, coefficients: Array) -> De
     `solution.scale²` is one standard error.
     """
     if isinstance(noise, Correlated):
-        block = noise.whiten(rows, weighted_block(model, rows, coefficients))
+        block = noise.whiten(rows, whole_block(model, rows, coefficients))
         return Dense(Triangle.of_block(block))
     work = partial(_linearise_part, noise, model, coefficients)
     return Dense(*rows.fold(work, _merge, model.block_rows))
@@ -48,7 +49,7 @@ def descend(
         misfit, converged = steering.descend(*compiled)
         return Optimum(point, misfit, None, converged)
     at = partial(linearise, noise, model, rows)
-    if rows.n > 4 * _FEW_ROWS and model.block_rows >> 32 == 0:
+    if rows.n > 4 * _FEW_ROWS and not model.needs_all_x:
         pilot = descend(noise, model, rows.sample(_FEW_ROWS), box, 1e-2)
         # The sample may have missed a narrow feature, and wandered off.
         if pilot.converged and (known := at(pilot.point)).objective < at(box.start).objective:
@@ -58,24 +59,14 @@ def descend(
     return minimise(at, box, tolerance=tolerance)
 
 
-def weighted_block(model: Model, rows: Rows, coefficients: Array) -> Array:
-    """`[Jacobian | residuals]` of all the rows, divided by their sigmas."""
+def whole_block(model: Model, rows: Rows, coefficients: Array) -> Array:
+    """The `weighted_block` of all the rows at once, unless that is too large."""
     if (model.size + 1) * rows.n > MAX_NUMBERS:
         raise InputError(
             f"Under correlated noise, rows times parameters may be at most {MAX_NUMBERS:,}. "
             "Average neighbouring rows, or use fewer parameters."
         )
-    block = np.empty((model.size + 1, rows.n))
-
-    def fill(start: int, stop: int) -> None:
-        x = rows.x[start:stop]
-        block[:-1, start:stop] = model.jacobian(x, coefficients)
-        np.subtract(rows.y[start:stop], model.evaluate(x, coefficients), out=block[-1, start:stop])
-
-    run_ranges(fill, rows.n, model.block_rows)
-    if rows.has_sigma:
-        block /= rows.errors
-    return block
+    return weighted_block(model, rows, coefficients)
 
 
 def _linearise_part(
@@ -100,7 +91,9 @@ def _compiled(noise: Noise, model: Model, rows: Rows) -> tuple[Any, ...] | None:
     return *model.program.tape, kind, setting, x, rows.y, sigma_x, sigma_y
 
 
-def _remembering(at: Any, known_point: Array, known: Dense, point: Array) -> Dense:
+def _remembering(
+    at: Callable[[Array], Dense], known_point: Array, known: Dense, point: Array
+) -> Dense:
     return known if (point == known_point).all() else at(point)
 
 

@@ -5,6 +5,7 @@ import numpy as np
 from curvewise.data.rows import Rows
 from curvewise.errors import InputError
 from curvewise.kernels.arrays import Array
+from curvewise.kernels.threads import run_ranges
 from curvewise.models.base import Model
 from curvewise.models.basis import Basis
 from curvewise.probability.normal import Normal
@@ -18,7 +19,7 @@ def require_linear(problem: Problem, subject: str, remedy: str) -> None:
         raise InputError(f"{subject} does not work with bounds or fixed. {remedy}")
     if isinstance(model, Basis):
         return
-    if not getattr(model, "is_linear", False) or problem.noise is not None:
+    if not model.is_linear or problem.noise is not None:
         noise = "" if problem.noise is None else f" under the noise {problem.noise.name!r}"
         raise InputError(
             f"{subject} works with bases, and under normal noise with formulas that are linear "
@@ -30,15 +31,21 @@ def require_linear(problem: Problem, subject: str, remedy: str) -> None:
             raise InputError(f"{subject} needs the constant first in {model}. Move it there.")
 
 
-def weighted_block(model: Model, rows: Rows) -> Array:
-    """A line for each column and one for y, less any part of the curve that has no parameter."""
+def weighted_block(model: Model, rows: Rows, about: Array | None = None) -> Array:
+    """`[Jacobian | y - curve]` over the sigmas, a line for each column, at `about` or at zero."""
     block = np.empty((model.size + 1, rows.n))
-    block[-1] = rows.y
-    if isinstance(model, Basis):
+    if about is None and isinstance(model, Basis):
         model.fill(block, rows.x)
+        block[-1] = rows.y
     else:
-        block[:-1] = model.jacobian(rows.x, np.zeros(model.size))
-        block[-1] -= model.evaluate(rows.x, np.zeros(model.size))
+        point = np.zeros(model.size) if about is None else about
+
+        def fill(start: int, stop: int) -> None:
+            x, part = rows.x[start:stop], block[:, start:stop]
+            part[:-1] = model.jacobian(x, point)
+            np.subtract(rows.y[start:stop], model.evaluate(x, point), out=part[-1])
+
+        run_ranges(fill, rows.n, model.block_rows)
     if rows.has_sigma:
         block /= rows.errors
     return block

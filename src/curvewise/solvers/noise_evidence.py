@@ -15,6 +15,7 @@ from curvewise.solvers.trials import whitened_source
 
 def noisy_log_evidence(problem: Problem, solution: Solution, curve: Curve) -> float:
     rows, noise = problem.rows.held(), solution.noise
+    assert noise is not None
     if isinstance(noise, Correlated):
         lines = np.array([np.ones(rows.n), rows.y - rows.totals.mean]) / rows.errors
         level, y = noise.whiten(rows, lines)

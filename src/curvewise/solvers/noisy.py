@@ -16,12 +16,23 @@ from curvewise.errors import FitError, InputError
 from curvewise.kernels.arrays import Array
 from curvewise.models.base import Model
 from curvewise.models.basis import Basis
+from curvewise.models.formula.function import PythonFunction
 from curvewise.models.formula.model import Formula, plain_variables
 from curvewise.models.formula.program import Program
 from curvewise.models.grouped import Grouped
 from curvewise.models.splines import Splines
-from curvewise.noise.base import Correlated, Fitter, Noise, Opening, Trial, Verdict, reweighted
+from curvewise.noise.base import (
+    Correlated,
+    Curve,
+    Fitter,
+    Noise,
+    Opening,
+    Trial,
+    Verdict,
+    reweighted,
+)
 from curvewise.noise.poisson import Poisson
+from curvewise.priors.naming import Prior, needs_rows, rule_of
 from curvewise.priors.ridge import Ridge
 from curvewise.probability.normal import Normal
 from curvewise.solvers.confined import solve_within
@@ -31,7 +42,7 @@ from curvewise.solvers.modes import solve_from
 from curvewise.solvers.problem import Problem
 from curvewise.solvers.solution import Solution, rescaled
 from curvewise.solvers.solving import solve_reduced
-from curvewise.solvers.trials import ModelTrial, curve_of, is_linear, whitened_source
+from curvewise.solvers.trials import ModelTrial, curve_of, whitened_source
 
 _ROUNDS, _REWEIGHTINGS = 30, 100
 # Descents and whitening are dense in the parameters, even those of groups and splines.
@@ -40,9 +51,9 @@ _MOST_DESCENDED, _MOST_WHITENED = 200, 1000
 _NEGLIGIBLE = 0.3
 
 
-def solve_noisy(problem: Problem) -> Solution:
+def solve_noisy(problem: Problem, posed: Noise) -> Solution:
     rows = problem.rows.held()
-    noise = problem.noise.bind(rows, problem.rescale)
+    noise = posed.bind(rows, problem.rescale)
     rows = noise.arrange(rows)
     _refuse_mismatch(problem, noise)
     rescale = noise.is_estimated
@@ -56,7 +67,7 @@ def solve_noisy(problem: Problem) -> Solution:
     if isinstance(noise, Correlated):
         advance = partial(_whitened_fit, problem, rows)
         # The likelihood of a correlation does not depend on where a linear model stands.
-        rounds = 1 if is_linear(problem.model) else rounds
+        rounds = 1 if problem.model.is_linear else rounds
     elif noise.is_normal or not _is_fixed(problem.prior, rescale) or _is_vast(problem.model):
         noise, advance = noise.inexact(rows), partial(reweight, rows, fit, 1e-6)
     else:
@@ -66,6 +77,8 @@ def solve_noisy(problem: Problem) -> Solution:
         if problem.prior is not None or problem.constraints is not None:
             opening = opening._replace(is_optimum=False)
     verdict, trial = settle(opening, rows, advance, rounds)
+    if isinstance(problem.model, PythonFunction) and rows is not problem.rows.held():
+        _refuse_reordering(problem, noise, rows, trial.curve)
     return with_verdict(trial.solution, verdict, verdict.scale)
 
 
@@ -173,7 +186,7 @@ def _whitened_fit(posed: Problem, rows: Rows, noise: Correlated, trial: ModelTri
     model, at = trial.model, partial(linearise, noise, trial.model, rows)
     source = whitened_source(rows, noise.count(rows))
     problem = Problem(source, model, posed.prior, None, noise.is_estimated, posed.constraints)
-    if not is_linear(model):
+    if not model.is_linear:
         solution = solve_from(problem, [trial.solution.coefficients], at)
         # What ran away under plain noise does so under this one.
         solution.stderr[np.isinf(trial.solution.stderr)] = math.inf
@@ -187,7 +200,7 @@ def _whitened_fit(posed: Problem, rows: Rows, noise: Correlated, trial: ModelTri
     return ModelTrial(problem, rows, solve_within(problem, box, triangle))
 
 
-def _is_fixed(prior: Any, rescale: bool) -> bool:
+def _is_fixed(prior: Prior | None, rescale: bool) -> bool:
     """Whether the prior is a penalty that does not depend on the weights of the rows."""
     if isinstance(prior, Ridge):
         return not (prior.is_standardized or isinstance(prior.lam, str))
@@ -209,11 +222,21 @@ def _refuse_mismatch(problem: Problem, noise: Noise) -> None:
             f"Under correlated noise a model may have {_MOST_WHITENED} parameters, not "
             f"{problem.model.size:,}. Use fewer, or share more among the groups."
         )
-    rule = getattr(problem.prior, "lam", None)
-    if not noise.is_independent and rule in ("loo", "cv"):
+    rule = rule_of(problem.prior)
+    if not noise.is_independent and needs_rows(problem.prior):
         raise InputError(
             f"Choosing a penalty by {rule!r} assumes independent rows, which noise={noise.name!r} "
             'denies. Give a number, or use prior="auto" or cw.Ridge("evidence").'
+        )
+
+
+def _refuse_reordering(problem: Problem, noise: Noise, arranged: Rows, curve: Curve) -> None:
+    """A function such as a running sum is another curve on sorted rows."""
+    given, used = (np.sort(curve(rows.x)) for rows in (problem.rows.held(), arranged))
+    if np.abs(given - used).max() > 1e-4 * np.ptp(used) + 1e-12 * np.abs(used).max():
+        raise InputError(
+            f"noise={noise.name!r} sorts the rows by x, but {problem.model} depends on their "
+            "order. Sort the rows, and write the function for that order."
         )
 
 

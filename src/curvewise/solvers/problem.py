@@ -1,10 +1,16 @@
 """What is to be solved."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 from curvewise.data.source import Source
 from curvewise.models.base import Model
+from curvewise.priors.naming import Prior
+
+if TYPE_CHECKING:
+    from curvewise.noise.base import Noise
+    from curvewise.solvers.constraints import Constraints
+    from curvewise.solvers.descent import Descent
 
 
 @dataclass(slots=True)
@@ -17,11 +23,11 @@ class Problem:
 
     rows: Source
     model: Model
-    prior: Any = None
-    noise: Any = None
+    prior: Prior | None = None
+    noise: "Noise | None" = None
     rescale: bool = False
-    constraints: Any = None
-    solver: Any = None
+    constraints: "Constraints | None" = None
+    solver: "Descent | None" = None
     seed: int = 0
 
     @property

@@ -33,6 +33,8 @@ def is_small(model: Basis, rows: Source) -> bool:
 
 
 def reduce(model: Basis, rows: Source) -> Triangle | BandedTriangle:
+    if (own := rows.reduced(model)) is not None:
+        return own
     if isinstance(model, Splines):
         return model.reduce_banded(rows)
     if rows.n * model.size > SMALL and rows.n > model.size:

@@ -3,15 +3,21 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from curvewise.data.band import BandedTriangle
 from curvewise.data.rows import EMPTY
+from curvewise.data.triangle import Triangle
 from curvewise.errors import FitError
 from curvewise.kernels.arrays import Array
+from curvewise.priors.naming import Prior
 from curvewise.solvers.problem import Problem
 from curvewise.solvers.spread import Spread
+
+if TYPE_CHECKING:
+    from curvewise.noise.base import Noise
 
 
 class Finding(NamedTuple):
@@ -49,9 +55,9 @@ class Solution:
     rss: float
     effective: float
     t_dof: float = math.inf
-    triangle: Any = None
-    prior: Any = None
-    noise: Any = None
+    triangle: Triangle | BandedTriangle | None = None
+    prior: Prior | None = None
+    noise: "Noise | None" = None
     marginal: Marginal | Callable[[], Marginal | None] | None = None
     findings: tuple[Finding, ...] = ()
     details: Any = None

@@ -21,25 +21,24 @@ from curvewise.solvers.solution import Solution
 def solve(problem: Problem) -> Solution:
     model = problem.model
     if problem.solver is not None:
-        from curvewise.solvers.descending import check_descent, solve_by_descent
+        from curvewise.solvers.descending import checked_solver, solve_by_descent
 
-        check_descent(problem)
-        return solve_by_descent(problem, solve(replace(problem, solver=None, constraints=None)))
+        solver = checked_solver(problem)
+        exact = solve(replace(problem, solver=None, constraints=None))
+        return solve_by_descent(problem, solver, exact)
     if problem.prior is not None and (name := name_if_linear_only(problem.prior)):
         require_linear(problem, name, "Use cw.Normal(...) or a Ridge with a number instead.")
     if problem.noise is not None:
         from curvewise.solvers.noisy import solve_noisy
 
-        return solve_noisy(problem)
+        return solve_noisy(problem, problem.noise)
     if isinstance(model, Basis) and problem.constraints is None:
         rows = problem.rows
         if problem.prior is None and is_small(model, rows):
             solution = solve_small(problem, model, rows.held())
             if solution is not None:
                 return solution
-        # Large files and clusters may have reduced their rows while counting them.
-        triangle = rows.reduced(model) if hasattr(rows, "reduced") else reduce(model, rows)
-        return solve_reduced(problem, triangle)
+        return solve_reduced(problem, reduce(model, rows))
     if isinstance(model, Grouped):
         from curvewise.solvers.groups.solving import solve_groups
 

@@ -18,7 +18,7 @@ from curvewise.priors.ridge import Automatic, Ridge
 from curvewise.probability.normal import Normal
 from curvewise.solvers.constraints import started_at
 from curvewise.solvers.evidence import log_density, marginal_of
-from curvewise.solvers.likelihood import weighted_block
+from curvewise.solvers.likelihood import whole_block
 from curvewise.solvers.problem import Problem
 from curvewise.solvers.rank import CLEARLY_INDEPENDENT
 from curvewise.solvers.solution import Solution, conclude
@@ -39,7 +39,7 @@ class ModelTrial:
     ) -> "ModelTrial":
         """The problem's model and prior on plain rows; from `start`, if it needs one."""
         model, limits = problem.model, problem.constraints
-        if start is not None and not is_linear(model):
+        if start is not None and not model.is_linear:
             limits = started_at(limits, model.names, start)
         return cls(
             Problem(rows, model, problem.prior, None, rescale, limits, None, problem.seed), rows
@@ -96,13 +96,13 @@ class ModelTrial:
 
     def tangent(self, rows: Rows) -> Array:
         if self._has_evidence:
-            return weighted_block(self.model, rows, self.solution.coefficients)
+            return whole_block(self.model, rows, self.solution.coefficients)
         return self.directions(rows)
 
     def directions(self, rows: Rows) -> Array:
         """The `tangent` along independent changes of the curve, each of unit `variance`."""
         solution = self.solution
-        block = weighted_block(self.model, rows, solution.coefficients)
+        block = whole_block(self.model, rows, solution.coefficients)
         root = (solution.influence or solution.spread).root
         rank = root.shape[1]
         block[-1 - rank : -1] = root.T @ block[:-1]
@@ -138,10 +138,6 @@ class ModelTrial:
 
 def curve_of(model: Model, coefficients: Array, x: Array) -> Array:
     return in_blocks(lambda part: model.evaluate(part, coefficients), x, model.curve_rows)
-
-
-def is_linear(model: Model) -> bool:
-    return isinstance(model, Basis) or getattr(model, "is_linear", False)
 
 
 def whitened_source(rows: Rows, count: int) -> Source:

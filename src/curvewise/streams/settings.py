@@ -13,11 +13,10 @@ from curvewise.errors import InputError
 from curvewise.models.basis import Basis
 from curvewise.models.linear import Linear
 from curvewise.models.naming import as_model
-from curvewise.priors.naming import as_prior
+from curvewise.priors.naming import as_prior, needs_rows
 from curvewise.priors.posterior import Posterior
 from curvewise.probability.arguments import flag
 from curvewise.probability.normal import Normal
-from curvewise.results.continuing import needs_rows
 from curvewise.solvers.merging.summary import needs_range
 
 

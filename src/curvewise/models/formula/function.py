@@ -36,6 +36,8 @@ class PythonFunction(Model):
     integrate; its derivatives are finite differences.
     """
 
+    needs_all_x = True
+
     def __init__(self, function: Callable[..., Any], names: Sequence[str] | None = None) -> None:
         self.function = function
         self.names = _names_of(function) if names is None else tuple(names)

@@ -132,7 +132,7 @@ class Formula(Model):
         return max((1 << 17) // (self.size + 1), 1 << 12)
 
     @cached_property
-    def is_linear(self) -> bool:
+    def is_linear(self) -> bool:  # type: ignore[override]
         return self.program.plan(np.ones(self.size, bool)).linear == self.size
 
     @property

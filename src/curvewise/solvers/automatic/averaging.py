@@ -18,7 +18,7 @@ from curvewise.models.polynomial import Polynomial
 from curvewise.solvers.automatic.condensing import Condensed, condense
 from curvewise.solvers.automatic.copies import without_copies
 from curvewise.solvers.automatic.families import Family, Learned
-from curvewise.solvers.automatic.tones import wave_forms
+from curvewise.solvers.automatic.tones import wave_forms, with_harmonics
 from curvewise.solvers.evidence import log_density, log_evidence
 from curvewise.solvers.problem import Problem
 from curvewise.solvers.reduction import reduce
@@ -36,6 +36,8 @@ SHAPE_ODDS = {
     "ramps": 2.0,
     "waves": 1.0,
     "drifting waves": 1.0,
+    "harmonics": 1.0,
+    "drifting harmonics": 1.0,
     "steps": 4.0,
     "bends": 4.0,
 }
@@ -47,6 +49,8 @@ TEMPERING = 0.75
 LEAST_WEIGHT = 4e-3
 # A stretched axis is tried if it gives some rows this many times more room.
 _UNEVEN = 3.7
+# A wave is tried with harmonics if it leaves less than this share of the squares.
+_UNEXPLAINED = 0.7
 
 
 class Mixture(NamedTuple):
@@ -123,7 +127,7 @@ def _polynomials(problem: Problem, floor: float) -> Iterator[_Candidate]:
     decades = abs(math.log10(rows.x_range[1] - rows.x_range[0]))
     most = min(len(DEGREE_ODDS) - 1, rows.n - 2, int(140 / max(decades, 1)))
     basis = Polynomial(most).bind(rows)
-    triangle = (rows.reduced(basis) if hasattr(rows, "reduced") else reduce(basis, rows)).dense()
+    triangle = reduce(basis, rows).dense()
     diagonal = np.abs(triangle.factor.diagonal())
     for degree in range(most + 1):
         if diagonal[degree] < 1e-7 * diagonal[0]:
@@ -182,7 +186,13 @@ def _flexible(
             is_near = -below <= index - np.argmax(densities) <= 1 and each.form.count > 2
             yield from _wandering(each, WANDERS[:-1] if is_near else ())
     for form in wave_forms(rows, positions(data.places, axis), distinct):
-        yield from _wandering(family(*form), WANDERS[:2])
+        wave = family(*form)
+        yield from _wandering(wave, WANDERS[:2])
+        # Only a wave that explains much is the fundamental of a pattern.
+        trend = family("ramps", 4).steady.misfit if form.shape != "waves" else None
+        if wave.steady.misfit < _UNEXPLAINED * (trend or problem.rows.totals.squares_about_mean):
+            pattern = with_harmonics(rows, form, distinct)
+            yield from _wandering(family(*pattern), WANDERS[:2]) if pattern else ()
 
 
 def _wandering(

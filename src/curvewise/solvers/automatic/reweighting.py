@@ -26,8 +26,10 @@ class _MixtureTrial:
     def __init__(self, problem: Problem, rows: Rows) -> None:
         self.rows, self.mixture = rows, solve_average(replace(problem, rows=rows))
         self.members = [ModelTrial(own, rows, solved) for own, solved in self.mixture.members]
-        self.effective, self.rss, self.dof = map(self._mean, ("effective", "rss", "dof"))
-        self.scale = self._mean("scale")
+        each = [(trial.effective, trial.rss, trial.dof, trial.scale) for trial in self.members]
+        self.effective, self.rss, self.dof, self.scale = (
+            float(self.mixture.weights @ values) for values in np.transpose(each)
+        )
 
     def curve(self, x: Array) -> Array:
         return self.mixture.weights @ np.array([member.curve(x) for member in self.members])
@@ -35,11 +37,9 @@ class _MixtureTrial:
     def variance(self, x: Array) -> Array:
         return self.mixture.weights @ np.array([member.variance(x) for member in self.members])
 
-    def _mean(self, name: str) -> float:
-        return float(self.mixture.weights @ [getattr(member, name) for member in self.members])
-
 
 def solve_noisy_average(problem: Problem) -> Mixture:
+    assert problem.noise is not None
     if not problem.noise.is_independent:
         raise InputError(
             f"The automatic curve does not take noise={problem.noise.name!r}, since it could not "

@@ -1,16 +1,17 @@
 """The block-arrow triangle: a group's rows reach only its own columns and the shared ones."""
 
 import math
+from collections.abc import Iterator
 from functools import cached_property
-from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from curvewise.data.groups import members_of, own_x
 from curvewise.data.triangle import Triangle
 from curvewise.errors import InputError
 from curvewise.kernels import arrow as kernel
-from curvewise.kernels.arrays import Array
+from curvewise.kernels.arrays import EPSILON, Array, IntMatrix
 from curvewise.models.base import Model
 from curvewise.models.grouped import Grouped
 from curvewise.solvers.laplace import own_spread
@@ -22,7 +23,7 @@ _DEPENDENT = 1e-11
 MOST_COVARIED = 10_000
 
 
-def columns_of(model: Grouped) -> tuple[Any, int]:
+def columns_of(model: Grouped) -> tuple[NDArray[np.intp], int]:
     """The order of a group's parameters in the stack, and how many are its own."""
     return np.argsort(model.is_shared, kind="stable"), int((~model.is_shared).sum())
 
@@ -30,7 +31,7 @@ def columns_of(model: Grouped) -> tuple[Any, int]:
 class Arrow:
     """The `Quadratic` of a stack, whose columns are the parameters at `places`."""
 
-    def __init__(self, stack: Array, places: Any, own: int, n: int) -> None:
+    def __init__(self, stack: Array, places: IntMatrix, own: int, n: int) -> None:
         self.stack, self.places, self.own, self.n = stack, places, own, n
         sums = np.zeros((2, places[-1].max() + 1))
         rss = kernel.add_up(sums, stack, places)
@@ -55,38 +56,51 @@ class ArrowSpread(Spread):
     shared ones. They are not determined along the unit vectors in `blind`, after `scales`.
     """
 
-    def __init__(self, model: Grouped, arrow: Arrow, free: Any) -> None:
-        self.model, self.places, own = model, arrow.places, arrow.own
-        self.arrow = arrow
-        self.order, self.own, self.free = columns_of(model)[0], own, free[arrow.places]
-        stack = arrow.stack * np.insert(self.free, self.free.shape[1], 1, axis=1)[:, None]
-        lengths = np.linalg.norm(stack[:, :, :own], axis=1)
-        self.scales = np.where(lengths > 0, lengths, np.where(self.free[:, :own], 1e-100, 1))
-        left, singular, right = np.linalg.svd(stack[:, :, :own] / self.scales[:, None])
+    def __init__(self, model: Grouped, arrow: Arrow, free: NDArray[np.bool_]) -> None:
+        self.model, self.arrow, self.places, self.own = model, arrow, arrow.places, arrow.own
+        self.order, self.free = columns_of(model)[0], free[arrow.places]
+        own, is_free = self.own, self.free
+        self._is_own_free, self._is_shared_free = is_free[:, :own], is_free[0, own:]
+        self._own_places = self.places[:, :own]
+        self._shared_places = self.places[0, own:][self._is_shared_free]
+
+        stack = arrow.stack * np.insert(is_free, is_free.shape[1], 1, axis=1)[:, None]
+        solved, left_over, own_rank = self._eliminate(stack[:, :, :own], stack[:, :, own:])
+        self.ties = -solved[:, :, :-1][:, :, self._is_shared_free]
+
+        moving = np.append(self._is_shared_free, True)
+        joint = Triangle.of_block(left_over.reshape(-1, len(moving)).T[moving])
+        self.shared, shared_rank = own_spread(Triangle(joint.matrix, arrow.n), model.model)
+        self.rank = own_rank + shared_rank
+
+        shared_step = self.shared.root @ ((joint.factor @ self.shared.root).T @ joint.response)
+        self.step = np.zeros(model.size)
+        self.step[self._own_places] = solved[:, :, -1] + self.ties @ shared_step
+        self.step[self._shared_places] = shared_step
+
+    def _eliminate(self, columns: Array, others: Array) -> tuple[Array, Array, int]:
+        """Fit the `others`, the shared columns and y, by each group's own `columns`.
+
+        Sets `scales`, `blind` and `roots`. Returns the coefficients, what is left, and the rank.
+        """
+        lengths = np.linalg.norm(columns, axis=1)
+        self.scales = np.where(lengths > 0, lengths, np.where(self._is_own_free, 1e-100, 1))
+        left, singular, right = np.linalg.svd(columns / self.scales[:, None])
         seen = singular > _DEPENDENT
-        self.blind = right * ~seen[..., None] * self.free[:, None, :own]
+        self.blind = right * ~seen[..., None] * self._is_own_free[:, None]
         gains = np.divide(1, singular, out=np.zeros_like(singular), where=seen)
         self.roots = right.mT * gains[:, None] * ((lengths > 0) / self.scales)[..., None]
-        turned = left.mT @ stack[:, :, own:]
-        solved = self.roots @ turned[:, :own]
-        turned[:, :own][seen] = 0
-        # What a group's own columns leave of a shared one may be mere rounding error.
-        whole = np.linalg.norm(stack[:, :, own:-1], axis=1)
-        turned[:, :, :-1] *= (np.linalg.norm(turned[:, :, :-1], axis=1) > _DEPENDENT * whole)[
-            :, None
-        ]
-        solved[:, :, :-1] *= (
-            abs(solved[:, :, :-1]) * lengths[..., None] > _DEPENDENT * whole[:, None]
-        )
-        moving = np.append(self.free[0, own:], True)
-        joint = Triangle.of_block(turned.reshape(-1, len(moving)).T[moving])
-        self.ties = -solved[:, :, :-1][:, :, moving[:-1]]
-        self.shared, rank = own_spread(Triangle(joint.matrix, arrow.n), model.model)
-        self.rank = rank + int(seen.sum())
-        shared = self.shared.root @ ((joint.factor @ self.shared.root).T @ joint.response)
-        self.step = np.zeros(model.size)
-        self.step[self.places[:, :own]] = solved[:, :, -1] + self.ties @ shared
-        self.step[self.places[0, own:][moving[:-1]]] = shared
+
+        left_over = left.mT @ others
+        solved = self.roots @ left_over[:, : self.own]
+        left_over[:, : self.own][seen] = 0
+
+        # What a group's own columns take or leave of a shared one may be mere rounding error.
+        rounding = _DEPENDENT * np.linalg.norm(others[:, :, :-1], axis=1, keepdims=True)
+        taken, rest = solved[:, :, :-1], left_over[:, :, :-1]
+        taken *= abs(taken) * lengths[..., None] > rounding
+        rest *= np.linalg.norm(rest, axis=1, keepdims=True) > rounding
+        return solved, left_over, int(seen.sum())
 
     @cached_property
     def root(self) -> Array:  # type: ignore[override]
@@ -98,31 +112,22 @@ class ArrowSpread(Spread):
         count, own, rank = len(self.places), self.own, self.shared.root.shape[1]
         root = np.zeros((self.model.size, rank + count * own))
         root[self._shared_places, :rank] = self.shared.root
-        root[self.places[:, :own], :rank] = self.ties @ self.shared.root
+        root[self._own_places, :rank] = self.ties @ self.shared.root
         noises = rank + np.arange(count * own).reshape(count, 1, own)
-        root[self.places[:, :own, None], noises] = self.roots
+        root[self._own_places[..., None], noises] = self.roots
         return np.ascontiguousarray(root[:, root.any(axis=0)])
 
     @cached_property
     def determined(self) -> Determined | None:  # type: ignore[override]
         from scipy.linalg import null_space
 
-        lost = []
-        if self.shared.determined is not None:
-            scales, space, _ = self.shared.determined
-            for shared in (null_space(space) if len(space) else np.eye(len(scales))).T / scales:
-                lost.append(np.zeros(self.model.size))
-                lost[-1][self._shared_places] = shared
-                lost[-1][self.places[:, : self.own]] = self.ties @ shared
-        for group, line in np.argwhere(self.blind.any(axis=2)):
-            lost.append(np.zeros(self.model.size))
-            lost[-1][self.places[group, : self.own]] = self.blind[group, line] / self.scales[group]
+        lost = list(self._lost_directions())
         if not lost:
             return None
         scales = np.ones(self.model.size)
-        scales[self.places[:, : self.own]] = self.scales
+        scales[self._own_places] = self.scales
         if self.shared.determined is not None:
-            scales[self._shared_places] = self.shared.determined.scales / np.finfo(float).eps
+            scales[self._shared_places] = self.shared.determined.scales / EPSILON
         scaled = np.array(lost) * scales
         return Determined(scales, null_space(scaled / abs(scaled).max(axis=1)[:, None]).T, 1e-6)
 
@@ -132,18 +137,17 @@ class ArrowSpread(Spread):
         count, own, rank = len(self.places), self.own, self.shared.root.shape[1]
         roots = np.zeros((count, len(self.order), own + rank))
         roots[:, :own, :own], roots[:, :own, own:] = self.roots, self.ties @ self.shared.root
-        roots[:, own + np.flatnonzero(self.free[0, own:]), own:] = self.shared.root
+        roots[:, own + np.flatnonzero(self._is_shared_free), own:] = self.shared.root
         return roots
 
     def whiten(self, functionals: Array) -> Array:
         own, shared = self._split(functionals)
-        return np.vstack(
-            [self.shared.whiten(shared), (self.roots.mT @ own).reshape(-1, own.shape[2])]
-        )
+        whitened = (self.roots.mT @ own).reshape(-1, own.shape[2])
+        return np.vstack([self.shared.whiten(shared), whitened])
 
-    def misses(self, functionals: Array) -> Any:
+    def misses(self, functionals: Array) -> NDArray[np.bool_]:
         own, shared = self._split(functionals)
-        missed = self._are_blind(slice(None), own).any(axis=0)
+        missed = np.logical_or.reduce(self._are_blind(slice(None), own))
         return missed | self.shared.misses(shared) if shared.size else missed
 
     def curve_variance(self, model: Model, x: Array, coefficients: Array) -> Array:
@@ -165,15 +169,27 @@ class ArrowSpread(Spread):
         errors[places] = sizes * np.sqrt(self._variance_in(slice(None), conversion.T / sizes))
         return params, errors, bool(np.isfinite(params).all())
 
-    @property
-    def _shared_places(self) -> Any:
-        return self.places[0, self.own :][self.free[0, self.own :]]
+    def _lost_directions(self) -> Iterator[Array]:
+        """The changes of the coefficients that leave the curve at the rows as it is."""
+        from scipy.linalg import null_space
+
+        if self.shared.determined is not None:
+            scales, space, _ = self.shared.determined
+            for shared in (null_space(space) if len(space) else np.eye(len(scales))).T / scales:
+                direction = np.zeros(self.model.size)
+                direction[self._shared_places] = shared
+                direction[self._own_places] = self.ties @ shared
+                yield direction
+        for group, line in np.argwhere(self.blind.any(axis=2)):
+            direction = np.zeros(self.model.size)
+            direction[self._own_places[group]] = self.blind[group, line] / self.scales[group]
+            yield direction
 
     def _variance_in(self, groups: slice, functionals: Array) -> Array:
         """For each of these groups, the variance of each functional of what is at its places."""
         own, shared = np.split(functionals[self.order], [self.own])
         variance = np.square(self.roots[groups].mT @ own).sum(axis=1)
-        shared = _sum(shared[self.free[0, self.own :]], self.ties[groups].mT @ own)
+        shared = _sum(shared[self._is_shared_free], self.ties[groups].mT @ own)
         if shared.size:
             variance += self.shared.variance_of(np.hstack([*shared])).reshape(variance.shape)
         variance[self._are_blind(groups, own)] = np.inf
@@ -181,11 +197,11 @@ class ArrowSpread(Spread):
 
     def _split(self, functionals: Array) -> tuple[Array, Array]:
         """What they ask of each group's own noise, and in all of the shared coefficients."""
-        own = functionals[self.places[:, : self.own]]
+        own = functionals[self._own_places]
         return own, _sum(functionals[self._shared_places], (self.ties.mT @ own).sum(axis=0))
 
-    def _are_blind(self, groups: slice, own: Array) -> Any:
-        scaled = own / self.scales[groups, :, None] * self.free[groups, : self.own, None]
+    def _are_blind(self, groups: slice, own: Array) -> NDArray[np.bool_]:
+        scaled = own / self.scales[groups, :, None] * self._is_own_free[groups, :, None]
         outside = abs(self.blind[groups] @ scaled).max(axis=1, initial=0)
         return outside > 1e-6 * abs(scaled).max(axis=1, initial=0)
 

@@ -38,10 +38,9 @@ class Parts:
         rows, order, counts = self.pooled, self.codes.argsort(kind="stable"), self.counts[:, None]
         ranks = np.arange(self.width)
         is_real = ranks < counts
-        picks = (
-            counts.cumsum()[:, None] - counts + ranks * np.maximum(counts, self.width) // self.width
-        )
-        picks = order[np.where(is_real, picks, 0)]
+        firsts = counts.cumsum()[:, None] - counts
+        spread_out = ranks * np.maximum(counts, self.width) // self.width
+        picks = order[np.where(is_real, firsts + spread_out, 0)]
         sigmas = np.broadcast_to(rows.errors, rows.n)[picks]
         return rows.x.reshape(rows.n, -1)[picks], np.where(is_real, rows.y[picks], np.nan), sigmas
 

@@ -88,9 +88,9 @@ class Landscape:
         return Stop(value, self.score(found.objective), found.point)
 
     def score(self, misfit: float) -> float:
-        return (
-            math.sqrt(max(misfit - self.least, 0)) / self.scale if misfit < math.inf else math.inf
-        )
+        if not misfit < math.inf:
+            return math.inf
+        return math.sqrt(max(misfit - self.least, 0)) / self.scale
 
 
 class _LeastSquares(Landscape):

@@ -22,63 +22,67 @@ class Profile:
 
     def __init__(self, landscape: Landscape, quantity: Quantity, index: int | None = None) -> None:
         """`index` says that the quantity is that parameter."""
-        start, self.floor, self.ceiling = landscape.box.start, -math.inf, math.inf
-        value, gradient = landscape.measure(quantity, start)
-        self.best, reach = Stop(value, 0.0, start), gradient @ landscape.root
+        box = landscape.box
+        value, gradient = landscape.measure(quantity, box.start)
+        self.best = Stop(value, 0.0, box.start)
+        reach = gradient @ landscape.root
         error = math.hypot(*reach)
-        # How the point moves with the quantity, if the fit is linear.
-        self.trend = landscape.root @ (reach / error) / error if 0 < error < math.inf else 0 * start
-        self.unit = error if 0 < error < math.inf else abs(value) or 1.0
-        self.stop_at: Callable[[float, Array], Stop] = partial(
-            landscape.pulled, quantity, self.unit
-        )
-        self.least_step = 1e-3 * self.unit  # A weaker pull moves nothing.
-        if (
-            index is not None
-            and np.count_nonzero(gradient) == 1 == gradient[index : index + 1].sum()
-        ):
+        # `trend` is how the point moves with the quantity, if the fit is linear.
+        if 0 < error < math.inf:
+            self.unit, self.trend = error, landscape.root @ (reach / error) / error
+        else:
+            self.unit, self.trend = abs(value) or 1.0, 0 * box.start
+        self.stop_at: Callable[[float, Array], Stop]
+        if index is not None and _is_coordinate(gradient, index):
             self.stop_at, self.least_step = partial(landscape.held, index), 0.0
-            self.floor, self.ceiling = landscape.box.lower[index], landscape.box.upper[index]
+            self.floor, self.ceiling = box.lower[index], box.upper[index]
+        else:
+            self.stop_at = partial(landscape.pulled, quantity, self.unit)
+            self.least_step = 1e-3 * self.unit  # A weaker pull moves nothing.
+            self.floor, self.ceiling = -math.inf, math.inf
 
     def interval(self, target: float) -> tuple[float, float]:
         return self.limit(target, -1), self.limit(target, 1)
 
     def limit(self, target: float, sign: int) -> float:
-        """Secant steps, which grow cautiously until the target is passed and then stay inside."""
+        """Secant steps, which grow cautiously until the target is passed and then stay inside.
+
+        `inner` is the last stop short of the target, and `outer` the last beyond it.
+        """
         best, edge = self.best, self.ceiling if sign > 0 else self.floor
         inner, outer, before = best, None, best
         wanted = best.value + sign * target * self.unit
         for _ in range(_ATTEMPTS):
-            wanted = self._short_of_zero(inner.value, min(wanted, edge, key=lambda v: sign * v))
+            allowed = min(wanted, edge) if sign > 0 else max(wanted, edge)
+            wanted = self._short_of_zero(inner.value, allowed)
             stop = self._stop(wanted, inner, target)
+            gained = sign * (stop.value - inner.value)
             if abs(stop.score - target) < _NEAR * target and stop.score != before.score:
                 return _secant(before, stop, target) if before.score < math.inf else stop.value
             if stop.score > target:
                 outer = stop
-            elif stop.value == edge or sign * (stop.value - inner.value) <= 1e-6 * abs(
-                wanted - inner.value
-            ):
-                return stop.value if sign * (stop.value - inner.value) > 0 else inner.value
+            elif stop.value == edge or gained <= 1e-6 * abs(wanted - inner.value):
+                return stop.value if gained > 0 else inner.value
             elif stop.score < _NEAR and self._has_run_off(stop.point):
                 return edge
             else:
                 inner = stop
-            wanted, is_level = _secant(before, stop, target), stop.score < before.score + _NEAR
-            before, gone = stop, abs(inner.value - best.value)
+
+            is_level = stop.score < before.score + _NEAR
+            wanted, before = _secant(before, stop, target), stop
+            distance = abs(inner.value - best.value)
             if outer is None:
-                if is_level and gone > _ENDLESS * max(self.unit, abs(best.value)):
+                if is_level and distance > _ENDLESS * max(self.unit, abs(best.value)):
                     return sign * math.inf
-                ahead = sign * (wanted - inner.value)
-                most = max(3 * gone, self.unit) * (1 if gone < 100 * self.unit else 10)
-                wanted = inner.value + sign * (min(ahead, most) if ahead > 0 else most)
-            elif abs(outer.value - inner.value) <= 1e-7 * max(gone, 1e-6 * self.unit):
-                # The jump may be a descent that went astray from afar.
+                wanted = inner.value + sign * self._stride(sign * (wanted - inner.value), distance)
+            elif abs(outer.value - inner.value) > 1e-7 * max(distance, 1e-6 * self.unit):
+                wanted = _well_between(wanted, inner.value, outer.value)
+            else:
+                # The score jumps here, but that may be a descent that went astray from afar.
                 stop = self._stop(outer.value, inner, target)
                 if stop.score > target or stop.value == inner.value:
                     return inner.value
-                inner, outer, wanted = stop, None, stop.value + sign * gone
-            elif not 0.01 < (wanted - inner.value) / (outer.value - inner.value) < 0.99:
-                wanted = 0.5 * (inner.value + outer.value)
+                inner, outer, wanted = stop, None, stop.value + sign * distance
         return sign * math.inf if outer is None else inner.value
 
     def trace(self, end: float, count: int) -> list[Stop]:
@@ -96,12 +100,16 @@ class Profile:
         along = inner.point + (value - inner.value) * self.trend
         if inner is self.best:
             stop = self.stop_at(value, along)
-            if stop.score < 1.5 * target and abs(stop.value - value) < abs(
-                stop.value - inner.value
-            ):
+            has_moved = abs(stop.value - value) < abs(stop.value - inner.value)
+            if has_moved and stop.score < 1.5 * target:
                 return stop
         stop = self.stop_at(value, inner.point)
         return stop if stop.score < math.inf else self.stop_at(value, along)
+
+    def _stride(self, proposed: float, distance: float) -> float:
+        """How much farther to go from a stop at this distance from the optimum."""
+        longest = max(3 * distance, self.unit) * (1 if distance < 100 * self.unit else 10)
+        return min(proposed, longest) if proposed > 0 else longest
 
     def _short_of_zero(self, here: float, wanted: float) -> float:
         """Widths and rates have poles and mirror images at zero, so it is not leapt blindly."""
@@ -114,6 +122,16 @@ class Profile:
         before, now = np.abs(self.best.point), np.abs(point)
         least, most = np.minimum(before, now), np.maximum(before, now)
         return bool(((least > 0) & (most / _RUN_OFF > least)).any())
+
+
+def _is_coordinate(gradient: Array, index: int) -> bool:
+    """Whether a quantity with this gradient is that coordinate of the point."""
+    return index < len(gradient) and gradient[index] == 1 and np.count_nonzero(gradient) == 1
+
+
+def _well_between(value: float, inner: float, outer: float) -> float:
+    """The value, or the middle if it is outside the ends or too near one to narrow them."""
+    return value if 0.01 < (value - inner) / (outer - inner) < 0.99 else 0.5 * (inner + outer)
 
 
 def _secant(first: Stop, second: Stop, target: float) -> float:

@@ -9,6 +9,7 @@ from curvewise.data.source import Source
 from curvewise.kernels.arrays import Array
 from curvewise.models.base import Model
 from curvewise.models.formula.model import Formula
+from curvewise.noise.base import in_order_of_x
 from curvewise.solvers.constraints import Box
 from curvewise.solvers.engines import Engine, engine_for
 from curvewise.solvers.levenberg import Optimum
@@ -27,7 +28,7 @@ def search(model: Model, rows: Source, box: Box, seed: int = 0) -> list[Optimum]
     """
     rng = np.random.default_rng(seed)
     if isinstance(model, Formula) or _is_pointwise(model, rows.held(), box, rng):
-        widest = _in_order(rows.sample(SAMPLES[-1]))
+        widest = in_order_of_x(rows.sample(SAMPLES[-1]))
         samples = [widest.sample(size) for size in SAMPLES[:-1] if 2 * size <= widest.n]
     else:
         widest, samples = rows.held(), []
@@ -65,10 +66,3 @@ def _is_pointwise(model: Model, rows: Rows, box: Box, rng: np.random.Generator) 
     except Exception:  # A function that needs its own rows may raise anything at others.
         return False
     return bool(agreements) and all(agreements)
-
-
-def _in_order(rows: Rows) -> Rows:
-    """Sorted by x, so that neighbours are near and the order of the input plays no part."""
-    if rows.x.ndim == 1 and (rows.x[1:] > rows.x[:-1]).all():
-        return rows
-    return rows.take(np.lexsort((rows.y, *rows.x.reshape(rows.n, -1).T[::-1])))
