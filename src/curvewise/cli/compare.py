@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 import curvewise as cw
-from curvewise.cli import output, problem
+from curvewise.cli import output, problem, writing
 from curvewise.cli.options import Command, option, section
 from curvewise.cli.parsing import prior_of
 from curvewise.cli.reading import open_table, reader_options
@@ -51,7 +51,7 @@ Examples:
 def command(file: str, plot: str | None, save: str | None, **options: Any) -> None:
     """Rank models of the same rows."""
     output.refuse_two_forms(options)
-    output.check_outputs([file, *problem.other_inputs(options)], plot=plot, save=save)
+    writing.check_outputs([file, *problem.other_inputs(options)], plot=plot, save=save)
     table = open_table(file, options)
     columns, *others = problem.column_arguments(table, options)
     if others:
@@ -66,14 +66,9 @@ def command(file: str, plot: str | None, save: str | None, **options: Any) -> No
     if save:
         comparison.best.save(save)
     if plot:
-        output.save_figure(comparison.plot, plot)
+        writing.save_figure(comparison.plot, plot)
     output.remark(table.description)
-    if options["as_json"]:
-        output.print_json(comparison.to_dict())
-    elif options["form"]:
-        output.print_table(comparison.table(), options["form"])
-    else:
-        output.print_summary(comparison)
+    output.print_result(comparison, options)
 
 
 def _entries(text: str) -> list[tuple[str, Any]]:

@@ -2,6 +2,7 @@
 
 import re
 from collections import deque
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,8 +10,8 @@ from typing import Any, NamedTuple
 import click
 
 import curvewise as cw
-from curvewise.cli import output, problem
-from curvewise.cli.options import Command, option, section
+from curvewise.cli import output, problem, writing
+from curvewise.cli.options import Command, Options, option, section
 from curvewise.cli.products import paths_of, product_options, write_products
 from curvewise.cli.questions import answers, question_options
 from curvewise.cli.reading import open_table, reader_options
@@ -29,6 +30,8 @@ Examples:
   curvewise fit plate.csv -y all --model hill --format csv > table.csv
   curvewise fit runs/*.csv --model decay --plot "plots/{}.png"
 """
+
+_Outcome = tuple["cw.Fit", list["cw.Estimate"]]
 
 
 class _Curve(NamedTuple):
@@ -76,10 +79,10 @@ def command(files: tuple[str, ...], **options: Any) -> None:
     is_table = len(curves) > 1 or options["each"] or options["y"] == ("all",)
     if is_table and options["bootstrap"] is not None:
         raise InputError("--bootstrap checks one fit at a time. Give one file and one y.")
-    output.check_outputs([*files, *problem.other_inputs(options)], **_paths(curves, options))
+    writing.check_outputs([*files, *problem.other_inputs(options)], **_paths(curves, options))
     arguments = {"model": options["model"], **problem.fitting_arguments(options)}
 
-    def run(curve: _Curve) -> tuple[Any, list[Any]]:
+    def run(curve: _Curve) -> _Outcome:
         fit = cw.fit(**curve.columns, **arguments)
         found = answers(fit, options)
         write_products(fit, found, curve.name, options)
@@ -89,10 +92,10 @@ def command(files: tuple[str, ...], **options: Any) -> None:
         if is_table:
             _fit_each(curves, run, options)
         else:
-            _print_one(*run(curves[0]), curves[0].columns["data"], options)
+            _print_one(*run(curves[0]), curves[0].columns["data"].description, options)
 
 
-def _plan(files: tuple[str, ...], options: dict[str, Any]) -> deque[_Curve]:
+def _plan(files: tuple[str, ...], options: Options) -> deque[_Curve]:
     if options["each"] and "-" not in files:
         from curvewise.data.tables.storage import find_files
 
@@ -108,7 +111,7 @@ def _plan(files: tuple[str, ...], options: dict[str, Any]) -> deque[_Curve]:
     return curves
 
 
-def _paths(curves: deque[_Curve], options: dict[str, Any]) -> dict[str, list[str]]:
+def _paths(curves: deque[_Curve], options: Options) -> dict[str, list[str]]:
     templates = paths_of(options, "{}")
     for flag, template in templates.items():
         if len(curves) > 1 and "{}" not in template:
@@ -116,13 +119,15 @@ def _paths(curves: deque[_Curve], options: dict[str, Any]) -> dict[str, list[str
     return {flag: [paths_of(options, curve.name)[flag] for curve in curves] for flag in templates}
 
 
-def _print_one(fit: Any, found: list[Any], table: Any, options: dict[str, Any]) -> None:
+def _print_one(
+    fit: "cw.Fit", found: list["cw.Estimate"], description: str, options: Options
+) -> None:
     from curvewise.results.summary import estimate_table, title_of
 
     level, draws = options["level"], options["bootstrap"]
     check = None if draws is None else fit.bootstrap(draws, seed=options["seed"])
     dropped = f", less {fit.dropped:,} with a missing value" if fit.dropped else ""
-    output.remark(f"{table.description}; fitted {title_of(fit.rows)}{dropped}")
+    output.remark(f"{description}; fitted {title_of(fit.rows)}{dropped}")
     if options["as_json"]:
         more = {}
         if check:
@@ -155,7 +160,7 @@ def _joined(own: Listing, asked: list[Listing]) -> list[Listing]:
     return asked or [own]
 
 
-def _fit_each(curves: deque[_Curve], run: Any, options: dict[str, Any]) -> None:
+def _fit_each(curves: deque[_Curve], run: Callable[[_Curve], _Outcome], options: Options) -> None:
     """A curve that fails spares the rest. Each is let go once fitted, and its rows with it."""
     from curvewise.cli.many import Outcomes
 

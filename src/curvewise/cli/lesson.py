@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from curvewise.cli import output
+from curvewise.cli import output, writing
 from curvewise.errors import InputError
 from curvewise.present.listing import Listing
 from curvewise.present.progress import progress
@@ -26,7 +26,7 @@ Examples:
 @click.option("--seed", type=int, default=0, metavar="N", help="Draws other data. Default: 0.")
 def command(words: tuple[str, ...], everything: bool, out: str | None, seed: int) -> None:
     """Run a lesson of the course, or list the lessons and their settings."""
-    output.draw_off_screen()
+    writing.draw_off_screen()
     from curvewise import lessons
 
     if everything and words:
@@ -38,7 +38,7 @@ def command(words: tuple[str, ...], everything: bool, out: str | None, seed: int
         lesson = lessons.find(words[0])
         result = lesson.run(seed=seed, **_settings(lesson, words[1:]))
         path = result.save(out or ".")
-        output.print_summary(result)
+        output.print_summary(result.summary())
         output.remark(f"Wrote {path}.")
     elif out:
         raise InputError("--out needs something to write. Name a lesson, or add --all.")

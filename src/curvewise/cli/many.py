@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import curvewise as cw
 from curvewise.cli import output
 from curvewise.errors import FitError, InputError
 from curvewise.present.listing import Listing, rounded
@@ -17,7 +18,7 @@ class Outcomes:
         self._records: list[dict[str, Any]] = []
         self._failures: list[tuple[str, Exception]] = []
 
-    def add(self, file: str, y: str, fit: Any, answers: list[Any]) -> None:
+    def add(self, file: str, y: str, fit: "cw.Fit", answers: list["cw.Estimate"]) -> None:
         if self._as_json:
             self._records.append(output.as_record(fit, answers, file=file, y=y))
         else:
@@ -49,7 +50,7 @@ class Outcomes:
         return Listing(header, ([record.get(key) for key in order] for record in self._records))
 
 
-def _cells(fit: Any, answers: list[Any]) -> dict[Any, Any]:
+def _cells(fit: "cw.Fit", answers: list["cw.Estimate"]) -> dict[Any, Any]:
     """Parameters have pairs for keys, so that one called n or y displaces nothing."""
     cells: dict[Any, Any] = {"rows": fit.n, "dropped": fit.dropped}
     if isinstance(fit, Average):
@@ -57,9 +58,8 @@ def _cells(fit: Any, answers: list[Any]) -> dict[Any, Any]:
         estimates = []
     else:
         estimates = list(zip(fit.names, fit.params, fit.stderr, strict=True))
-    for name, value, error in estimates + [
-        (each.name, each.value, each.stderr) for each in answers
-    ]:
+    estimates += [(each.name, each.value, each.stderr) for each in answers]
+    for name, value, error in estimates:
         cells[name, ""], cells[name, "_stderr"] = rounded(value, error)
     codes = " ".join(finding.code for finding in fit.findings)
     return cells | {"rss": fit.rss, "findings": codes}

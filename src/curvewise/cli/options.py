@@ -7,6 +7,8 @@ from typing import Any
 import click
 
 Decorator = Callable[[Any], Any]
+# What was typed, by the name of each option.
+Options = dict[str, Any]
 
 
 class _Option(click.Option):

@@ -1,29 +1,24 @@
-"""What the subcommands print and write."""
+"""What the subcommands print."""
 
 import os
 import sys
-from collections.abc import Callable, Iterable
-from contextlib import suppress
 from dataclasses import replace
-from glob import glob
-from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from curvewise.cli.options import option, section
+import curvewise as cw
+from curvewise.cli.options import Options, option, section
 from curvewise.cli.wording import as_options
 from curvewise.errors import InputError
 from curvewise.present.escaping import printable
 from curvewise.present.listing import Listing
-from curvewise.present.style import style
-from curvewise.present.synopsis import Displayed, Synopsis
-from curvewise.present.writing import as_path, replacing
+from curvewise.present.synopsis import Synopsis
+
+if TYPE_CHECKING:
+    from curvewise.subspaces.principal import PCA
 
 FORMATS = ("text", "csv", "markdown", "latex", "html")
-FIGURE_SUFFIXES = (".png", ".pdf", ".svg", ".eps", ".jpg", ".jpeg", ".tif", ".tiff", ".webp")
-
-PRINT_DPI = 300
 
 FORMAT = option(
     "--format form",
@@ -46,8 +41,16 @@ def remark(text: str) -> None:
     click.echo(printable(text), err=True)
 
 
-def print_summary(result: Displayed | Synopsis) -> None:
-    synopsis = result if isinstance(result, Synopsis) else result.summary()
+def print_result(result: "cw.Comparison | PCA", options: Options) -> None:
+    if options["as_json"]:
+        print_json(result.to_dict())
+    elif options["form"]:
+        print_table(result.table(), options["form"])
+    else:
+        print_summary(result.summary())
+
+
+def print_summary(synopsis: Synopsis) -> None:
     colour = (
         sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
     )
@@ -73,7 +76,7 @@ def print_json(value: dict[str, Any] | list[dict[str, Any]]) -> None:
         say("[{}]".format(", ".join(as_text(record).strip() for record in value)))
 
 
-def as_record(fit: Any, answers: list[Any], **more: Any) -> dict[str, Any]:
+def as_record(fit: "cw.Fit", answers: list["cw.Estimate"], **more: Any) -> dict[str, Any]:
     """`to_dict()`. With anything added it still loads, but has no checksum."""
     from curvewise.results.saving.fields import plain
 
@@ -85,63 +88,6 @@ def as_record(fit: Any, answers: list[Any], **more: Any) -> dict[str, Any]:
     return plain(more) | record
 
 
-def refuse_two_forms(options: dict[str, Any]) -> None:
+def refuse_two_forms(options: Options) -> None:
     if options["as_json"] and options["form"]:
         raise InputError("--json and --format each set what is printed. Keep one.")
-
-
-def draw_off_screen() -> None:
-    import matplotlib
-
-    matplotlib.use("agg")
-
-
-def save_figure(draw: Callable[[], Any], path: str) -> None:
-    """Write the figure that `draw` returns."""
-    from matplotlib import pyplot
-
-    draw_off_screen()
-    figure = draw()
-    with style(), replacing(path) as file:
-        figure.savefig(file, format=Path(path).suffix[1:].lower(), dpi=PRINT_DPI)
-    pyplot.close(figure)
-
-
-def check_outputs(inputs: Iterable[str], **outputs: str | list[str] | None) -> None:
-    """Refuse, before any work, paths that cannot be written or that would overwrite an input.
-
-    Each keyword is the name of an option, with its path or paths.
-    """
-    read = {identity for pattern in inputs for identity in _identities(pattern)}
-    taken: dict[Path, str] = {}
-    for flag, names in outputs.items():
-        for name in [names] if isinstance(names, str) else names or []:
-            path = as_path(name)
-            if path.is_dir() or not path.parent.is_dir():
-                raise InputError(f"--{flag} needs a file in a folder that exists, not {name!r}.")
-            if path.is_file() and _identity(path.stat()) in read:
-                raise InputError(f"--{flag} {name} would overwrite an input. Choose another name.")
-            if earlier := taken.get(path.resolve()):
-                raise InputError(f"--{earlier} and --{flag} would both write {name}. Rename one.")
-            if (
-                flag in ("plot", "profile", "ellipse")
-                and path.suffix.lower() not in FIGURE_SUFFIXES
-            ):
-                raise InputError(
-                    f"--{flag} {name} must end in one of {', '.join(FIGURE_SUFFIXES)}."
-                )
-            taken[path.resolve()] = flag
-
-
-def _identities(pattern: str) -> list[tuple[int, int]]:
-    """Of the files that a path or pattern means, by which links to them are known too."""
-    if pattern == "-":
-        with suppress(OSError):
-            return [_identity(os.fstat(sys.stdin.fileno()))]
-    pattern = os.path.expanduser(pattern)
-    paths = filter(os.path.exists, [pattern, *glob(pattern, recursive=True)])
-    return [_identity(os.stat(path)) for path in paths]
-
-
-def _identity(status: os.stat_result) -> tuple[int, int]:
-    return status.st_dev, status.st_ino

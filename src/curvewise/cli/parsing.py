@@ -75,9 +75,9 @@ def file_named(text: str | None, kind: str) -> str | None:
     return path if name.lower() == kind else None
 
 
-def load_fit(path: str) -> Any:
+def load_fit(path: str) -> "cw.Fit":
     """A saved fit, or the fit so far of a saved stream."""
-    loaded: Any = cw.load(path)
+    loaded = cw.load(path)
     return loaded if isinstance(loaded, cw.Fit) else loaded.fit()
 
 

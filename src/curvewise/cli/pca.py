@@ -4,7 +4,8 @@ from typing import Any
 
 import click
 
-from curvewise.cli import output
+import curvewise as cw
+from curvewise.cli import output, writing
 from curvewise.cli.options import Command, option, section
 from curvewise.cli.reading import open_table, position_of, positions_of, reader_options
 from curvewise.errors import InputError
@@ -46,7 +47,7 @@ def command(file: str, k: str | None, plot: str | None, scores: str | None, **op
     from curvewise.subspaces import pca
 
     output.refuse_two_forms(options)
-    output.check_outputs([file], plot=plot, scores=scores)
+    writing.check_outputs([file], plot=plot, scores=scores)
     table = open_table(file, options).read()
     label = position_of(table, options["groups"]) if options["groups"] else None
     groups = None if label is None else table.text(label)
@@ -54,21 +55,16 @@ def command(file: str, k: str | None, plot: str | None, scores: str | None, **op
     count: Any = int(k) if k and k.isdecimal() else k
     result = pca(columns, count, scale=options["scale"])
     if plot:
-        output.save_figure(lambda: result.plot(None if groups is None else columns, groups), plot)
+        writing.save_figure(lambda: result.plot(None if groups is None else columns, groups), plot)
     if scores:
         listed = {} if label is None else {table.names[label]: groups}
         listed |= {f"PC{j}": score for j, score in enumerate(result.transform(columns).T, 1)}
         write_text(scores, Listing(listed, zip(*listed.values(), strict=True)).to_csv())
     output.remark(table.description)
-    if options["as_json"]:
-        output.print_json(result.to_dict())
-    elif options["form"]:
-        output.print_table(result.table(), options["form"])
-    else:
-        output.print_summary(result)
+    output.print_result(result, options)
 
 
-def _columns(table: Any, typed: tuple[str, ...], label: int | None) -> dict[str, Any]:
+def _columns(table: "cw.Table", typed: tuple[str, ...], label: int | None) -> dict[str, Any]:
     chosen = positions_of(table, typed) or [
         i for i in table.data_columns if i != label and table.numbers(i).dtype.kind == "f"
     ]

@@ -4,8 +4,9 @@ from typing import Any
 
 import click
 
+import curvewise as cw
 from curvewise.cli import output
-from curvewise.cli.options import Command, option, section
+from curvewise.cli.options import Command, Options, option, section
 from curvewise.cli.parsing import items, load_fit, position
 from curvewise.cli.questions import (
     answers,
@@ -79,7 +80,7 @@ def command(saved: str, file: str | None, form: str | None, **options: Any) -> N
     output.print_table(table, form or "csv")
 
 
-def _typed(fit: Any, options: dict[str, Any]) -> list[Any]:
+def _typed(fit: "cw.Fit", options: Options) -> list[Any]:
     """The columns of x, from --at or --grid."""
     count = fit.rows.own_columns
     if options["grid"]:
@@ -96,7 +97,7 @@ def _typed(fit: Any, options: dict[str, Any]) -> list[Any]:
     return [list(column) for column in zip(*points, strict=True)]
 
 
-def _from_file(fit: Any, file: str, form: str | None, options: dict[str, Any]) -> Listing:
+def _from_file(fit: "cw.Fit", file: str, form: str | None, options: Options) -> Listing:
     from curvewise.data.units import require_same_unit
 
     table, names, count = open_table(file, options).read(), fit.rows.labels.x, fit.rows.own_columns
@@ -117,7 +118,7 @@ def _from_file(fit: Any, file: str, form: str | None, options: dict[str, Any]) -
 
 
 def _band_table(
-    fit: Any, columns: list[Any], sigma: Any, form: str | None, options: dict[str, Any]
+    fit: "cw.Fit", columns: list[Any], sigma: Any, form: str | None, options: Options
 ) -> Listing:
     import numpy as np
 

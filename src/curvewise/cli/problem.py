@@ -2,12 +2,15 @@
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from curvewise.cli import parsing
-from curvewise.cli.options import option, section
+from curvewise.cli.options import Options, option, section
 from curvewise.cli.reading import position_of, positions_of
 from curvewise.errors import InputError
+
+if TYPE_CHECKING:
+    from curvewise.data.tables.contents import Contents
 
 column_options = section(
     "Columns, by name or by position from 1",
@@ -45,7 +48,7 @@ fitting_options = section(
 )
 
 
-def fitting_arguments(options: dict[str, Any]) -> dict[str, Any]:
+def fitting_arguments(options: Options) -> dict[str, Any]:
     """The arguments of `curvewise.fit`, apart from the model and the columns."""
     return {
         "rescale": options["rescale"],
@@ -60,13 +63,13 @@ def fitting_arguments(options: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def other_inputs(options: dict[str, Any]) -> list[str]:
+def other_inputs(options: Options) -> list[str]:
     """The files that options name, which no output may overwrite."""
     prior = parsing.file_named(options["prior"], "posterior")
     return list(filter(None, [prior, parsing.file_named(options["noise"], "covariance")]))
 
 
-def cluster(options: dict[str, Any]) -> AbstractContextManager[Any]:
+def cluster(options: Options) -> AbstractContextManager[Any]:
     if options["scheduler"] is None:
         return nullcontext()
     from curvewise.streams.cluster import connect
@@ -74,7 +77,7 @@ def cluster(options: dict[str, Any]) -> AbstractContextManager[Any]:
     return connect(options["scheduler"])
 
 
-def column_arguments(table: Any, options: dict[str, Any]) -> Iterator[dict[str, Any]]:
+def column_arguments(table: "Contents", options: Options) -> Iterator[dict[str, Any]]:
     """The arguments of `curvewise.fit` that name the data: one set for each y."""
     sigmas = [error for text in options["sigma"] for error in _errors(table, text, "--sigma")]
     sigma_x = options["sigma_x"] and _errors(table, options["sigma_x"], "--sigma-x")
@@ -101,7 +104,7 @@ def column_arguments(table: Any, options: dict[str, Any]) -> Iterator[dict[str, 
         }
 
 
-def _x_and_y(table: Any, options: dict[str, Any], taken: list[int]) -> tuple[list[int], list[int]]:
+def _x_and_y(table: "Contents", options: Options, taken: list[int]) -> tuple[list[int], list[int]]:
     """Those not named are the first columns of numbers that have no other part."""
     wants_all = options["y"] == ("all",) and "all" not in table
     xs = positions_of(table, options["x"])
@@ -119,7 +122,7 @@ def _x_and_y(table: Any, options: dict[str, Any], taken: list[int]) -> tuple[lis
     return xs, ys
 
 
-def _errors(table: Any, text: str, flag: str) -> list[Any]:
+def _errors(table: "Contents", text: str, flag: str) -> list[Any]:
     """Positions of columns as ints, or a standard deviation as a float."""
     if text in table:
         return [table.index(text)]
@@ -131,7 +134,7 @@ def _errors(table: Any, text: str, flag: str) -> list[Any]:
         return positions_of(table, (text,))
 
 
-def _error_is_data(table: Any, column: int) -> InputError:
+def _error_is_data(table: "Contents", column: int) -> InputError:
     return InputError(
         f"Column {column + 1} ({table.names[column]}) cannot be both data and their errors. "
         f"For a standard deviation of {column + 1}, write {column + 1}.0."

@@ -2,12 +2,12 @@
 
 import shlex
 from functools import partial
-from typing import Any
 
 import click
 
-from curvewise.cli import ARGUMENTS, output
-from curvewise.cli.options import option, section
+import curvewise as cw
+from curvewise.cli import ARGUMENTS, writing
+from curvewise.cli.options import Options, option, section
 from curvewise.cli.questions import span_of
 
 product_options = section(
@@ -24,14 +24,16 @@ product_options = section(
 )
 
 
-def paths_of(options: dict[str, Any], curve: str) -> dict[str, str]:
+def paths_of(options: Options, curve: str) -> dict[str, str]:
     """By option, with the curve's name in place of {}."""
     typed = {flag: options[flag] for flag in ("save", "report", "plot")}
     typed |= {flag: options[flag] and options[flag][-1] for flag in ("profile", "ellipse")}
     return {flag: path.replace("{}", curve) for flag, path in typed.items() if path is not None}
 
 
-def write_products(fit: Any, answers: list[Any], curve: str, options: dict[str, Any]) -> None:
+def write_products(
+    fit: "cw.Fit", answers: list["cw.Estimate"], curve: str, options: Options
+) -> None:
     paths = paths_of(options, curve)
     look = {name: options[name] for name in ("level", "logx", "logy", "components")}
     look["span"] = span_of(options["plot_span"], "--plot-span")
@@ -39,12 +41,12 @@ def write_products(fit: Any, answers: list[Any], curve: str, options: dict[str, 
         fit.save(paths["save"])
     if "report" in paths:
         call = shlex.join(["curvewise", *click.get_current_context().meta[ARGUMENTS]])
-        output.draw_off_screen()
+        writing.draw_off_screen()
         fit.report(paths["report"], call=call, estimates=answers, **look)
     if "plot" in paths:
-        output.save_figure(partial(fit.plot, **look), paths["plot"])
+        writing.save_figure(partial(fit.plot, **look), paths["plot"])
     if "profile" in paths:
         draw = partial(fit.plot_profile, options["profile"][0], options["level"])
-        output.save_figure(draw, paths["profile"])
+        writing.save_figure(draw, paths["profile"])
     if "ellipse" in paths:
-        output.save_figure(partial(fit.plot_ellipse, *options["ellipse"][:2]), paths["ellipse"])
+        writing.save_figure(partial(fit.plot_ellipse, *options["ellipse"][:2]), paths["ellipse"])

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 import curvewise as cw
-from curvewise.cli.options import option, section
+from curvewise.cli.options import Options, option, section
 from curvewise.cli.parsing import items, number, position
 from curvewise.errors import InputError
 
@@ -26,7 +26,7 @@ question_options = section(
 )
 
 
-def has_questions(options: dict[str, Any]) -> bool:
+def has_questions(options: Options) -> bool:
     return any(options[name] for name in ("derive", "invert", "derivative", "integral"))
 
 
@@ -34,17 +34,17 @@ def span_of(ends: tuple[str, str] | None, flag: str) -> list[Any] | None:
     return None if ends is None else [position(end, flag) for end in ends]
 
 
-def groups_asked(fit: Any, options: dict[str, Any]) -> list[str | None]:
+def groups_asked(fit: "cw.Fit", options: Options) -> list[str | None]:
     """[None] for a fit without groups."""
     return [options["group"]] if options["group"] is not None else [*fit.rows.group_names] or [None]
 
 
-def require_sigma(fit: Any, sigma: Any) -> None:
+def require_sigma(fit: "cw.Fit", sigma: Any) -> None:
     if sigma is None and fit.rows.sigma_per_row:
         raise InputError("Each fitted row had its own sigma, so new readings need --new-sigma.")
 
 
-def answers(fit: Any, options: dict[str, Any]) -> list[Any]:
+def answers(fit: "cw.Fit", options: Options) -> list["cw.Estimate"]:
     """An `Estimate` for each question, named as it was asked."""
     named = []
     for text in options["derive"]:
@@ -56,8 +56,10 @@ def answers(fit: Any, options: dict[str, Any]) -> list[Any]:
     return [cw.Estimate(name, e.value, e.stderr, e.interval, e.level) for name, e in named]
 
 
-def _of_curve(fit: Any, group: str | None, options: dict[str, Any]) -> Iterator[tuple[str, Any]]:
-    where = {"level": options["level"], "group": group}
+def _of_curve(
+    fit: "cw.Fit", group: str | None, options: Options
+) -> Iterator[tuple[str, "cw.Estimate"]]:
+    where: dict[str, Any] = {"level": options["level"], "group": group}
     for text in items(options["invert"]):
         require_sigma(fit, options["new_sigma"])
         found = fit.invert(

@@ -1,9 +1,13 @@
 """The options that override the reader's guesses, and the columns that users type."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
-from curvewise.cli.options import option, section
+from curvewise.cli.options import Options, option, section
 from curvewise.errors import InputError
+
+if TYPE_CHECKING:
+    from curvewise.data.tables import Scan
+    from curvewise.data.tables.contents import Contents
 
 reader_options = section(
     "Reading, where a guess must be overridden",
@@ -19,14 +23,14 @@ reader_options = section(
 _KEYWORDS = ("sheet", "separator", "decimal", "encoding", "dates", "skip", "rows", "header")
 
 
-def open_table(path: str, options: dict[str, Any]) -> Any:
+def open_table(path: str, options: Options) -> "Scan":
     """A file, a glob or "-", of which only the head is read so far. Other options are ignored."""
     from curvewise.data.tables import scan
 
     return scan(path, **{keyword: options[keyword] for keyword in _KEYWORDS})
 
 
-def position_of(table: Any, typed: str) -> int:
+def position_of(table: "Contents", typed: str) -> int:
     """Where a column is, counting from 0, given its name or its position from 1."""
     if typed in table or not typed.strip().isdecimal():
         return table.index(typed)
@@ -35,16 +39,15 @@ def position_of(table: Any, typed: str) -> int:
     return int(typed) - 1
 
 
-def positions_of(table: Any, typed: tuple[str, ...]) -> list[int]:
+def positions_of(table: "Contents", typed: tuple[str, ...]) -> list[int]:
     """Columns from a repeated option, each use of which may be a list (a,b) or a range (2-5)."""
     positions: list[int] = []
     for text in typed:
         for piece in [text] if text in table else text.split(","):
             first, _, last = piece.strip().partition("-")
             if piece not in table and first.isdecimal() and last.isdecimal():
-                positions += range(position_of(table, first), position_of(table, last) + 1) or [
-                    table.index(piece)
-                ]
+                span = range(position_of(table, first), position_of(table, last) + 1)
+                positions += span or [table.index(piece)]
             else:
                 positions.append(position_of(table, piece))
     return positions

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from curvewise.data.columns import FLOAT, as_column, as_numbers, as_predictors, column_names
+from curvewise.data.groups import number_groups
 from curvewise.data.rows import Rows, survey
 from curvewise.data.source import Labels
 from curvewise.errors import InputError
@@ -224,29 +225,3 @@ def _check_ratio(rows: Rows) -> None:
                 f"y reaches {largest:g} and sigma is {least:g}: float64 cannot hold the square of "
                 "their ratio. Give both in the same units."
             )
-
-
-def number_groups(groups: Any) -> tuple[Array, Any]:
-    """Each row's position among the sorted labels (NaN where it has none), and the labels."""
-    try:
-        labels = np.asarray(groups)
-    except ValueError:
-        raise InputError("groups must be one column of labels, but holds lists.") from None
-    if labels.dtype.kind == "U" and isinstance(groups, list | tuple):
-        labels = np.array(groups, dtype=object)  # A NaN among texts stays missing.
-    if labels.ndim != 1:
-        raise InputError(f"groups must be one column of labels, but has shape {labels.shape}.")
-    missing = np.ma.getmaskarray(groups) if np.ma.isMaskedArray(groups) else False
-    if labels.dtype.kind == "O":
-        labels = np.array(["" if label is None else str(label) for label in labels], dtype=str)
-        missing = missing | np.isin(labels, ["nan", "<NA>", "NaT"])
-    elif labels.dtype.kind == "S":
-        labels = np.strings.decode(labels, errors="replace")
-    missing = missing | (labels == "" if labels.dtype.kind == "U" else labels != labels)
-    distinct, codes = np.unique(labels[~missing], return_inverse=True)
-    numbered = np.full(len(labels), np.nan)
-    numbered[~missing] = codes
-    if labels.dtype.kind == "M":
-        distinct = np.datetime_as_string(distinct, "auto")
-    suffix = ".0" if labels.dtype.kind == "f" else ""
-    return numbered, tuple(str(label).removesuffix(suffix) for label in distinct)

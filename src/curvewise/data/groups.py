@@ -1,10 +1,9 @@
-"""In a joint fit, each row's group is the last column of x, so that curves stay functions of x."""
+"""Numbers the groups. A joint fit keeps each row's number as the last column of x."""
 
 from typing import Any
 
 import numpy as np
 
-from curvewise.data.gathering import number_groups
 from curvewise.data.rows import Rows
 from curvewise.errors import InputError, suggest
 from curvewise.kernels.arrays import Array
@@ -48,3 +47,29 @@ def codes_of(group: Any, names: tuple[str, ...], count: int) -> Array:
     return np.broadcast_to([positions[label] for label in labels], len(labels))[
         np.broadcast_to(numbered.astype(int), count)
     ]
+
+
+def number_groups(groups: Any) -> tuple[Array, Any]:
+    """Each row's position among the sorted labels (NaN where it has none), and the labels."""
+    try:
+        labels = np.asarray(groups)
+    except ValueError:
+        raise InputError("groups must be one column of labels, but holds lists.") from None
+    if labels.dtype.kind == "U" and isinstance(groups, list | tuple):
+        labels = np.array(groups, dtype=object)  # A NaN among texts stays missing.
+    if labels.ndim != 1:
+        raise InputError(f"groups must be one column of labels, but has shape {labels.shape}.")
+    missing = np.ma.getmaskarray(groups) if np.ma.isMaskedArray(groups) else False
+    if labels.dtype.kind == "O":
+        labels = np.array(["" if label is None else str(label) for label in labels], dtype=str)
+        missing = missing | np.isin(labels, ["nan", "<NA>", "NaT"])
+    elif labels.dtype.kind == "S":
+        labels = np.strings.decode(labels, errors="replace")
+    missing = missing | (labels == "" if labels.dtype.kind == "U" else labels != labels)
+    distinct, codes = np.unique(labels[~missing], return_inverse=True)
+    numbered = np.full(len(labels), np.nan)
+    numbered[~missing] = codes
+    if labels.dtype.kind == "M":
+        distinct = np.datetime_as_string(distinct, "auto")
+    suffix = ".0" if labels.dtype.kind == "f" else ""
+    return numbered, tuple(str(label).removesuffix(suffix) for label in distinct)

@@ -1,7 +1,7 @@
 """Looks up the columns that arguments name in `data=`: a frame, a dict, a table or a file."""
 
 import os
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -9,6 +9,9 @@ from curvewise.data.gathering import gather
 from curvewise.data.rows import Rows
 from curvewise.data.source import Labels
 from curvewise.errors import InputError, suggest
+
+if TYPE_CHECKING:
+    from curvewise.data.tables import Table
 
 
 def gather_from(
@@ -79,7 +82,13 @@ def match_column(data: Any, name: str, argument: str) -> str:
 
 
 def _from_table(
-    table: Any, x: Any, y: Any, sigma: Any, sigma_x: Any, groups: Any, origin: np.datetime64 | None
+    table: "Table",
+    x: Any,
+    y: Any,
+    sigma: Any,
+    sigma_x: Any,
+    groups: Any,
+    origin: np.datetime64 | None,
 ) -> Rows:
     def numbers(value: Any) -> Any:
         return table.numbers(value) if isinstance(value, str) else value

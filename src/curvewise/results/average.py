@@ -53,12 +53,12 @@ class Average(Fit):
         """The member with the most weight."""
         return self.members[0]
 
-    def mean_of(self, measure: Callable[[Any], Any]) -> Any:
+    def mean_of(self, measure: Callable[[Fit], Any]) -> Any:
         """The weighted mean of a number or an array that each member gives."""
         pairs = zip(self.weights.tolist(), self.members, strict=True)
         return sum(weight * measure(member) for weight, member in pairs)
 
-    def band_of(self, band: Callable[[Any], Band]) -> Band:
+    def band_of(self, band: Callable[[Fit], Band]) -> Band:
         """The mixture of a band that each member gives, such as that of its derivative.
 
         Its `sd` is the mixture's. Each of its half-widths adds, in squares, the members' own
@@ -126,10 +126,8 @@ class Average(Fit):
         points, shape = (self.rows.held().x, (self.n,)) if x is None else as_points(x, self.rows)
         check_cells(whole(k, "k"), max(len(points), 1), "The curves", "Lower k, or give fewer x.")
         rng = generator(seed)
-        chosen, curves = (
-            rng.choice(len(self.members), k, p=self.weights),
-            np.empty((k, len(points))),
-        )
+        chosen = rng.choice(len(self.members), k, p=self.weights)
+        curves = np.empty((k, len(points)))
         for index in np.unique(chosen):
             own = np.flatnonzero(chosen == index)
             curves[own] = _draw_curves(self.members[index], len(own), points, rng)

@@ -21,6 +21,7 @@ from curvewise.noise.varying import Varying
 from curvewise.present.numbers import plain_number
 from curvewise.present.wording import listed
 from curvewise.results.average import Average
+from curvewise.results.chi_square import doubts_of_chi_square, doubts_of_counts
 from curvewise.solvers.solution import Finding
 
 if TYPE_CHECKING:
@@ -29,13 +30,12 @@ if TYPE_CHECKING:
 # Patterns are sought among this many rows at most. Outliers are sought among all.
 SAMPLE = 20_000
 _FEWEST_DOF, _MOST_SHAPED, _MOST_NAMED = 4, 30, 12
-_NEARLY_NONE, _LEAST_MEANS = 0.1, (3.0, 0.5)
 _ROBUST = 'To discount outliers, use noise="robust".'
 
 
 def doubts_of_noise(fit: "Fit") -> list[Finding]:
     noise = fit.noise
-    findings = _chi_square(fit, fit.rss, fit.dof) if _rss_is_chi_square(fit) else []
+    findings = doubts_of_chi_square(fit, fit.rss, fit.dof) if _rss_is_chi_square(fit) else []
     if isinstance(noise, Poisson) and noise.touches_zero:
         message = (
             "The curve falls to zero, where counts allow no symmetric error. Trust the intervals "
@@ -82,10 +82,12 @@ def _doubts_of_residuals(fit: "Fit", rows: Rows) -> list[Finding]:
         return []
     findings, sizes = [], scores.values
     if isinstance(noise, Poisson) and not noise.is_estimated:
-        findings += _dispersion(fit, rows.y, scores.mean)
+        findings += doubts_of_counts(fit, rows.y, scores.mean)
     if isinstance(noise, Robust) and not noise.is_estimated:
         values = scores.values[scores.usable]
-        findings += _chi_square(fit, float(values @ values), len(values) * fit.dof / rows.n)
+        findings += doubts_of_chi_square(
+            fit, float(values @ values), len(values) * fit.dof / rows.n
+        )
     is_independent = noise is None or noise.is_independent
     if rows.n <= SAMPLE and is_independent:
         sizes = sizes / np.sqrt(np.maximum(1 - fit.leverages, 1e-6))
@@ -171,53 +173,6 @@ def _rss_is_chi_square(fit: "Fit") -> bool:
     if noise is None:
         return not fit.problem.estimates_noise
     return not noise.is_estimated and not isinstance(noise, Poisson | Robust)
-
-
-def _dispersion(fit: "Fit", counts: Array, mean: Array) -> list[Finding]:
-    """Pearson's chi-square, which unlike the deviance keeps its mean where counts are few."""
-    from scipy.special import pdtrc
-
-    empty = mean < _NEARLY_NONE
-    seen, expected = counts[empty].sum(), mean[empty].sum()
-    if seen > 1.25 * expected and pdtrc(seen - 1, expected) < 0.003:
-        message = (
-            f"Where the curve is near zero the counts add up to {seen:.0f}, but it expects "
-            f"{plain_number(expected, 2)}. Add a background to the model."
-        )
-        return [Finding("poor_fit", message)]
-    # The fuller rows go first by themselves, since many faint ones would dilute their misfit.
-    for least in _LEAST_MEANS:
-        if (usable := mean >= least).any():
-            chi_square = float((np.square(counts - mean)[usable] / mean[usable]).sum())
-            dof = np.count_nonzero(usable) - fit.solution.effective
-            if found := _chi_square(fit, chi_square, dof, 1 + float(np.mean(0.5 / mean[usable]))):
-                return found
-    return []
-
-
-def _chi_square(fit: "Fit", chi_square: float, dof: float, spread: float = 1.0) -> list[Finding]:
-    """`spread` is the variance of the statistic over that of a true chi-square."""
-    from scipy.special import chdtr, chdtrc
-
-    if not dof >= 1:
-        return []
-    ratio, noise = chi_square / dof, fit.noise
-    factor = plain_number(math.sqrt(ratio), 2)
-    opening = f"Chi-square is {chi_square:.4g} on {dof:.0f} degrees of freedom: the scatter is"
-    if ratio > 1.25 and chdtrc(dof / spread, chi_square / spread) < 0.005:
-        source = "Poisson counts" if isinstance(noise, Poisson) else "the given errors"
-        message = (
-            f"{opening} {factor} times what {source} allow. Either the model is wrong, or the "
-            "errors are too small and rescale=True would widen them."
-        )
-    elif noise is None and ratio < 0.6 and chdtr(dof, chi_square) < 0.001:
-        message = (
-            f"{opening} only {factor} of what sigma says. Unless sigma holds errors that all rows "
-            "share, it is too large, and rescale=True would narrow it."
-        )
-    else:
-        return []
-    return [Finding("poor_fit", message)]
 
 
 def _correlation(rows: Rows, scores: Scores) -> list[Finding]:

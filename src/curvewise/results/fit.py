@@ -1,11 +1,13 @@
 """The result of fitting."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from curvewise.data.gathering import check_indexes, gather, join
 from curvewise.data.groups import with_codes, without_codes
@@ -17,6 +19,7 @@ from curvewise.models.base import Model
 from curvewise.present.listing import Listing
 from curvewise.present.synopsis import Displayed, Synopsis
 from curvewise.present.wording import listed
+from curvewise.present.writing import Location
 from curvewise.priors.posterior import Posterior
 from curvewise.probability.arguments import fraction
 from curvewise.probability.roots import unit_rows
@@ -39,6 +42,12 @@ from curvewise.solvers.problem import Problem
 from curvewise.solvers.solution import Finding, Solution, rescaled
 from curvewise.solvers.solving import solve
 from curvewise.solvers.spread import Spread
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+    from curvewise.results.bootstrap import Bootstrap
 
 # A row with more leverage than this is fitted by a parameter of its own.
 _FULL_LEVERAGE = 1 - 1e-9
@@ -153,10 +162,11 @@ class Fit(Immutable, Displayed):
         """The mean squared leave-one-out residual: exact for linear fits, else to first order."""
         if self.noise is not None and not self.noise.is_independent:
             return scatter.correlated_loo(self)
-        rows = self.rows.held()
         if self.leverages.max() > _FULL_LEVERAGE:
             return math.inf
-        return float(np.mean(np.square((rows.y - self.curve_at(rows.x)) / (1 - self.leverages))))
+        from curvewise.results.leaving_out import left_out_residuals
+
+        return float(np.mean(np.square(left_out_residuals(self))))
 
     @cached_property
     def log_evidence(self) -> float:
@@ -173,7 +183,7 @@ class Fit(Immutable, Displayed):
         return (*doubts_of_solution(self.problem, self.solution), *doubts_of_noise(self))
 
     @cached_property
-    def discounted(self) -> Any:
+    def discounted(self) -> NDArray[np.intp]:
         """The positions, among the fitted rows, of the outliers that `noise="robust"` found."""
         from curvewise.results.checks import discounted_rows
 
@@ -261,7 +271,9 @@ class Fit(Immutable, Displayed):
 
         return integral(self, low, high, level, group)
 
-    def bootstrap(self, k: int = 1000, *, by: str = "residuals", seed: int | None = 0) -> Any:
+    def bootstrap(
+        self, k: int = 1000, *, by: str = "residuals", seed: int | None = 0
+    ) -> "Bootstrap":
         """Check the errors by `k` refits to resampled "residuals" or "rows"."""
         from curvewise.results.bootstrap import bootstrap
 
@@ -324,7 +336,7 @@ class Fit(Immutable, Displayed):
 
         return fit_document(self)
 
-    def save(self, path: Any) -> None:
+    def save(self, path: Location) -> None:
         """Write a JSON file that `load` opens. A kill leaves an earlier file whole."""
         from curvewise.results.saving.text import write_document
 
@@ -353,7 +365,7 @@ class Fit(Immutable, Displayed):
         components: bool = False,
         residuals: bool = True,
         span: Any = None,
-    ) -> Any:
+    ) -> "Figure":
         """Draw the data, curve, band and residuals, and return the Matplotlib figure.
 
         `ax` is the axes for the curve, or two for the curve and the residuals. `of="data"` adds
@@ -367,11 +379,11 @@ class Fit(Immutable, Displayed):
 
     def report(
         self,
-        path: Any,
+        path: Location,
         *,
         title: str | None = None,
         call: str | None = None,
-        estimates: Any = (),
+        estimates: Iterable[Estimate] = (),
         **look: Any,
     ) -> None:
         """Write one self-contained HTML page, with `estimates` such as those of `derive`.
@@ -384,14 +396,14 @@ class Fit(Immutable, Displayed):
         write_report(self, path, title, call, estimates, look)
 
     def plot_ellipse(
-        self, first: str, second: str, levels: Any = (0.68, 0.95), ax: Any = None
-    ) -> Any:
+        self, first: str, second: str, levels: Any = (0.68, 0.95), ax: "Axes | None" = None
+    ) -> "Figure":
         """Draw the joint regions of two parameters, from their covariance. Returns the figure."""
         from curvewise.results.figures import plot_ellipse
 
         return plot_ellipse(self, first, second, levels, ax)
 
-    def plot_profile(self, name: str, level: float = 0.95, ax: Any = None) -> Any:
+    def plot_profile(self, name: str, level: float = 0.95, ax: "Axes | None" = None) -> "Figure":
         """Draw how the misfit rises as one parameter moves. Returns the figure."""
         from curvewise.results.profiles import plot_profile
 

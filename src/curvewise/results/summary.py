@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from curvewise.results.estimates import Estimate
 
 if TYPE_CHECKING:
     from curvewise.results.fit import Fit
+    from curvewise.solvers.constraints import Constraints
 
 Fact = tuple[str, str]
 
@@ -139,7 +140,7 @@ def _r2(fit: "Fit") -> str:
     return f"; R² = {1 - left:z.{places}f}"
 
 
-def facts_of_constraints(constraints: Any) -> list[Fact]:
+def facts_of_constraints(constraints: "Constraints | None") -> list[Fact]:
     if constraints is None:
         return []
     bounds = [

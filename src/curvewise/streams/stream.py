@@ -145,12 +145,9 @@ class Stream:
 
     def _append(self, later: Summary) -> None:
         summary, forget = self._summary, self._settings.forget
-        if summary is None:
-            summary = later
-        else:
-            summary = (summary if forget == 1 else summary.faded(forget**later.tally.n)).merge(
-                later
-            )
+        if summary is not None and forget != 1:
+            summary = summary.faded(forget**later.tally.n)
+        summary = later if summary is None else summary.merge(later)
         with np.errstate(all="ignore"):
             squares = summary.triangle.rss(np.ones(summary.model.size))
         if not np.isfinite(squares):

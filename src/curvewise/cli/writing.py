@@ -1,0 +1,74 @@
+"""Checks the paths that the subcommands write to, and writes their figures."""
+
+import os
+import sys
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from glob import glob
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from curvewise.errors import InputError
+from curvewise.present.style import style
+from curvewise.present.writing import as_path, replacing
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_FIGURE_OPTIONS = ("plot", "profile", "ellipse")
+_FIGURE_SUFFIXES = (".png", ".pdf", ".svg", ".eps", ".jpg", ".jpeg", ".tif", ".tiff", ".webp")
+_PRINT_DPI = 300
+
+
+def draw_off_screen() -> None:
+    import matplotlib
+
+    matplotlib.use("agg")
+
+
+def save_figure(draw: Callable[[], "Figure"], path: str) -> None:
+    """Write the figure that `draw` returns."""
+    from matplotlib import pyplot
+
+    draw_off_screen()
+    figure = draw()
+    with style(), replacing(path) as file:
+        figure.savefig(file, format=Path(path).suffix[1:].lower(), dpi=_PRINT_DPI)
+    pyplot.close(figure)
+
+
+def check_outputs(inputs: Iterable[str], **outputs: str | list[str] | None) -> None:
+    """Refuse, before any work, paths that cannot be written or that would overwrite an input.
+
+    Each keyword is the name of an option, with its path or paths.
+    """
+    read = {identity for pattern in inputs for identity in _identities(pattern)}
+    taken: dict[Path, str] = {}
+    for flag, names in outputs.items():
+        for name in [names] if isinstance(names, str) else names or []:
+            path = as_path(name)
+            if path.is_dir() or not path.parent.is_dir():
+                raise InputError(f"--{flag} needs a file in a folder that exists, not {name!r}.")
+            if path.is_file() and _identity(path.stat()) in read:
+                raise InputError(f"--{flag} {name} would overwrite an input. Choose another name.")
+            if earlier := taken.get(path.resolve()):
+                raise InputError(f"--{earlier} and --{flag} would both write {name}. Rename one.")
+            if flag in _FIGURE_OPTIONS and path.suffix.lower() not in _FIGURE_SUFFIXES:
+                raise InputError(
+                    f"--{flag} {name} must end in one of {', '.join(_FIGURE_SUFFIXES)}."
+                )
+            taken[path.resolve()] = flag
+
+
+def _identities(pattern: str) -> list[tuple[int, int]]:
+    """Of the files that a path or pattern means, by which links to them are known too."""
+    if pattern == "-":
+        with suppress(OSError):
+            return [_identity(os.fstat(sys.stdin.fileno()))]
+    pattern = os.path.expanduser(pattern)
+    paths = filter(os.path.exists, [pattern, *glob(pattern, recursive=True)])
+    return [_identity(os.stat(path)) for path in paths]
+
+
+def _identity(status: os.stat_result) -> tuple[int, int]:
+    return status.st_dev, status.st_ino

@@ -1,0 +1,67 @@
+"""Whether the residuals are as large as the given errors, or Poisson counts, say."""
+
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from curvewise.kernels.arrays import Array
+from curvewise.noise.poisson import Poisson
+from curvewise.present.numbers import plain_number
+from curvewise.solvers.solution import Finding
+
+if TYPE_CHECKING:
+    from curvewise.results.fit import Fit
+
+_NEARLY_NONE, _LEAST_MEANS = 0.1, (3.0, 0.5)
+
+
+def doubts_of_counts(fit: "Fit", counts: Array, mean: Array) -> list[Finding]:
+    """Pearson's chi-square, which unlike the deviance keeps its mean where counts are few."""
+    from scipy.special import pdtrc
+
+    empty = mean < _NEARLY_NONE
+    seen, expected = counts[empty].sum(), mean[empty].sum()
+    if seen > 1.25 * expected and pdtrc(seen - 1, expected) < 0.003:
+        message = (
+            f"Where the curve is near zero the counts add up to {seen:.0f}, but it expects "
+            f"{plain_number(expected, 2)}. Add a background to the model."
+        )
+        return [Finding("poor_fit", message)]
+    # The fuller rows go first by themselves, since many faint ones would dilute their misfit.
+    for least in _LEAST_MEANS:
+        if (usable := mean >= least).any():
+            chi_square = float((np.square(counts - mean)[usable] / mean[usable]).sum())
+            dof = np.count_nonzero(usable) - fit.solution.effective
+            if found := doubts_of_chi_square(
+                fit, chi_square, dof, 1 + float(np.mean(0.5 / mean[usable]))
+            ):
+                return found
+    return []
+
+
+def doubts_of_chi_square(
+    fit: "Fit", chi_square: float, dof: float, spread: float = 1.0
+) -> list[Finding]:
+    """`spread` is the variance of the statistic over that of a true chi-square."""
+    from scipy.special import chdtr, chdtrc
+
+    if not dof >= 1:
+        return []
+    ratio, noise = chi_square / dof, fit.noise
+    factor = plain_number(math.sqrt(ratio), 2)
+    opening = f"Chi-square is {chi_square:.4g} on {dof:.0f} degrees of freedom: the scatter is"
+    if ratio > 1.25 and chdtrc(dof / spread, chi_square / spread) < 0.005:
+        source = "Poisson counts" if isinstance(noise, Poisson) else "the given errors"
+        message = (
+            f"{opening} {factor} times what {source} allow. Either the model is wrong, or the "
+            "errors are too small and rescale=True would widen them."
+        )
+    elif noise is None and ratio < 0.6 and chdtr(dof, chi_square) < 0.001:
+        message = (
+            f"{opening} only {factor} of what sigma says. Unless sigma holds errors that all rows "
+            "share, it is too large, and rescale=True would narrow it."
+        )
+    else:
+        return []
+    return [Finding("poor_fit", message)]
