@@ -11,6 +11,7 @@ import re
 import sys
 import threading
 from collections.abc import Callable
+from concurrent.futures import Future
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar, cast, get_type_hints
@@ -65,11 +66,24 @@ class _Kernel:
         self._compiled: Any = None
 
     def __call__(self, *arguments: Any) -> Any:
-        return (self._compiled or self._compile())(*arguments)
+        return (self._compiled or self._compile_aside())(*arguments)
 
     @property
     def _numba_type_(self) -> Any:
         return numba.types.Dispatcher(self._compiled or self._compile())
+
+    def _compile_aside(self) -> Any:
+        """In another thread, because LLVM's callbacks would swallow a Ctrl-C in this one."""
+        compiled: Future[Any] = Future()
+
+        def work() -> None:
+            try:
+                compiled.set_result(self._compile())
+            except Exception as error:
+                compiled.set_exception(error)
+
+        threading.Thread(target=work, daemon=True).start()
+        return compiled.result()
 
     def _compile(self) -> Any:
         hints = get_type_hints(self._function, include_extras=True)
