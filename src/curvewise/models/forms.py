@@ -11,17 +11,19 @@ from curvewise.models.splines import Splines
 
 # Each shape, with the order of the differences of its coefficients on which its prior acts.
 ORDERS = {"bumps": 0, "ramps": 0, "waves": 0, "drifting waves": 0, "steps": 1, "bends": 2}
+ORDERS |= {"harmonics": 0, "drifting harmonics": 0}
 MOST_PIECES = 2048
-MOST_CYCLES = 250
+MOST_CYCLES, MOST_HARMONICS = 250, 8
 # How many widths of a bump or ramp may span the data.
 WIDTHS = (1, 2, 3, 4, 6, 8, 11, 16, 23, 32, 45, 64, 90)
 # Functions that are centred beyond each end of the data, and the widths that their tails take.
 _MARGIN, _TAIL = 2, 5
 _PIECES_PER_WIDTH, _PIECES_PER_CYCLE = 4, 8
+_TILT = 0.15
 
 
 class Form(NamedTuple):
-    """A shape, with the `count` of its pieces or widths across the data, and a wave's `cycles`."""
+    """A shape, with the `count` of its pieces, widths or harmonics, and a wave's `cycles`."""
 
     shape: str
     count: int  # type: ignore[assignment]
@@ -33,6 +35,8 @@ class Form(NamedTuple):
             "ramps": f"sigmoids of width 1/{self.count}",
             "waves": f"{self.cycles:.1f} cycles of a wave" + " that varies" * (self.count > 1),
             "drifting waves": f"{self.cycles:.1f} cycles of a wave on a trend",
+            "harmonics": f"{self.cycles:.1f} cycles of a pattern",
+            "drifting harmonics": f"{self.cycles:.1f} cycles of a pattern on a trend",
             "steps": "spline with small slopes",
             "bends": "spline with small curvature",
         }[self.shape]
@@ -61,7 +65,9 @@ def layout(form: Form) -> Layout:
     elif shape == "steps":
         spline = _spline(count, _MARGIN)
     elif cycles:
-        half = math.ceil(max(cycles, 4) * _PIECES_PER_CYCLE / 2)
+        # The highest harmonic is faint, and gets half as many pieces.
+        quickest = cycles * max(count / 2, 1) if shape.endswith("harmonics") else cycles
+        half = math.ceil(max(quickest, 4) * _PIECES_PER_CYCLE / 2)
         spline, onset, rate = _spline(2 * half, half), 0.1, 8.0
         mixing = _waves(_centres(spline), form)
     else:
@@ -97,9 +103,16 @@ def _ramps(places: Array, count: int) -> Array:
 
 
 def _waves(places: Array, form: Form) -> Array:
-    """A cosine and a sine under each bump, which fade out within half a range of the data."""
-    angles = 2 * np.pi * form.cycles * places
+    """A cosine and a sine under each envelope, which fade out within half a range of the data."""
+    if form.shape.endswith("harmonics"):
+        # Each harmonic is steady, but for the tilt that a small error in the period gives it.
+        orders = np.repeat(np.arange(1, form.count + 1), 2)
+        tilts = _TILT * orders * (places[:, None] - 0.5)
+        envelopes = np.where(np.arange(len(orders)) % 2, tilts, 1) / orders**2
+    else:
+        orders, envelopes = np.ones(1, int), _bumps(places, form.count)
+    angles = 2 * np.pi * form.cycles * np.outer(places, orders)
     fading = np.cos(np.pi * np.clip(np.abs(places - 0.5) - 0.5, 0, 0.5)) ** 2
-    pair = fading[:, None] * np.column_stack([np.cos(angles), np.sin(angles)])
-    waves = (_bumps(places, form.count)[:, :, None] * pair[:, None]).reshape(len(places), -1)
-    return waves if form.shape == "waves" else np.hstack([_ramps(places, 4), waves])
+    pairs = np.stack([np.cos(angles), np.sin(angles)], axis=2)
+    waves = ((fading[:, None] * envelopes)[:, :, None] * pairs).reshape(len(places), -1)
+    return np.hstack([_ramps(places, 4), waves]) if form.shape.startswith("drifting") else waves

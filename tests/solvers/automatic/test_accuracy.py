@@ -30,3 +30,14 @@ def test_carbon_dioxide_has_one_maximum_in_each_spring(public_data):
     assert ((months[years.argmax(axis=1)] > 0.25) & (months[years.argmax(axis=1)] < 0.5)).all()
     assert np.ptp(years, axis=1).min() > 4
     assert fit.noise_sd < 0.5
+
+
+def test_a_repeating_pattern_is_not_taken_for_a_plain_wave(tmp_path):
+    patterns = [lambda x: np.abs(3 * x % 1 - 0.5), lambda x: np.exp(np.sin(25 * x))]
+    _, worst, coverage = summarise([score(f, n, 3, even=True) for f in patterns for n in (40, 100)])
+    assert worst < 0.9
+    assert coverage > 0.88
+    x = np.linspace(0, 1, 100)
+    fit = cw.fit(x, patterns[1](x) + np.random.default_rng(0).normal(0, 0.1, 100))
+    fit.save(tmp_path / "fit.json")
+    np.testing.assert_array_equal(cw.load(tmp_path / "fit.json").band(x).sd, fit.band(x).sd)

@@ -5,7 +5,15 @@ import numpy as np
 from curvewise.data.source import Source
 from curvewise.models.base import Model
 from curvewise.models.flexible import Flexible
-from curvewise.models.forms import MOST_CYCLES, MOST_PIECES, ORDERS, WIDTHS, Form, layout
+from curvewise.models.forms import (
+    MOST_CYCLES,
+    MOST_HARMONICS,
+    MOST_PIECES,
+    ORDERS,
+    WIDTHS,
+    Form,
+    layout,
+)
 from curvewise.results.saving.fields import Fields, Record
 from curvewise.results.saving.rows import TRIANGLES, read_banded
 from curvewise.solvers.automatic.spread import FlexibleSpread
@@ -20,9 +28,10 @@ def write_model(model: Flexible) -> Record:
 def read_model(fields: Fields, rows: Source | None) -> Model:
     if (shape := fields.text("shape")) not in ORDERS:
         raise fields.wrong("shape", f"one of {', '.join(ORDERS)}")
-    count = fields.whole("count", 1, MOST_PIECES if ORDERS[shape] else WIDTHS[-1])
+    widest = MOST_HARMONICS if shape.endswith("harmonics") else WIDTHS[-1]
+    count = fields.whole("count", 1, MOST_PIECES if ORDERS[shape] else widest)
     cycles = fields.number("cycles", least=0)
-    if cycles > MOST_CYCLES or bool(cycles) != shape.endswith("waves"):
+    if cycles > MOST_CYCLES or bool(cycles) != shape.endswith(("waves", "harmonics")):
         raise fields.wrong("cycles", f"positive and at most {MOST_CYCLES} for waves, and else 0")
     form = Form(shape, count, cycles)
     axis = fields.array("axis", 2, None)

@@ -7,10 +7,12 @@ import numpy as np
 
 from curvewise.data.rows import Rows
 from curvewise.kernels.arrays import Array
-from curvewise.models.forms import MOST_CYCLES, Form
+from curvewise.models.forms import MOST_CYCLES, MOST_HARMONICS, Form
 
 # Frequencies are tried this many times in each cycle, on this many cells for the shortest cycle.
 _FINENESS = 8
+# With fewer cycles than this, harmonics could draw any curve at all.
+_LEAST_REPEATS = 1.75
 # Keeps cells away from evenly spaced x, where rounding would decide the side.
 _PHASE = math.sqrt(2) - 1
 
@@ -36,3 +38,24 @@ def wave_forms(rows: Rows, places: Array, distinct: int) -> Iterator[Form]:
         peak = np.abs(spectrum[_FINENESS * least : _FINENESS * most + 1]).argmax()
         for count in sorted({max(count, loosest) for count in counts}):
             yield Form(shape, count, least + int(peak) / _FINENESS)
+
+
+def with_harmonics(rows: Rows, wave: Form, distinct: int) -> Form | None:
+    """The pattern whose fundamental is a steady wave, with its period refined; None if none fits."""
+    count = min(MOST_HARMONICS, int(MOST_CYCLES / wave.cycles), (distinct - 4) // 3)
+    if wave.count > 1 or wave.cycles < _LEAST_REPEATS or count < 2:
+        return None
+    roots, places = np.broadcast_to(1 / rows.errors, rows.n), rows.x - 0.5
+    trends = np.vander(2 * places, 1 if wave.shape == "waves" else 4)
+    orders, cycles = np.arange(1, min(count, 3) + 1), wave.cycles
+    slope, size = np.zeros(rows.n), 1.0
+    # Gauss-Newton steps in the frequency. The first pass only finds the amplitudes.
+    for _ in range(3):
+        waves = np.exp(2j * np.pi * cycles * np.outer(places, orders))
+        columns = np.column_stack([waves.real, waves.imag, trends, slope / size]) * roots[:, None]
+        solved = np.linalg.lstsq(columns.T @ columns, (rows.y * roots) @ columns, 1e-10)[0]
+        amplitudes = solved[: len(orders)] - 1j * solved[len(orders) : 2 * len(orders)]
+        cycles += np.clip(solved[-1] / size, -0.2, 0.2)
+        slope = (2j * np.pi * places * (waves @ (orders * amplitudes))).real
+        size = np.abs(slope).max() or 1.0
+    return Form(wave.shape.replace("waves", "harmonics"), count, round(float(cycles), 3))
