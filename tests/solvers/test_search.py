@@ -83,3 +83,79 @@ def test_several_columns(rng):
 )
 def test_data_that_say_too_little_are_called_unidentified(model, x, y):
     assert "unidentified" in {finding.code for finding in cw.fit(x, y, model).findings}
+
+
+def best_step(x, y):
+    """The least residual sum of two levels, by trying every gap."""
+    y = y[np.argsort(x)]
+    sums, counts = np.cumsum(y)[:-1], np.arange(1, len(y))
+    return (y @ y - sums**2 / counts - (y.sum() - sums) ** 2 / (len(y) - counts)).min()
+
+
+@pytest.mark.parametrize("n", [60, 5000, 150_000])
+@pytest.mark.parametrize("start", [None, {"t": 3.6, "a": 0, "b": 1}])
+def test_a_step_lands_in_the_best_gap(rng, n, start):
+    x = rng.uniform(0, 10, n)
+    y = (x > 3.3) + rng.normal(0, 0.2, n)
+    assert cw.fit(x, y, "where(x < t, a, b)", start=start).rss == pytest.approx(best_step(x, y))
+
+
+def test_steps_of_many_curves_land_in_their_best_gaps(rng):
+    y = (rng.uniform(1, 9, (60, 1)) < X) + rng.normal(0, 0.1, (60, len(X)))
+    fits = cw.fit_many(X, y, "where(x < t, a, b)")
+    np.testing.assert_allclose(fits.rss, [best_step(X, curve) for curve in y])
+
+
+def test_a_jump_has_an_interval_in_place_of_an_error():
+    fit = cw.fit(X, (X > 3) + NOISE, "where(x < t, a, b)")
+    assert (fit["t"].lower, fit["t"].upper) == pytest.approx((X[35], X[36]))
+    assert "between two rows" in fit.findings[0].message
+
+
+@pytest.mark.parametrize(
+    ("text", "truth"),
+    [
+        ("f - d*(abs(x - t) < w)", [1, 0.3, 6.1, 0.7]),
+        ("a + b*(x > s) + c*(x > t)", [0, 1, 2.3, -0.4, 7.7]),
+        ("a*mod(x - t, T)/T + c", [2, 0.41, 1.73, 0]),
+        ("a*sign(sin(w*x + p)) + c", [1, 3.3, 1, 0]),
+    ],
+)
+def test_pulses_and_repeating_jumps(text, truth):
+    y = Formula(text, ["x"]).evaluate(X, np.array(truth, float)) + NOISE
+    for seed in range(3):
+        assert cw.fit(X, y, text, seed=seed).rss <= NOISE @ NOISE
+
+
+def test_a_wave_across_two_columns(rng):
+    x = np.indices((40, 40)).reshape(2, -1).T * [1e-6, 1e3]
+    y = np.sin(x @ [2.3e6, -1.7e-3] + 1) + rng.normal(0, 0.3, len(x))
+    for seed in range(3):
+        fit = cw.fit(x, y, "a*sin(2*pi*(x1/u + x2/v) + p)", seed=seed)
+        np.testing.assert_allclose(2 * np.pi / abs(fit.params[1:3]), [2.3e6, 1.7e-3], rtol=0.01)
+
+
+@pytest.mark.parametrize("origin", [1e5, 1e7, 1.7e9])
+def test_sine_and_cosine_absorb_a_far_origin(origin):
+    text, y = "a*sin(w*x) + b*cos(w*x) + c", np.sin(3 * X + 1) + NOISE
+    near, far = cw.fit(X, y, text), cw.fit(X + origin, y, text)
+    np.testing.assert_allclose(far(X + origin), near(X), atol=1e-3)
+    assert far["w"].stderr == pytest.approx(near["w"].stderr, rel=1e-2)
+
+
+def test_a_phase_stays_within_half_a_turn_of_its_start():
+    y = 2 * np.sin(3 * X + 1) + NOISE
+    for w in (2.6, 2.8, 3.2, 3.4):
+        fit = cw.fit(X, y, "a*sin(w*x + p)", start={"a": 2, "w": w, "p": 13})
+        assert abs(fit["p"].value - 13) <= np.pi
+
+
+def test_a_wave_of_no_height_has_no_frequency():
+    assert np.isinf(cw.fit(X, np.full(len(X), 5.0), "sine").stderr[1:3]).all()
+
+
+def test_a_runaway_that_float64_stops_has_open_intervals():
+    x = np.linspace(0, 5, 30)
+    fit = cw.fit(x, 3 * np.exp(-x / 2) + 0.01 * np.sin(40 * x), "gaussian")
+    assert fit["a"].upper == np.inf == -fit["mu"].lower
+    assert np.isfinite(fit.interval()[3]).all()

@@ -3,9 +3,11 @@
 import copy
 import math
 from functools import partial
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from curvewise.data.rows import Rows
 from curvewise.data.triangle import Triangle
@@ -36,7 +38,7 @@ class Descents(NamedTuple):
         return self.report[:, kernel.RSS]
 
     @property
-    def converged(self) -> Any:
+    def converged(self) -> NDArray[np.bool_]:
         return self.report[:, kernel.OUTCOME] == CONVERGED
 
     @property
@@ -57,11 +59,11 @@ class Descents(NamedTuple):
         doubt = np.where(self.converged, self.report[:, kernel.SERIAL] * np.sqrt(self.n), 1e3)
         return np.where(self.n >= self.triangles.shape[1], doubt, math.nan)
 
-    def beats(self, rss: Array) -> Any:
+    def beats(self, rss: Array) -> NDArray[np.bool_]:
         """Where the residual sum is lower than `rss`, by more than one optimum's would vary."""
         return self.rss < rss * (1 - 0.01 / np.maximum(self.n, 1))
 
-    def improve(self, jobs: Any, others: "Descents") -> None:
+    def improve(self, jobs: NDArray[np.intp], others: "Descents") -> None:
         """Take the `others` in place of these jobs, wherever they are better."""
         better = others.beats(self.rss[jobs])
         for old, new in zip(self, others, strict=True):
@@ -73,7 +75,7 @@ class Engine:
 
     model: Any
     box: Box
-    columns: Any
+    columns: NDArray[np.intp]
     linear: int
 
     def descend(self, data: Data, points: Array, iterations: int, tolerance: float) -> Descents:
@@ -96,6 +98,12 @@ class Engine:
                 plain.linear = 0
                 again = plain.descend(some_of(data, jobs), starts[jobs], ITERATIONS, tolerance)
                 again.rss[~again.converged] = math.inf
+                # Of two mirror images, the one nearer the start keeps the user's meanings.
+                first = Descents(*(array[jobs] for array in found))
+                gain = _distances(first.points, starts[jobs]) - _distances(
+                    again.points, starts[jobs]
+                )
+                found.rss[jobs[(gain > 0.1) & again.converged & ~first.beats(again.rss)]] = math.inf
                 found.improve(jobs, again)
         return found
 
@@ -184,7 +192,9 @@ class CallingEngine(Engine):
             found.report[job] = report_of(optimum, rows.n, serial, magnitude)
         return found
 
-    def _linearise(self, rows: Rows, point: Array, columns: Any, values: Array) -> Triangle:
+    def _linearise(
+        self, rows: Rows, point: Array, columns: NDArray[np.intp], values: Array
+    ) -> Triangle:
         point = point.copy()
         point[columns] = values
         block = self._block(rows.x, point, len(columns))
@@ -215,12 +225,18 @@ def is_in_order(x: Array) -> bool:
     return not (x[:, 1:, 0] < x[:, :-1, 0]).any()
 
 
-def some_of(data: Data, jobs: Any) -> Data:
+def some_of(data: Data, jobs: slice | NDArray[np.intp]) -> Data:
     x, y, sigmas = (array if len(array) == 1 else array[jobs] for array in data)
     return x, y, sigmas
 
 
-def _linear_by_trial(model: Model, x: Array, points: Array, free: Any) -> list[int]:
+def _distances(points: Array, starts: Array) -> Array:
+    """Free of units: each parameter adds from 0 to 1."""
+    sizes = np.abs(points) + np.abs(starts)
+    return (np.abs(points - starts) / np.where(sizes > 0, sizes, 1.0)).sum(axis=1)
+
+
+def _linear_by_trial(model: Model, x: Array, points: Array, free: NDArray[np.intp]) -> list[int]:
     """Parameters that move the curve along a straight line, at the first few usable points."""
 
     def bend(point: Array, moved: list[int]) -> float:
@@ -236,7 +252,7 @@ def _linear_by_trial(model: Model, x: Array, points: Array, free: Any) -> list[i
     with np.errstate(all="ignore"):
         for j in free:
             bends = (max(bend(point, [j]), bend(point, [*linear, j])) for point in points)
-            telling = [b for _, b in zip(range(5), filter(math.isfinite, bends), strict=False)]
+            telling = list(islice(filter(math.isfinite, bends), 5))
             if telling and max(telling) < 1e-9:
                 linear.append(int(j))
     return linear

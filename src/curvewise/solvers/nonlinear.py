@@ -64,6 +64,8 @@ def solve_nonlinear(problem: Problem) -> Solution:
     if is_far(rows) and (errors.needs_care or not optimum.converged):
         # The fit stays local, but if no start could have worked, this says so.
         from_near_origin(problem, box, optimum)
+    if optimum.converged and anatomy(model).phases:
+        optimum = optimum._replace(point=with_small_phases(model, rows, box, optimum.point))
     return _solution(problem, box, optimum, errors)
 
 

@@ -131,3 +131,22 @@ def test_a_function_of_each_row_alone_is_searched_on_a_sample(rng):
     fit = cw.fit(x, decay(x, 3, 2) + rng.normal(0, 0.1, len(x)), decay)
     np.testing.assert_allclose(fit.params, [3, 2], rtol=0.01)
     assert np.median(rows_seen) < 1000
+
+
+def one_at_a_time(x, a, mu, sigma, c):
+    return c + a * math.exp(-((x - mu) ** 2) / (2 * sigma**2)) if x > -1 else c
+
+
+@pytest.mark.parametrize("function", [one_at_a_time, np.vectorize(one_at_a_time)])
+def test_a_function_of_one_number_is_called_for_each_row(function):
+    fit, formula = cw.fit(X, PEAK, function), cw.fit(X, PEAK, "gaussian")
+    assert fit.names == formula.names
+    np.testing.assert_allclose(fit.params, formula.params, rtol=1e-5)
+    assert fit(4.0) == pytest.approx(formula(4.0))
+
+
+def test_the_sum_of_two_masks_is_their_union():
+    def windows(x, a, c):
+        return a * ((abs(x - 5) < 0.6) + (abs(x - 5.3) < 0.6)) + c
+
+    np.testing.assert_allclose(cw.fit(X, windows(X, 2, 1), windows).params, [2, 1])

@@ -53,13 +53,15 @@ def _have_crossed(known: Anatomy, start: Array, point: Array) -> bool:
 
 
 def with_small_phases(model: Model, rows: Source, box: Box, point: Array) -> Array:
-    """Less whole turns. With x far from 0, even the last step of a descent adds many."""
+    """Within half a turn of their starts, or of 0. With x far from 0, any step adds many."""
     for j, rate, is_shift_of_x in anatomy(model).phases:
-        if not is_shift_of_x and np.isnan(box.start[j]):
-            x, moved = rows.sample(32).x, point.copy()
-            period = 2 * math.pi / abs(rate.evaluate(x[:1], point[None], 1).item())
-            moved[j] = math.remainder(point[j], period)
-            if moved[j] != point[j] and box.lower[j] <= moved[j] <= box.upper[j]:
+        centre = 0.0 if math.isnan(box.start[j]) else box.start[j]
+        if not is_shift_of_x and point[j] != centre:
+            anywhere, moved = np.zeros((1, rows.columns)), point.copy()
+            period = 2 * math.pi / abs(rate.evaluate(anywhere, point[None], 1).item())
+            moved[j] = centre + math.remainder(point[j] - centre, period)
+            if abs(point[j] - centre) > period / 2 and box.lower[j] <= moved[j] <= box.upper[j]:
+                x = rows.sample(32).x
                 curve = model.evaluate(x, point)
                 if np.abs(model.evaluate(x, moved) - curve).max() <= 1e-3 * np.ptp(curve):
                     point = moved
