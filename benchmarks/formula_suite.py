@@ -13,8 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 import curvewise as cw
-from curvewise.models.formula import Formula
 from curvewise.models.formula.expression import Expression
+from curvewise.models.formula.model import Formula
 
 
 class Family(NamedTuple):

@@ -75,6 +75,8 @@ else:
             return import_module(f"curvewise.{name}")
         if name not in _HOME_OF:
             raise AttributeError(f"module 'curvewise' has no attribute {name!r}")
+        # Threads that entered this package by different modules at once could deadlock.
+        import_module("curvewise.probability")
         value = globals()[name] = getattr(import_module(f"curvewise.{_HOME_OF[name]}"), name)
         return value
 

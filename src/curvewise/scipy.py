@@ -9,7 +9,7 @@ import numpy as np
 
 from curvewise.errors import InputError
 from curvewise.kernels.arrays import Array
-from curvewise.models.formula import PythonFunction
+from curvewise.models.formula.function import PythonFunction
 from curvewise.models.formula.model import MAX_PARAMETERS
 from curvewise.solvers.constraints import Box
 from curvewise.solvers.objective import Objective

@@ -5,7 +5,8 @@ import pytest
 
 import curvewise as cw
 from curvewise.data.gathering import gather
-from curvewise.models.formula import Formula, as_formula
+from curvewise.models.formula.model import Formula
+from curvewise.models.formula.naming import as_formula
 from curvewise.solvers.constraints import Constraints, box_of
 from curvewise.solvers.many import fit_curves
 

@@ -3,7 +3,7 @@ import pytest
 
 import curvewise as cw
 from benchmarks.formula_suite import FAMILIES, shortfall, simulate
-from curvewise.models.formula import Formula
+from curvewise.models.formula.model import Formula
 
 X = np.linspace(0, 10, 120)
 NOISE = np.random.default_rng(0).normal(0, 0.01, 120)

@@ -39,7 +39,7 @@ def as_model(model: Any) -> Model:
             f"model must be a basis, a formula, a short name or a function, not {model!r:.60}. "
             'For a polynomial write cw.Polynomial(3) or "poly:3".'
         )
-    from curvewise.models.formula import as_formula
+    from curvewise.models.formula.naming import as_formula
 
     return as_formula(model)
 

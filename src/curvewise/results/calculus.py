@@ -10,6 +10,8 @@ from curvewise.errors import InputError, suggest
 from curvewise.kernels.arrays import Array
 from curvewise.kernels.threads import in_blocks
 from curvewise.models.basis import Basis
+from curvewise.models.formula.function import PythonFunction
+from curvewise.models.formula.model import Formula
 from curvewise.results.average import Average
 from curvewise.results.estimates import Band, Estimate
 from curvewise.results.prediction import Along, as_points
@@ -68,7 +70,7 @@ def slope_of(
 
 def _slopes(fit: "Fit", points: Array, shape: tuple[int, ...], index: int, level: float) -> Band:
     model, coefficients, span = fit.model, fit.solution.coefficients, _span(fit, points, index)
-    exact = model.slope(index) if hasattr(model, "slope") else None
+    exact = model.slope(index) if isinstance(model, Formula | PythonFunction) else None
 
     def functionals(x: Array) -> Array:
         if exact is not None:

@@ -10,6 +10,8 @@ import numpy as np
 from curvewise.kernels.arrays import Array
 from curvewise.models.base import Model
 from curvewise.models.basis import Sum
+from curvewise.models.formula.function import PythonFunction
+from curvewise.models.formula.model import Formula
 from curvewise.models.grouped import Grouped
 from curvewise.priors.posterior import Posterior
 from curvewise.priors.relevance import Relevance
@@ -80,7 +82,9 @@ def _sigma_x(errors: Array | None) -> str:
 def _model(model: Model) -> str:
     if isinstance(model, Sum):
         return " + ".join(map(_model, model.bases))
-    return _code(getattr(model, "text", None) or getattr(model, "function", model))
+    if isinstance(model, Formula):
+        return _code(model.text)
+    return _code(model.function if isinstance(model, PythonFunction) else model)
 
 
 def _code(value: Any) -> str:

@@ -11,10 +11,10 @@ from curvewise.data.rows import Rows
 from curvewise.errors import InputError
 from curvewise.kernels.arrays import Array
 from curvewise.models.basis import Sum
-from curvewise.models.formula import Formula
+from curvewise.models.formula.model import Formula
 from curvewise.present.curves import Picture, Points, Series, draw_picture
 from curvewise.present.ellipses import draw_ellipses
-from curvewise.present.style import axes, new_figure, style
+from curvewise.present.style import axes, figure_of, new_figure, style
 from curvewise.present.wording import percent
 from curvewise.probability.arguments import fraction
 from curvewise.results.prediction import as_own_points, check_band_kind
@@ -116,7 +116,7 @@ def plot_ellipse(
         ax = axes(ax, (4.2, 3.8))
         correlation = fit.corr[index[0], index[1]]
         draw_ellipses(ax, [first, second], fit.params[index], fit.stderr[index], correlation, radii)
-    return ax.get_figure(root=True)  # type: ignore[return-value]
+    return figure_of(ax)
 
 
 def _radius(level: float, dof: float) -> float:

@@ -26,10 +26,9 @@ from curvewise.solvers.modes import solve_from
 from curvewise.solvers.origins import beyond_float64, from_near_origin, is_far, solve_as_polynomial
 from curvewise.solvers.problem import Problem
 from curvewise.solvers.reduction import reduce
-from curvewise.solvers.search import as_started, search, with_small_phases
 from curvewise.solvers.search.jumps import with_jumps_settled
-from curvewise.solvers.search.mirrors import anatomy
-from curvewise.solvers.search.rounds import SAMPLES
+from curvewise.solvers.search.mirrors import anatomy, as_started, with_small_phases
+from curvewise.solvers.search.rounds import SAMPLES, search
 from curvewise.solvers.solution import Finding, Solution, with_noise
 from curvewise.solvers.solving import solve_reduced
 from curvewise.solvers.spread import Spread

@@ -13,8 +13,9 @@ from curvewise.data.rows import EMPTY, Rows
 from curvewise.errors import FitError, InputError
 from curvewise.kernels.arrays import Array
 from curvewise.models.base import Model
-from curvewise.models.formula import Formula, PythonFunction
 from curvewise.models.formula.fingerprint import fingerprint
+from curvewise.models.formula.function import PythonFunction
+from curvewise.models.formula.model import Formula
 from curvewise.solvers.calling import Plain, descend_by_calls
 from curvewise.solvers.constraints import Box, Constraints
 from curvewise.solvers.nonlinear import solve_nonlinear
@@ -66,7 +67,7 @@ class Objective:
         rows = gather(x, self._whitened(self.y))
         if not is_started:
             self._curve(None, *box.starting(np.ones(len(self.names))).start)
-        model = PythonFunction(self._curve, self.names)._with(is_bound=True)
+        model = PythonFunction(self._curve, self.names).having(is_bound=True)
         return self._solved(model, rows, box)
 
     def details(self, point: Array) -> dict[str, Any]:

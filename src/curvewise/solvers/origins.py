@@ -2,9 +2,9 @@
 
 import math
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from curvewise.data.source import Source
 from curvewise.errors import FitError
@@ -17,7 +17,7 @@ from curvewise.solvers.engines import engine_for
 from curvewise.solvers.levenberg import Optimum
 from curvewise.solvers.local import descend
 from curvewise.solvers.problem import Problem
-from curvewise.solvers.search import search
+from curvewise.solvers.search.rounds import search
 from curvewise.solvers.solution import Solution
 from curvewise.solvers.solving import solve
 from curvewise.solvers.spread import Spread
@@ -78,7 +78,7 @@ def _rss(model: Model, rows: Source, point: Array) -> float:
     return math.inf if math.isnan(rss) else rss
 
 
-def _drift(model: Model, x: Array, point: Array, free: Any) -> Array | None:
+def _drift(model: Model, x: Array, point: Array, free: NDArray[np.bool_]) -> Array | None:
     """The change of parameters that does what a unit shift of x does, if there is one."""
     slope = model.slope().evaluate(x, point)  # type: ignore[attr-defined]
     columns = model.jacobian(x, point)[free]

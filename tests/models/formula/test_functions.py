@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from scipy import special
 
-from curvewise.models.formula import Formula
 from curvewise.models.formula.functions import COMPOSITES, FUNCTIONS, PRIMITIVES
+from curvewise.models.formula.model import Formula
 
 
 def faddeeva(x, y):

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 import curvewise as cw
-from curvewise.models.formula import SHORT_FORMULAS, Formula
 from curvewise.models.formula.expression import Expression
 from curvewise.models.formula.functions import COMPOSITES, FUNCTIONS, PRIMITIVES
+from curvewise.models.formula.model import SHORT_FORMULAS, Formula
 from curvewise.models.formula.writing import to_text
 
 X = np.linspace(0.5, 3, 300)

@@ -6,7 +6,8 @@ import pytest
 from scipy import special
 
 import curvewise as cw
-from curvewise.models.formula import Formula, PythonFunction
+from curvewise.models.formula.function import PythonFunction
+from curvewise.models.formula.model import Formula
 
 X = np.linspace(0, 10, 60)
 NOISE = np.random.default_rng(0).normal(0, 0.03, 60)
