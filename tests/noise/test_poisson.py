@@ -119,3 +119,10 @@ def test_a_missing_background_and_overdispersion_are_seen_in_few_counts(rng):
         (rng.poisson(rng.gamma(0.5, 4 * np.exp(-x / 10))), "rescale=True"),
     ]:
         assert remedy in dict(cw.fit(x, y, "a*exp(-x/tau)", noise="poisson").findings)["poor_fit"]
+
+
+def test_the_automatic_curve_settles_where_two_choices_alternate():
+    x = np.linspace(0, 10, 100)
+    mean = 0.3 + 20 * np.exp(-((x - 5) ** 2))
+    fit = cw.fit(x, np.random.default_rng(0).poisson(mean, (18, 100))[-1], noise="poisson")
+    assert (np.abs(fit(x) - mean) < 4 * fit.band(x).sd).all()

@@ -99,17 +99,18 @@ def settle(
 
 def reweight(rows: Rows, fit: Fitter, tolerance: float, noise: Noise, trial: Trial) -> Trial:
     """Fit the restated rows until the curve moves by under `tolerance` standard errors."""
-    plain = noise.restate(rows, trial.curve)
+    plain, share, last = noise.restate(rows, trial.curve), 1.0, np.zeros(rows.n)
     for attempt in range(_REWEIGHTINGS):
         before, trial = trial, fit(plain, trial)
         if noise.is_normal:
             return trial
-        move = float(np.linalg.norm((trial.curve(plain.x) - before.curve(plain.x)) / plain.sigmas))
-        if move <= trial.scale * min(tolerance * 1.15**attempt, _NEGLIGIBLE):
+        move = (trial.curve(plain.x) - before.curve(plain.x)) / plain.sigmas
+        if np.linalg.norm(move) <= trial.scale * min(tolerance * 1.15**attempt, _NEGLIGIBLE):
             return trial
-        fresh = noise.restate(rows, trial.curve)
-        # Half steps end an oscillation.
-        plain = fresh if attempt < 8 else _halfway(plain, fresh)
+        # Ever shorter steps end an oscillation, even one between two choices of a prior.
+        if attempt >= 8 and move @ last < -0.5 * (last @ last):
+            share *= 0.5
+        plain, last = _towards(plain, noise.restate(rows, trial.curve), share), move
     raise _not_converged(noise)
 
 
@@ -211,9 +212,11 @@ def _is_vast(model: Model) -> bool:
     return model.size > _MOST_DESCENDED and isinstance(model, Grouped | Splines)
 
 
-def _halfway(first: Rows, second: Rows) -> Rows:
-    x, y = 0.5 * (first.x + second.x), 0.5 * (first.y + second.y)
-    return second.replace(x=x, y=y, sigmas=np.sqrt(first.sigmas) * np.sqrt(second.sigmas))
+def _towards(first: Rows, second: Rows, share: float) -> Rows:
+    if share == 1:
+        return second
+    x, y = first.x + share * (second.x - first.x), first.y + share * (second.y - first.y)
+    return second.replace(x=x, y=y, sigmas=first.sigmas * (second.sigmas / first.sigmas) ** share)
 
 
 def _refuse_mismatch(problem: Problem, noise: Noise) -> None:
