@@ -41,7 +41,7 @@ def wave_forms(rows: Rows, places: Array, distinct: int) -> Iterator[Form]:
 
 
 def with_harmonics(rows: Rows, wave: Form, distinct: int) -> Form | None:
-    """The pattern whose fundamental is a steady wave, with its period refined; None if none fits."""
+    """The pattern whose fundamental is a steady wave, with its period refined, if there is one."""
     count = min(MOST_HARMONICS, int(MOST_CYCLES / wave.cycles), (distinct - 4) // 3)
     if wave.count > 1 or wave.cycles < _LEAST_REPEATS or count < 2:
         return None
