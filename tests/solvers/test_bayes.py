@@ -174,3 +174,21 @@ def test_the_automatic_prior_holds_functions_that_lie_in_a_gap(rng):
 
 def test_a_normal_prior_whose_mean_fits_exactly():
     assert cw.fit([1, 2, 3], [0, 0, 0], "poly:1", prior=cw.Normal(0, 1)).params.tolist() == [0, 0]
+
+
+@pytest.mark.parametrize("columns", [15, 90])
+@pytest.mark.parametrize("decades", [0, 8])
+def test_unknown_noise_has_the_most_evidence_with_many_more_columns_than_rows(
+    rng, columns, decades
+):
+    x, sd = rng.normal(size=(20, columns)), np.logspace(0, -decades, columns + 1)
+    y, mean = 30 * rng.normal(size=20), rng.normal(size=columns + 1)
+    fit = cw.fit(x, y, "linear", prior=cw.Normal(mean, np.diag(sd**2)))
+    design = np.c_[np.ones(20), x]
+    squares, vectors = np.linalg.eigh(design * sd**2 @ design.T)
+    along = (y - design @ mean) @ vectors
+    variances = np.geomspace(10, 1e4, 50_001)[:, None]
+    scores = -(np.log(squares + variances) + along**2 / (squares + variances)).sum(axis=1)
+    expected = cw.fit(x, y, "linear", prior=fit.prior, sigma=variances[scores.argmax(), 0] ** 0.5)
+    np.testing.assert_allclose(fit.params, expected.params, rtol=1e-4, atol=1e-4)
+    assert fit.log_evidence == pytest.approx(expected.log_evidence, abs=1e-6)

@@ -4,9 +4,9 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from curvewise.data.band import BandedTriangle
 from curvewise.data.triangle import Triangle
@@ -15,6 +15,7 @@ from curvewise.kernels.arrays import Array
 from curvewise.models.basis import Basis
 from curvewise.priors.ridge import Automatic, Ridge
 from curvewise.probability.normal import Normal
+from curvewise.probability.roots import pivoted_triangle
 from curvewise.solvers.evidence import choose_strength, log_density, maximise
 from curvewise.solvers.linear import least_squares
 from curvewise.solvers.penalty import (
@@ -117,7 +118,7 @@ def penalised(
     return solution
 
 
-def _idle_rows(problem: Problem, triangle: Triangle, rows: Array) -> Any:
+def _idle_rows(problem: Problem, triangle: Triangle, rows: Array) -> NDArray[np.bool_]:
     """Rows that would standardise a column that does not vary, and so invent a scale for it."""
     model, spreads = problem.model, column_spreads(triangle, problem.model)
     constant = spreads == 0
@@ -127,7 +128,7 @@ def _idle_rows(problem: Problem, triangle: Triangle, rows: Array) -> Any:
             # A penalty that needs no spreads holds in a gap too, if some column sets its strength.
             if spreads[place].any() and basis.own_penalty(spreads[place]).any(axis=1).all():
                 constant[place] = False
-    return ~rows[:, :-1][:, ~constant].any(axis=1)
+    return np.count_nonzero(rows[:, :-1][:, ~constant], axis=1) == 0
 
 
 def _marginal(
@@ -190,6 +191,7 @@ def _best_strengths(problem: Problem, triangle: Triangle, penalties: list[Penalt
 
 def best_noise_variance(triangle: Triangle, penalty: Penalty) -> float:
     """The one with the most evidence. A prior may be too graded for a `Spectrum` to resolve."""
+    triangle, penalty = _where_rows_reach(triangle, penalty)
 
     def score(log_variances: Array) -> Array:
         scores = np.empty(len(log_variances))
@@ -206,3 +208,25 @@ def best_noise_variance(triangle: Triangle, penalty: Penalty) -> float:
     most = math.log(max(triangle.rss(mean), 1e-265))
     least = math.log(triangle.least_rss / triangle.n) if triangle.least_rss else -math.inf
     return math.exp(maximise(score, max(least, most - 90, -670) - 1, most + 1))
+
+
+def _where_rows_reach(triangle: Triangle, penalty: Penalty) -> tuple[Triangle, Penalty]:
+    """A problem with the same evidence and a column for each row, if there are far more.
+
+    The directions that no row reaches say nothing of the noise. Only the penalty of independent
+    priors, which is diagonal but for the constant's line, can be inverted without loss.
+    """
+    from scipy.linalg import solve_triangular
+
+    lines, square, target = triangle.lines, penalty.rows[:, :-1], penalty.rows[:, -1]
+    count = len(lines)
+    if not 0 < 2 * count <= triangle.size or np.count_nonzero(square[1:]) >= triangle.size:
+        return triangle, penalty
+    columns = solve_triangular(square, lines[:, :-1].T, trans="T")
+    gaps = lines[:, -1] - target @ columns
+    reached, order = pivoted_triangle(np.pad(columns, ((0, 0), (0, 1))))
+    if not reached[-2, -2] > 1e-8 * reached[0, 0]:
+        return triangle, penalty
+    block = np.vstack([reached[:-1, :-1], gaps[order]])
+    unit = Penalty.towards_zero(np.eye(count), count, count)
+    return Triangle(Triangle.of_block(block).matrix, triangle.n), unit

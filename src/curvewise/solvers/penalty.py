@@ -80,7 +80,12 @@ def normal_penalty(prior: Normal, model: Model) -> Penalty:
     else:
         prior = prior.broadcast(model.size)
         root, believed = prior.root, np.column_stack([model.param_matrix(), prior.mean])
-    upper = rq(root, mode="economic")[0] if root.shape[1] >= model.size else 0 * identity
+    if root.shape[1] < model.size:
+        upper = 0 * identity
+    elif root.shape[1] == model.size and not np.tril(root, -1).any():
+        upper = root
+    else:
+        upper = rq(root, mode="economic")[0]
     if (np.abs(upper.diagonal()) <= EPSILON * np.abs(upper).max(axis=1)).any():
         raise InputError(
             "The prior's covariance is singular: it leaves some parameter no room at all. "
