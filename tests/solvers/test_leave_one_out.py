@@ -33,3 +33,16 @@ def test_precise_data_are_not_shrunk_by_the_end_of_a_grid(rng):
     x, y, truth = sparse_problem(rng, 5000, 6, noise=1e-9)
     fit = cw.fit(x, y, "linear", prior=cw.Ridge("loo"))
     np.testing.assert_allclose(fit.params[1:], truth, atol=1e-10)
+
+
+@pytest.mark.parametrize("lam", [1e-2, 1e-6])
+def test_a_nearly_interpolating_ridge_has_the_same_error_at_any_level_of_y(rng, lam):
+    x = rng.normal(size=(30, 60))
+    y = 1.7e9 + x[:, 0] + 0.3 * rng.normal(size=30)
+    prior, near_zero = cw.Ridge(lam), y - 1.7e9
+    gaps = [
+        cw.fit(x[rest], near_zero[rest], "linear", prior=prior)(x[~rest]) - near_zero[~rest]
+        for rest in ~np.eye(30, dtype=bool)
+    ]
+    loo = cw.fit(x, y, "linear", prior=prior).loo
+    assert loo == pytest.approx(np.mean(np.square(gaps)), rel=1e-5)
