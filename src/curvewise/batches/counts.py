@@ -24,10 +24,10 @@ _CHUNK_VALUES = 1 << 14
 
 
 def are_plain_counts(problem: Problem) -> bool:
-    is_exact = isinstance(problem.noise, Poisson) and not (
-        problem.rescale or problem.rows.has_sigma
+    is_scaled = problem.rescale or problem.rows.has_sigma
+    return (
+        isinstance(problem.noise, Poisson) and isinstance(problem.model, Formula) and not is_scaled
     )
-    return is_exact and isinstance(problem.model, Formula)
 
 
 def fit_counts(problem: Problem, stack: Stack, box: Box, advance: Callable[[int], None]) -> Numbers:
@@ -36,7 +36,8 @@ def fit_counts(problem: Problem, stack: Stack, box: Box, advance: Callable[[int]
     Least squares finds each optimum roughly, unless there is a start, and the likelihood then
     takes over. A curve that leans on zero, or that is not made of counts, is left.
     """
-    model: Any = problem.model
+    model = problem.model
+    assert isinstance(model, Formula)
     starts = np.broadcast_to(box.start, (stack.count, model.size))
     if is_searched := bool(np.isnan(starts[0]).any()):
         x, y, sigma = map(for_engine, (stack.x, stack.y, _Rough(stack)))

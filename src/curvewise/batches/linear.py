@@ -17,6 +17,7 @@ from curvewise.kernels.threads import map_ranges
 from curvewise.models.basis import Basis
 from curvewise.models.naming import as_model
 from curvewise.models.polynomial import Polynomial
+from curvewise.priors.naming import rule_of
 from curvewise.priors.ridge import Ridge
 from curvewise.probability.normal import Normal
 from curvewise.results.fits import Numbers
@@ -61,11 +62,10 @@ class Projection:
         prior, limits = problem.prior, problem.constraints
         sigmas = np.ones((1, stack.n)) if stack.sigma is None else stack.sigma
         is_shared = len(stack.x) == len(sigmas) == 1 and not problem.rows.dropped
-        is_affine = (
-            prior is None
-            or (isinstance(prior, Ridge) and not isinstance(prior.lam, str))
-            or (isinstance(prior, Normal) and not problem.estimates_noise)
-        ) and not (limits and limits.bounds)
+        is_given_ridge = isinstance(prior, Ridge) and rule_of(prior) is None
+        is_given_normal = isinstance(prior, Normal) and not problem.estimates_noise
+        is_affine = prior is None or is_given_ridge or is_given_normal
+        is_affine &= not (limits and limits.bounds)
         if not (is_shared and is_affine and stack.n * problem.model.size <= _MOST_SHARED):
             return None
         if not (sigmas[:1] > 0).all():

@@ -112,7 +112,8 @@ class Model:
         arguments = inspect.signature(type(self)).parameters
         return {name: getattr(self, name) for name in arguments}
 
-    def _with(self, **changes: Any) -> Self:
+    def having(self, **changes: Any) -> Self:
+        """A copy with other attributes, which are not checked."""
         copy = object.__new__(type(self))
         copy.__dict__.update(self.__dict__, **changes)
         return copy

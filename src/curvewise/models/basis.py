@@ -27,7 +27,7 @@ class Basis(Model):
 
     def bind(self, rows: Source) -> Self:
         self._require_one_column(rows)
-        return self._with(is_bound=True, origin=rows.origin)
+        return self.having(is_bound=True, origin=rows.origin)
 
     def fill_exactly(self, columns: Array, x: Array) -> None:
         """Write the columns into `columns[0]`, and their rounding errors into `columns[1]`."""
@@ -114,7 +114,7 @@ class Sum(Basis):
 
     def bind(self, rows: Source) -> Self:
         bases = tuple(basis.bind(rows) for basis in self.bases)
-        bound = self._with(bases=bases, is_bound=True, origin=rows.origin)
+        bound = self.having(bases=bases, is_bound=True, origin=rows.origin)
         names = [basis.names[0] for basis in bases if basis.has_constant][:1]
         for position, basis in enumerate(bases, 1):
             own = basis.names[basis.has_constant :]

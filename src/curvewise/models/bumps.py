@@ -44,7 +44,7 @@ class _Shifted(Basis):
         if width is None:
             extent = np.ptp(centers)
             width = extent / (self.n - 1) if extent else np.ptp(self._span(rows)) / 4
-        return super().bind(rows)._with(centers=centers, width=float(width))
+        return super().bind(rows).having(centers=centers, width=float(width))
 
     def fill(self, block: Array, x: Array) -> None:
         block[0] = 1

@@ -29,7 +29,7 @@ class Functions(Basis):
     def bind(self, rows: Source) -> Self:
         if rows.can_revisit:
             self._require_row_by_row(rows.sample(16).x)
-        return self._with(is_bound=True, origin=rows.origin)
+        return self.having(is_bound=True, origin=rows.origin)
 
     def fill(self, block: Array, x: Array) -> None:
         block[0] = 1

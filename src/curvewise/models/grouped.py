@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from curvewise.data.groups import members_of, own_x, without_codes
 from curvewise.data.source import Source
@@ -128,7 +129,7 @@ def _as_shared(shared: Any, names: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(name for name in names if name in given)
 
 
-def _coordinates(model: Model, is_shared: Any) -> tuple[Array | None, Array]:
+def _coordinates(model: Model, is_shared: NDArray[np.bool_]) -> tuple[Array | None, Array]:
     """The `change`, and the matrix that gives a group's parameters from what is at its places.
 
     Sharing the last coefficients shares the last parameters. Otherwise the shared parameters

@@ -50,7 +50,7 @@ class Linear(Basis):
             conversion = np.zeros((2, len(names), len(names)))
             conversion.ravel()[: len(names) ** 2 : len(names) + 1] = 1
             conversion[0, 0, 1:] = -centres
-        return self._with(
+        return self.having(
             names=names, centres=centres, conversion=conversion, is_bound=True, origin=rows.origin
         )
 

@@ -29,7 +29,7 @@ class Splines(Basis):
         self.span: Any = None if span is None else _as_span(span)
 
     def bind(self, rows: Source) -> Self:
-        return super().bind(rows)._with(span=self.span or self._span(rows))
+        return super().bind(rows).having(span=self.span or self._span(rows))
 
     @property
     def knots(self) -> Array:

@@ -12,6 +12,7 @@ from curvewise.present.listing import MOST_ROWS, Listing, rounded, shown_rows
 from curvewise.present.numbers import plain_number
 from curvewise.present.synopsis import Synopsis
 from curvewise.present.wording import counted, listed, percent
+from curvewise.priors.naming import rule_of
 from curvewise.priors.posterior import Posterior
 from curvewise.priors.ridge import Automatic, Ridge
 from curvewise.probability.normal import Normal
@@ -177,7 +178,7 @@ def describe_prior(fit: "Fit") -> str:
         words = f"ridge, lam = {prior.lam:.4g}" + " on standardised columns" * prior.is_standardized
     else:
         words = str(prior)
-    if isinstance(rule := getattr(fit.problem.prior, "lam", None), str):
+    if rule := rule_of(fit.problem.prior):
         words += f", chosen by {rule}"
     return f"{words}; {fit.solution.effective:.1f} effective parameters of {len(fit.names)}"
 

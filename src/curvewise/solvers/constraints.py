@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from curvewise.errors import InputError, suggest
 from curvewise.kernels.arrays import Array
@@ -41,7 +42,7 @@ class Box(NamedTuple):
     upper: Array
 
     @property
-    def free(self) -> Any:
+    def free(self) -> NDArray[np.bool_]:
         return self.lower < self.upper
 
     @property

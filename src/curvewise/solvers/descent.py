@@ -61,7 +61,7 @@ class Descent:
         if self.standardize is not None:
             flag(self.standardize, "standardize")
         if self.steps is not None or self.tolerance is None:
-            whole(self.steps, "steps", 1)  # type: ignore[arg-type]
+            whole(self.steps, "steps", 1)
 
     @property
     def is_standardized(self) -> bool:

@@ -225,7 +225,7 @@ def is_in_order(x: Array) -> bool:
     return not (x[:, 1:, 0] < x[:, :-1, 0]).any()
 
 
-def some_of(data: Data, jobs: slice | NDArray[np.intp]) -> Data:
+def some_of(data: Data, jobs: slice | list[int] | NDArray[np.intp]) -> Data:
     x, y, sigmas = (array if len(array) == 1 else array[jobs] for array in data)
     return x, y, sigmas
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from curvewise.data.triangle import Triangle
 from curvewise.kernels.appraisal import (
@@ -30,7 +31,7 @@ _DIFFERENCE_ERROR = 1e-8
 _PLAIN = Model()
 
 
-def spread_over(triangle: Triangle, columns: Any, model: Model) -> Spread:
+def spread_over(triangle: Triangle, columns: NDArray[np.intp], model: Model) -> Spread:
     """The spread of all the parameters, from a triangle over those in `columns`."""
     spread, rank = own_spread(triangle, model)
     root = np.zeros((model.size, rank))
@@ -91,7 +92,7 @@ class Errors:
     `needs_care` says whether any fit is other than plain; if so, `settle` finishes the work.
     """
 
-    def __init__(self, found: Descents, columns: Any, linear: int) -> None:
+    def __init__(self, found: Descents, columns: NDArray[np.intp], linear: int) -> None:
         self.found, self.columns, self.linear = found, columns, linear
         count, size = found.points.shape
         self.roots, self.stderr = np.zeros((count, size, len(columns))), np.zeros((count, size))
@@ -99,16 +100,16 @@ class Errors:
         self.needs_care = appraise(*found, columns, linear, self.roots, self.stderr, self.verdicts)
 
     @property
-    def is_out_of_range(self) -> Any:
+    def is_out_of_range(self) -> NDArray[np.bool_]:
         """Whether each ran into the limits of float64: a runaway, unless x `is_offset`."""
         return self.verdicts[:, IS_OUT_OF_RANGE] > 0
 
     @property
-    def is_dependent(self) -> Any:
+    def is_dependent(self) -> NDArray[np.bool_]:
         return self.verdicts[:, IS_DEPENDENT] > 0
 
     def settle(
-        self, model: Model, triangles_at: Callable[[Any, Array], Array]
+        self, model: Model, triangles_at: Callable[[NDArray[np.intp], Array], Array]
     ) -> tuple[dict[int, Spread], Any]:
         """Make infinite the errors of what is undetermined or has run away.
 
@@ -133,7 +134,7 @@ class Errors:
         self.stderr[lost] = math.inf
         return spreads, lost.any(axis=1)
 
-    def _at_the_limit(self, jobs: Any) -> Any:
+    def _at_the_limit(self, jobs: NDArray[np.intp]) -> NDArray[np.bool_]:
         """The parameter that float64's range stopped, and those that were running with it."""
         lengths = np.abs(self.found.triangles[jobs, :, :-1]).max(axis=1)
         roots = self.roots[jobs][:, self.columns] * lengths[:, :, None]
@@ -142,15 +143,16 @@ class Errors:
         along = np.einsum("mij,mj->mi", directions, directions[np.arange(len(jobs)), stopped])
         return ~(np.abs(along) < 0.99)
 
-    def _runaways(self, jobs: Any, triangles_at: Callable[[Any, Array], Array]) -> Any:
+    def _runaways(
+        self, jobs: NDArray[np.intp], triangles_at: Callable[[NDArray[np.intp], Array], Array]
+    ) -> NDArray[np.bool_]:
         points, noise = self.found.points[jobs], self.verdicts[jobs, NOISE, None]
 
         def lengths_at(values: Array) -> Array:
             moved = points.copy()
             moved[:, self.columns] = values
-            return (
-                np.linalg.norm(triangles_at(jobs, moved)[:, :, : len(self.columns)], axis=1) / noise
-            )
+            factors = triangles_at(jobs, moved)[:, :, : len(self.columns)]
+            return np.linalg.norm(factors, axis=1) / noise
 
         roots = noise[..., None] * self.roots[jobs][:, self.columns]
         lengths = np.linalg.norm(self.found.triangles[jobs, :, :-1], axis=1) / noise
@@ -159,7 +161,7 @@ class Errors:
 
 def runaways(
     values: Array, roots: Array, lengths: Array, linear: int, lengths_at: Callable[[Array], Array]
-) -> Any:
+) -> NDArray[np.bool_]:
     """For a stack of fits, the parameters that have gone where the curve no longer responds.
 
     A tenth of such a parameter's supposed error changes that response altogether. The first

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
 from curvewise.data.triangle import Triangle
 from curvewise.kernels import levenberg as machine
@@ -67,7 +68,7 @@ def minimise(
     linearise: Callable[[Array], Triangle | Quadratic],
     box: Box,
     *,
-    linear: Any = None,
+    linear: NDArray[np.bool_] | None = None,
     tolerance: float = TOLERANCE,
     iterations: int = ITERATIONS,
     magnitude: float = 0.0,

@@ -1,14 +1,17 @@
 """One least-squares descent from a start, by the fastest route for the model and the rows."""
 
 import math
+from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from curvewise.data.rows import Rows
 from curvewise.data.source import Source
 from curvewise.data.triangle import Triangle
+from curvewise.kernels.arrays import Array
 from curvewise.kernels.curves import OUTCOME, RSS
 from curvewise.kernels.levenberg import CONVERGED
 from curvewise.models.base import Model
@@ -30,7 +33,7 @@ class Local(NamedTuple):
     """A stack of one descent, over the free parameters `columns`. The first are `linear`."""
 
     found: Descents
-    columns: Any
+    columns: NDArray[np.intp]
     linear: int
 
     @property
@@ -51,7 +54,7 @@ def descend(
         return _driven(lambda point: triangle.shifted(-point), box, box.free, rows, tolerance)
     if not isinstance(model, Formula):
         return _at_once(model, rows.held(), box, tolerance)
-    if rows.in_memory and rows.n <= min(_FEW_ROWS, _FEW_PRODUCTS // (model.size + 1) ** 2):
+    if isinstance(rows, Rows) and rows.n <= min(_FEW_ROWS, _FEW_PRODUCTS // (model.size + 1) ** 2):
         return _at_once(model, rows, box, tolerance)
     if rows.n > _FEW_ROWS and not is_near and tolerance <= TOLERANCE:
         box = _approach(model, rows.sample(_PILOT_ROWS), box)
@@ -60,7 +63,7 @@ def descend(
     return _driven(linearise, box, linear, rows, max(tolerance, _BIG_TOLERANCE))
 
 
-def _at_once(model: Model, rows: Any, box: Box, tolerance: float) -> Optimum:
+def _at_once(model: Model, rows: Rows, box: Box, tolerance: float) -> Optimum:
     starts = box.start[None]
     engine = engine_for(model, box, rows.x, starts)
     found = engine.from_starts(as_curve(rows), starts, tolerance)
@@ -80,7 +83,13 @@ def _approach(model: Model, sample: Rows, box: Box) -> Box:
     return box.starting(pilot.point) if is_clearly_better else box
 
 
-def _driven(linearise: Any, box: Box, linear: Any, rows: Source, tolerance: float) -> Optimum:
+def _driven(
+    linearise: Callable[[Array], Triangle],
+    box: Box,
+    linear: NDArray[np.bool_],
+    rows: Source,
+    tolerance: float,
+) -> Optimum:
     largest = max(map(abs, rows.y_range))
     is_known = largest < math.inf and not rows.sigma_per_row
     magnitude = largest * math.sqrt(rows.n) / (rows.sigma or 1.0) if is_known else 0.0

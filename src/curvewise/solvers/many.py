@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from curvewise.kernels.arrays import Array
 from curvewise.kernels.curves import ONLY_LINEARISE
@@ -31,9 +32,9 @@ class Curves(NamedTuple):
     params: Array
     stderr: Array
     rss: Array
-    n: Any
-    ok: Any
-    rank: Any
+    n: NDArray[Any]
+    ok: NDArray[Any]
+    rank: NDArray[Any]
 
 
 def fit_curves(
@@ -95,7 +96,7 @@ class _Batch:
     def is_slow(self) -> bool:
         return self.crowd is not None and (self.crowd.is_wary or len(self.data[0]) > 1)
 
-    def _chunk(self, jobs: Any) -> Data:
+    def _chunk(self, jobs: slice | NDArray[np.intp]) -> Data:
         x, y, sigmas = (np.ascontiguousarray(part, float) for part in some_of(self.data, jobs))
         return x, y, sigmas
 
@@ -143,7 +144,7 @@ class _Batch:
         results.rank[:] = len(engine.columns)
         if errors.needs_care:
 
-            def triangles_at(some: Any, points: Array) -> Array:
+            def triangles_at(some: NDArray[np.intp], points: Array) -> Array:
                 return engine.descend(some_of(data, some), points, ONLY_LINEARISE, 1.0).triangles
 
             spreads, ran_away = errors.settle(engine.model, triangles_at)

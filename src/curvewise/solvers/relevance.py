@@ -3,9 +3,10 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from curvewise.data.triangle import Triangle
 from curvewise.errors import FitError, InputError
@@ -137,7 +138,9 @@ def _price(count: float, useless: float) -> float:
     return 0.5 * (threshold - 1 - math.log(threshold))
 
 
-def _doubt_of_removed(triangle: Triangle, root: Array, hat: Array, is_removed: Any) -> Array:
+def _doubt_of_removed(
+    triangle: Triangle, root: Array, hat: Array, is_removed: NDArray[np.bool_]
+) -> Array:
     """More columns for the root of the covariance, since a removed column is not known to be 0.
 
     Each gets the variance that it would have beside the kept ones. Where they are many, they
@@ -151,7 +154,9 @@ def _doubt_of_removed(triangle: Triangle, root: Array, hat: Array, is_removed: A
     return (np.eye(triangle.size)[:, is_removed] - root @ shared) * np.sqrt(share / room)
 
 
-def _determined(triangle: Triangle, model: Model, is_constant: Any) -> Determined | None:
+def _determined(
+    triangle: Triangle, model: Model, is_constant: NDArray[np.bool_]
+) -> Determined | None:
     """A column that does not vary can be traded for the constant, which the data cannot see."""
     if not is_constant.any():
         return None

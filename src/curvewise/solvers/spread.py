@@ -1,8 +1,9 @@
 """How uncertain the coefficients are, before the noise's scale is applied."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from curvewise.kernels import triangular
 from curvewise.kernels.arrays import Array
@@ -18,7 +19,7 @@ class Determined(NamedTuple):
     space: Array
     tolerance: float
 
-    def misses(self, functionals: Array) -> Any:
+    def misses(self, functionals: Array) -> NDArray[np.bool_]:
         """Whether each column of `functionals` asks for something that is not determined."""
         scaled = functionals / self.scales[:, None]
         scaled /= np.maximum(np.abs(scaled).max(axis=0), np.finfo(float).tiny)
@@ -45,7 +46,7 @@ class Spread:
         """`root.T @ functionals`, up to a rotation."""
         return self.root.T @ functionals
 
-    def misses(self, functionals: Array) -> Any:
+    def misses(self, functionals: Array) -> NDArray[np.bool_] | bool:
         """Which of the functionals are not determined."""
         return False if self.determined is None else self.determined.misses(functionals)
 

@@ -58,8 +58,8 @@ class PythonFunction(Model):
             if self._takes_one_row(rows):
                 by_rows = partial(_row_by_row, self.function)
                 update_wrapper(by_rows, self.function)
-                return PythonFunction(by_rows, self.names)._with(is_bound=True, origin=rows.origin)
-        return self._with(is_bound=True, origin=rows.origin)
+                return PythonFunction(by_rows, self.names).having(is_bound=True, origin=rows.origin)
+        return self.having(is_bound=True, origin=rows.origin)
 
     def _takes_one_row(self, rows: Source) -> bool:
         """Whether it is written for one number, with `if` or `math`, and so refuses an array."""
@@ -137,7 +137,7 @@ class PythonFunction(Model):
     def slope(self, index: int = 0) -> "PythonFunction":
         """The derivative with respect to a column of x, as a curve with the same parameters."""
         function = partial(_slope_in_x, self, index)
-        return PythonFunction(function, self.names)._with(is_bound=True, origin=self.origin)
+        return PythonFunction(function, self.names).having(is_bound=True, origin=self.origin)
 
     def is_like(self, bound: Model) -> bool:
         return isinstance(bound, Formula | PythonFunction) and self.names == bound.names

@@ -94,7 +94,7 @@ class Formula(Model):
             raise InputError(
                 f"{self} takes {len(self.variables)} column(s) of x, not {rows.columns}."
             )
-        return bound if rows.origin is bound.origin else bound._with(origin=rows.origin)
+        return bound if rows.origin is bound.origin else bound.having(origin=rows.origin)
 
     def evaluate(self, x: Array, coefficients: Array) -> Array:
         return self.program.tape.evaluate(x, coefficients[None], 1)[0, 0]
@@ -149,7 +149,7 @@ class Formula(Model):
         return [self._sibling(term if sign > 0 else -term) for sign, term in terms]
 
     def _sibling(self, root: Node) -> "Formula":
-        return Formula.of_graph(root, self.variables or (), self.names)._with(origin=self.origin)
+        return Formula.of_graph(root, self.variables or (), self.names).having(origin=self.origin)
 
     def is_like(self, bound: Model) -> bool:
         if not isinstance(bound, Formula):

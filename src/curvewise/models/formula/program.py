@@ -2,9 +2,10 @@
 
 from functools import cached_property, lru_cache
 from itertools import product
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from curvewise.models.formula.functions import derivative
 from curvewise.models.formula.graph import Node, in_order, parameter
@@ -21,7 +22,7 @@ class Plan(NamedTuple):
     """
 
     tape: Tape
-    order: Any
+    order: NDArray[np.int64]
     size: int
     linear: int
 
@@ -47,7 +48,7 @@ class Program:
         """The parameters of each subexpression that varies with x."""
         return {node.names for node in in_order([self.root]) if node.varies}
 
-    def plan(self, free: Any) -> Plan:
+    def plan(self, free: NDArray[np.bool_]) -> Plan:
         """The plan for fitting the parameters that the mask `free` marks."""
         key = free.tobytes()
         if (plan := self._plans.get(key)) is None:
@@ -60,7 +61,7 @@ class Program:
                 self._plans[key] = plan
         return plan
 
-    def linear_among(self, free: Any) -> Any:
+    def linear_among(self, free: NDArray[np.bool_]) -> NDArray[np.bool_]:
         """A mask of free parameters in which the curve is linear, all at once."""
         rivals: dict[str, set[str]] = {self.names[j]: set() for j in np.flatnonzero(free)}
         for first, second in self._entangled:

@@ -2,7 +2,6 @@
 
 import math
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -109,6 +108,6 @@ def _mark_runaways(solution: Solution, parts: Parts, arrow: Arrow) -> bool:
 
     with np.errstate(all="ignore"):
         lengths = arrow.lengths[places] / noise
-        lost: Any = runaways(point[places], noise * spread.group_roots, lengths, 0, lengths_at)
+        lost = runaways(point[places], noise * spread.group_roots, lengths, 0, lengths_at)
     solution.stderr[places[lost & (solution.stderr[places] > 0)]] = math.inf
     return bool(lost.any())
