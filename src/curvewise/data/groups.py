@@ -44,9 +44,8 @@ def codes_of(group: Any, names: tuple[str, ...], count: int) -> Array:
     for label in labels:
         if label not in positions:
             raise InputError(f"There is no group {label!r}. {suggest(label, names)}")
-    return np.broadcast_to([positions[label] for label in labels], len(labels))[
-        np.broadcast_to(numbered.astype(int), count)
-    ]
+    codes = np.array([positions[label] for label in labels])
+    return codes[np.broadcast_to(numbered.astype(int), count)]
 
 
 def number_groups(groups: Any) -> tuple[Array, Any]:

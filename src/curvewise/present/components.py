@@ -1,6 +1,6 @@
 """Principal components as tables, and as scree and score plots."""
 
-from typing import TYPE_CHECKING, Any, NamedTuple, cast
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -111,7 +111,7 @@ def draw_scree(view: Components, ax: "Axes | None") -> "Figure":
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     ax.set(xlabel="component", ylabel="variance explained (%)", xlim=(0.4, len(shares) + 0.6))
     ax.legend(loc="center right")
-    return cast("Figure", ax.figure)
+    return style.figure_of(ax)
 
 
 @style.style()
@@ -140,7 +140,7 @@ def draw_scores(
     if len(view.sd) > 1 and view.names and len(view.names) <= _MOST_ARROWS:
         _draw_arrows(view, 2.2 * view.sd[:2], ax)
     ax.set(xlabel=labels[0], ylabel=labels[1])
-    return cast("Figure", ax.figure)
+    return style.figure_of(ax)
 
 
 def _draw_arrows(view: Components, reach: NDArray[np.float64], ax: "Axes") -> None:

@@ -154,11 +154,8 @@ def _for_csv(cell: Any) -> Any:
     if type(cell) is float:  # Nearly every cell of a long table.
         return cell
     cell = _exact(cell)
-    return (
-        cell
-        if cell is None or isinstance(cell, numbers.Real)
-        else escaping.as_spreadsheet_text(cell)
-    )
+    is_text = not (cell is None or isinstance(cell, numbers.Real))
+    return escaping.as_spreadsheet_text(cell) if is_text else cell
 
 
 def _latex_number(text: str) -> str:

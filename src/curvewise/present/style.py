@@ -7,7 +7,7 @@ afterwards, and the user's own Matplotlib settings are never left changed.
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from curvewise.present.escaping import printable
 
@@ -93,6 +93,11 @@ def axes(ax: "Axes | None" = None, size: tuple[float, float] = SIZE) -> "Axes":
         return ax
     with style():
         return new_figure(size).add_subplot()
+
+
+def figure_of(ax: "Axes") -> "Figure":
+    """The whole figure, even of axes in a subfigure."""
+    return cast("Figure", ax.get_figure(root=True))
 
 
 def plain(text: object) -> str:

@@ -50,27 +50,16 @@ class Bootstrap(Displayed):
 
     def table(self, level: float = 0.95) -> Listing:
         fit, share = self.fit, percent(level)
-        header = [
-            "parameter",
-            "value",
-            "stderr",
-            "bootstrap stderr",
-            f"lower {share}",
-            f"upper {share}",
-        ]
+        header = ["parameter", "value", "stderr", "bootstrap stderr"]
+        header += [f"lower {share}", f"upper {share}"]
         columns = zip(fit.params, fit.stderr, self.stderr, *self.interval(level).T, strict=True)
         return Listing(
             header, [[name, *rounded(*row)] for name, row in zip(fit.names, columns, strict=True)]
         )
 
     def summary(self) -> Synopsis:
-        facts = [
-            (
-                "refits",
-                f"{len(self.samples):,}" + f", and {self.failed:,} failed" * bool(self.failed),
-            )
-        ]
-        return Synopsis("Bootstrap", facts=facts, tables=[self.table()])
+        refits = f"{len(self.samples):,}" + f", and {self.failed:,} failed" * bool(self.failed)
+        return Synopsis("Bootstrap", [("refits", refits)], [self.table()])
 
 
 def bootstrap(fit: "Fit", k: int, by: str, seed: int | None) -> Bootstrap:
@@ -78,18 +67,15 @@ def bootstrap(fit: "Fit", k: int, by: str, seed: int | None) -> Bootstrap:
     names, noise, problem = fit.names, fit.noise, fit.problem
     if by not in ("residuals", "rows"):
         raise InputError(f'by must be "residuals" or "rows", not {by!r:.60}.')
-    if noise is not None and not noise.is_independent and by == "rows":
+    is_correlated = noise is not None and not noise.is_independent
+    if is_correlated and by == "rows":
         raise InputError('Correlated rows cannot be drawn one by one. Use by="residuals".')
     if not fit.dof:
         raise InputError("The curve passes through every row, so there is nothing to resample.")
     if not fit.model.is_linear:
         problem = replace(problem, constraints=started_at(problem.constraints, names, fit.params))
     # A covariance matrix is tied to the order in which the rows came.
-    rows = (
-        fit.rows.held()
-        if noise is not None and not noise.is_independent
-        else in_order_of_x(fit.rows.held())
-    )
+    rows = fit.rows.held() if is_correlated else in_order_of_x(fit.rows.held())
     rows = rows.replace(borrowed=())
     curve = fit.curve_at(rows.x)
     scores = (rows.y - curve) / rows.errors
@@ -99,11 +85,9 @@ def bootstrap(fit: "Fit", k: int, by: str, seed: int | None) -> Bootstrap:
         if by == "residuals" and noise is not None:
             return noise.simulate(rows, fit.curve_at, rng)
         chosen = rng.integers(rows.n, size=rows.n)
-        return (
-            rows.take(chosen)
-            if by == "rows"
-            else with_y(rows, curve + rows.errors * scores[chosen])
-        )
+        if by == "rows":
+            return rows.take(chosen)
+        return with_y(rows, curve + rows.errors * scores[chosen])
 
     samples, unidentified = [], np.isinf(fit.stderr).sum()
     for _ in range(k):

@@ -240,9 +240,8 @@ def _is_rounding(rows: Rows, scores: Scores) -> bool:
 
 
 def _spread_out(count: int) -> NDArray[np.intp]:
-    return (
-        (np.arange(SAMPLE) + np.random.default_rng(0).random(SAMPLE)) * (count / SAMPLE)
-    ).astype(np.intp)
+    strata = np.arange(SAMPLE) + np.random.default_rng(0).random(SAMPLE)
+    return (strata * (count / SAMPLE)).astype(np.intp)
 
 
 def _name_rows(rows: Rows, positions: NDArray[np.intp]) -> str:

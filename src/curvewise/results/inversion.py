@@ -54,10 +54,8 @@ def invert(
         return miss - multiple * deviation(x) if miss < math.inf else math.nan
 
     value = _only_solution(fit, along, gap, float(reading), span)
-    multiple, slope = (
-        quantile(level, fit.solution.t_dof),
-        derivative(fit, value, level, None, group),
-    )
+    multiple = quantile(level, fit.solution.t_dof)
+    slope = derivative(fit, value, level, None, group)
     error = deviation(value) / abs(slope.value) if slope.value else math.inf
     first = max(min(error, along.extent), abs(np.spacing(value)))
     limits = [_first_crossing(excess, value, sign * first) for sign in (-1, 1)]

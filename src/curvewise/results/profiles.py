@@ -6,7 +6,7 @@ import numpy as np
 
 from curvewise.errors import InputError
 from curvewise.present.profiles import draw_profile
-from curvewise.present.style import axes, style
+from curvewise.present.style import axes, figure_of, style
 from curvewise.results.estimates import quantile
 
 if TYPE_CHECKING:
@@ -34,4 +34,4 @@ def plot_profile(fit: "Fit", name: str, level: float, ax: "Axes | None") -> "Fig
     with style():
         ax = axes(ax, (4.8, 3.6))
         draw_profile(ax, estimate, values, scores, target)
-    return ax.get_figure(root=True)  # type: ignore[return-value]
+    return figure_of(ax)

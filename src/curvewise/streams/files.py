@@ -38,11 +38,8 @@ class FileSource(Scattered):
         if self._passes:
             self._scan.require_unchanged()
         self._passes += 1
-        found = (
-            self._fold_here(work, merge)
-            if connected_client() is None
-            else self._fold_there(work, merge)
-        )
+        fold = self._fold_here if connected_client() is None else self._fold_on_cluster
+        found = fold(work, merge)
         if not found:
             raise InputError(f"{self._scan.name} has no rows of numbers.")
         return found[0]
@@ -71,7 +68,7 @@ class FileSource(Scattered):
                 report(done)
         return merged
 
-    def _fold_there(
+    def _fold_on_cluster(
         self, work: Callable[[Block], Part], merge: Callable[[Part, Part], Part]
     ) -> list[Part]:
         from dask import delayed

@@ -18,11 +18,10 @@ FORMAT = "curvewise.stream"
 
 def save_stream(settings: Settings, summary: Summary | None, dropped: int, path: Location) -> None:
     model = settings.model
+    frozen = {"columns": columns_of(model), "origin": model.origin} if model.is_bound else None
     body = {
         "model": MODELS.write(model),
-        "frozen": {"columns": columns_of(model), "origin": model.origin}
-        if model.is_bound
-        else None,
+        "frozen": frozen,
         "prior": PRIORS.write(settings.prior),
         "sigma": settings.sigma,
         "forget": settings.forget,
