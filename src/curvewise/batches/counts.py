@@ -16,7 +16,7 @@ from curvewise.noise.poisson import Poisson
 from curvewise.results.fits import Numbers
 from curvewise.solvers.constraints import Box
 from curvewise.solvers.levenberg import ITERATIONS
-from curvewise.solvers.likelihood import TOLERANCE
+from curvewise.solvers.likelihood import TOLERANCE, plausible_misfit
 from curvewise.solvers.many import fit_curves
 from curvewise.solvers.problem import Problem
 
@@ -53,7 +53,7 @@ def fit_counts(problem: Problem, stack: Stack, box: Box, advance: Callable[[int]
         given: Any = *model.program.tape, *stack.data(jobs)[:2], *limits, *found
         tallies.fit_counts(*given)
         # From a user's start, only a plausible deviance shows that the optimum is the right one.
-        most = math.inf if is_searched else 1.2 * counts + 4 * np.sqrt(counts)
+        most = math.inf if is_searched else plausible_misfit(counts)
         numbers.rss[jobs], numbers.n[jobs], numbers.ok[jobs] = rss, counts, rss < most
         return int(np.count_nonzero(numbers.ok[jobs]))
 

@@ -89,7 +89,13 @@ def solve_by_descent(problem: Problem, solver: Descent, exact: Solution) -> Solu
         if solver.tolerance is not None:
             raise _failure(f"{message} {_remedy(solver, terrain)}", history)
         findings.append(Finding("not_converged", message))
-    coefficients = start + change @ weights[-1]
+    return _ended_at(problem, exact, start + change @ weights[-1], history, findings)
+
+
+def _ended_at(
+    problem: Problem, exact: Solution, coefficients: Array, history: Path, findings: list[Finding]
+) -> Solution:
+    """The solution where the steps ended, which has the spread and the prior of the `exact` one."""
     solution = conclude(problem, coefficients, exact.spread, history.scores[-1], exact.effective)
     return replace(
         exact,

@@ -59,6 +59,11 @@ def descend(
     return minimise(at, box, tolerance=tolerance)
 
 
+def plausible_misfit(count: Array | int) -> Array | float:
+    """The most that the right curve leaves of so many rows, if it leaves about 1 of each."""
+    return 1.2 * count + 4 * count**0.5
+
+
 def whole_block(model: Model, rows: Rows, coefficients: Array) -> Array:
     """The `weighted_block` of all the rows at once, unless that is too large."""
     if (model.size + 1) * rows.n > MAX_NUMBERS:

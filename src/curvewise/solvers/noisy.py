@@ -37,7 +37,7 @@ from curvewise.priors.ridge import Ridge
 from curvewise.probability.normal import Normal
 from curvewise.solvers.confined import solve_within
 from curvewise.solvers.constraints import box_of
-from curvewise.solvers.likelihood import TOLERANCE, descend, linearise
+from curvewise.solvers.likelihood import TOLERANCE, descend, linearise, plausible_misfit
 from curvewise.solvers.modes import solve_from
 from curvewise.solvers.problem import Problem
 from curvewise.solvers.solution import Solution, rescaled
@@ -133,7 +133,7 @@ def _from_guess(problem: Problem, rows: Rows, noise: Noise) -> Opening | None:
     if start is None:
         return None
     optimum = descend(noise, model, rows, box.starting(start))
-    is_plausible = optimum.objective < 1.2 * rows.n + 4 * math.sqrt(rows.n)
+    is_plausible = optimum.objective < plausible_misfit(rows.n)
     # The exponential of a linear formula has one optimum for counts, however badly it fits.
     if not (optimum.converged and (is_plausible or not box.is_started)):
         return None
