@@ -159,3 +159,11 @@ def test_a_runaway_that_float64_stops_has_open_intervals():
     fit = cw.fit(x, 3 * np.exp(-x / 2) + 0.01 * np.sin(40 * x), "gaussian")
     assert fit["a"].upper == np.inf == -fit["mu"].lower
     assert np.isfinite(fit.interval()[3]).all()
+
+
+def test_the_fold_of_a_magnitude_passes_between_few_rows(rng):
+    x, text = np.array([50, 100, 200, 400, 800, 1200, 2000, 4000.0]), "abs(a*(1 - b*exp(-x/T)))"
+    for time in (330, 550, 610, 1100, 1250):
+        noise = rng.normal(0, 0.003, len(x))
+        y = np.abs(1 - 1.9 * np.exp(-x / time)) + noise
+        assert cw.fit(x, y, text).rss <= noise @ noise

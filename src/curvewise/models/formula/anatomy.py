@@ -81,7 +81,7 @@ def positions_in(root: Node) -> frozenset[str]:
 
 
 def _jumps(nodes: list[Node], program: Program) -> tuple[Jump, ...]:
-    gaps = []
+    gaps = _gaps_to_jumps(program.root) if program.root.varies else []
     for node in nodes:
         # A choice between the two sides of its own test, as in `max`, is only a kink.
         is_kink = node.operation == "where" and {*node.operands[1:]} == {*node.operands[0].operands}
@@ -97,7 +97,9 @@ def _jumps(nodes: list[Node], program: Program) -> tuple[Jump, ...]:
 
 
 def _gaps_to_jumps(node: Node) -> list[Node]:
-    """What passes through zero where the node jumps."""
+    """What passes through zero where the node jumps, or folds and so walls in a descent."""
+    if node.operation == "abs":
+        return [node.operands[0]]
     if node.operation == "floor":
         return [node.operands[0] - node, node.operands[0] - node - 1]
     return [node.operands[0] - node.operands[1]] if node.operation in ("less", "at_most") else []

@@ -22,7 +22,9 @@ _STEPS = np.unique(np.rint(1.3 ** np.arange(80)).astype(int))
 _NEAR_ROWS, _NEAR_SHARE = 4, 0.05
 _MOST_MOVES = 30
 _MOST_PAIRED = 4
-_TOLERANCE = 1e-2
+_TOLERANCE, _ROUGH_ITERATIONS = 1e-2, 10
+# Among so few rows, passing one moves every other parameter too, so each trial descends.
+_FEW_ROWS = 40
 
 
 def with_jumps_settled(model: Model, rows: Source, box: Box, optimum: Optimum) -> Optimum:
@@ -96,7 +98,10 @@ def _best_of(engine: Engine, data: Data, trials: Array) -> Array:
     trials = np.where(box.free, trials.clip(box.lower, box.upper), trials)
     # One curve's trials go to the kernel together, unless that would keep Ctrl-C waiting.
     is_small = len(jobs) == 1 and data[1].size <= 1 << 16
-    found = [engine.project(data, stack) for stack in ([trials[:, 0]] if is_small else trials)]
+    stacks = [trials[:, 0]] if is_small else trials
+    found = [engine.project(data, stack) for stack in stacks]
+    if is_small and data[1].size <= _FEW_ROWS:
+        found = [engine.descend(data, found[0].points, _ROUGH_ITERATIONS, _TOLERANCE)]
     rss = np.concatenate([each.rss for each in found]).reshape(-1, len(jobs))
     points = np.concatenate([each.points for each in found]).reshape(trials.shape)
     return points[rss.argmin(axis=0), jobs]

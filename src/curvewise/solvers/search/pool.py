@@ -22,6 +22,8 @@ _TIE = 1e-3
 _WORK = 3e8
 # On more rows than this, a later pool draws nothing unless its residuals are unlike noise.
 _CHEAP_ROWS = 12_000
+# With fewer rows than this for each parameter, a wrong optimum too leaves residuals like noise.
+_ROWS_TO_JUDGE = 6
 
 
 class Pool:
@@ -70,6 +72,8 @@ class Pool:
         if not self.is_first:
             return 2 + size // 4 if is_doubtful else int(self.rows.n <= _CHEAP_ROWS)
         patience = min(size, 20) + 3 if is_doubtful else (size > 1) + size // 3
+        if size > 1 and self.rows.n < _ROWS_TO_JUDGE * len(self.engine.columns):
+            patience += 2
         if is_doubtful and len(anatomy(self.engine.model).waves) > 1:
             patience *= 3
         if self.hits < 4:
