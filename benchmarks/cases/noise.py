@@ -139,8 +139,8 @@ def serial(n):
     x, y = correlated(n)
     design = sm.add_constant(x)
     peers = {"statsmodels GLSAR": theirs(lambda: sm.GLSAR(y, design, 1).iterative_fit(10))}
-    # GLSAR drops the first row, and takes its estimate of the correlation as exact.
-    check = agree(0.6, 0.4) if n < 1000 else agree(0.05, 0.01)
+    # GLSAR drops the first row and takes its correlation as exact, so its errors are smaller.
+    check = agree(0.6, 0.6) if n < 1000 else agree(0.05, 0.01)
     return Race(ours(x, y, LINE, noise="ar1"), peers, check)
 
 

@@ -126,3 +126,9 @@ def test_the_automatic_curve_settles_where_two_choices_alternate():
     mean = 0.3 + 20 * np.exp(-((x - 5) ** 2))
     fit = cw.fit(x, np.random.default_rng(0).poisson(mean, (18, 100))[-1], noise="poisson")
     assert (np.abs(fit(x) - mean) < 4 * fit.band(x).sd).all()
+
+
+def test_a_decay_that_is_over_within_one_bin_has_the_right_upper_limit():
+    fit = cw.fit(np.arange(20), np.eye(20)[0] * 30, "a*exp(-x/tau)", noise="poisson")
+    # The profile deviance is -2 * 30 * log(1 - exp(-1/tau)).
+    assert fit["tau"].upper == pytest.approx(-1 / np.log(-np.expm1(-3.8415 / 60)), rel=1e-2)

@@ -13,7 +13,7 @@ from curvewise.solvers.profiles.landscape import Landscape, Quantity, Stop
 _NEAR = 2e-3
 # A profile that is level this many times the quantity's own size away never rises.
 _ENDLESS = 1e7
-_RUN_OFF = 1e60
+_RUNNING, _RUN_OFF = 1e10, 1e60
 _ATTEMPTS = 80
 
 
@@ -32,6 +32,8 @@ class Profile:
             self.unit, self.trend = error, landscape.root @ (reach / error) / error
         else:
             self.unit, self.trend = abs(value) or 1.0, 0 * box.start
+        # On a plateau the error is vast, and says nothing of where the profile rises.
+        self.span = min(self.unit, abs(value) or math.inf)
         self.stop_at: Callable[[float, Array], Stop]
         if index is not None and _is_coordinate(gradient, index):
             self.stop_at, self.least_step = partial(landscape.held, index), 0.0
@@ -60,6 +62,10 @@ class Profile:
             if abs(stop.score - target) < _NEAR * target and stop.score != before.score:
                 return _secant(before, stop, target) if before.score < math.inf else stop.value
             if stop.score > target:
+                # A long stride may pass from a profile that is running off straight to overflow.
+                is_running = inner.score < _NEAR and self._has_run_off(inner.point, _RUNNING)
+                if is_running and self._has_run_off(stop.point):
+                    return edge
                 outer = stop
             elif stop.value == edge or gained <= 1e-6 * abs(wanted - inner.value):
                 return stop.value if gained > 0 else inner.value
@@ -75,8 +81,8 @@ class Profile:
                 if is_level and distance > _ENDLESS * max(self.unit, abs(best.value)):
                     return sign * math.inf
                 wanted = inner.value + sign * self._stride(sign * (wanted - inner.value), distance)
-            elif abs(outer.value - inner.value) > 1e-7 * max(distance, 1e-6 * self.unit):
-                wanted = _well_between(wanted, inner.value, outer.value)
+            elif abs(outer.value - inner.value) > 1e-7 * max(distance, 1e-6 * self.span):
+                wanted = _well_between(wanted, inner.value, outer.value, max(distance, self.span))
             else:
                 # The score jumps here, but that may be a descent that went astray from afar.
                 stop = self._stop(outer.value, inner, target)
@@ -117,11 +123,11 @@ class Profile:
         is_far = abs(here) > max(2e-3 * abs(best), self.least_step)
         return 1e-3 * best if here * wanted < 0 and is_far else wanted
 
-    def _has_run_off(self, point: Array) -> bool:
+    def _has_run_off(self, point: Array, factor: float = _RUN_OFF) -> bool:
         """Whether another parameter has gone so far that only overflow would end the profile."""
         before, now = np.abs(self.best.point), np.abs(point)
         least, most = np.minimum(before, now), np.maximum(before, now)
-        return bool(((least > 0) & (most / _RUN_OFF > least)).any())
+        return bool(((least > 0) & (most / factor > least)).any())
 
 
 def _is_coordinate(gradient: Array, index: int) -> bool:
@@ -129,9 +135,15 @@ def _is_coordinate(gradient: Array, index: int) -> bool:
     return index < len(gradient) and gradient[index] == 1 and np.count_nonzero(gradient) == 1
 
 
-def _well_between(value: float, inner: float, outer: float) -> float:
-    """The value, or the middle if it is outside the ends or too near one to narrow them."""
-    return value if 0.01 < (value - inner) / (outer - inner) < 0.99 else 0.5 * (inner + outer)
+def _well_between(value: float, inner: float, outer: float, span: float) -> float:
+    """The value, or the middle if it is outside the ends or too near one to narrow them.
+
+    For ends that are very many times `span` apart, the middle is on a scale of logarithms.
+    """
+    width = outer - inner
+    if 0.01 < (value - inner) / width < 0.99:
+        return value
+    return inner + width * (0.5 if abs(width) < 1e4 * span else math.sqrt(span / abs(width)))
 
 
 def _secant(first: Stop, second: Stop, target: float) -> float:
