@@ -109,7 +109,7 @@ def simulate(n, seed, is_parabola):
     mean = 90 - 3 * (x - 3.5) ** 2 if is_parabola else traced(x, 40, 60, 3.5, 1.8)
     columns = {"x": x, "y": rng.poisson(mean) * 1.0, "dy": np.round(np.sqrt(mean))}
     columns |= {"dx": rng.integers(2, 6, n) / 64, "lot": np.array(["A", "B"])[np.arange(n) % 2]}
-    return pd.DataFrame(columns | {"x2": np.round(mean + rng.normal(0, 3, n))})
+    return pd.DataFrame(columns | {"x1": x, "x2": np.round(mean + rng.normal(0, 3, n))})
 
 
 class Case(NamedTuple):
@@ -126,13 +126,13 @@ class Case(NamedTuple):
         if units == PLAIN:
             return rows
         x, y = rows.x * units.x + units.x0, rows.y * units.y + units.y0
-        return rows.assign(x=x, y=y, dx=rows.dx * units.x, dy=rows.dy * units.y)
+        return rows.assign(x=x, x1=x, y=y, dx=rows.dx * units.x, dy=rows.dy * units.y)
 
     def named(self, rows, units=PLAIN):
         """The arguments of `fit`, with columns by name."""
         model = MODELS[self.model]
         model = model(units.x) if self.model in ("fourier", "sum") else model
-        x = ["x", "x2"] if self.model == "columns" else "x"
+        x = ["x1", "x2"] if self.model == "columns" else "x"
         call = {"x": x, "y": "y", "model": model, **NOISES[self.noise]}
         if self.noise == "one sigma":
             call["sigma"] *= units.y

@@ -155,11 +155,11 @@ def normal_marginal(
     directions = _subspace(model, ~box.free, box.lower, merged)[1]
     before, after = (
         whole.shifted(-coefficients).transformed(directions)
-        for whole in (Triangle.of_block(penalty.T.copy()), merged)
+        for whole in (Triangle.of_block(unweighted.T.copy()), merged.scaled(variance**-0.5))
     )
     occam = np.log(after.factor.diagonal() / before.factor.diagonal()).sum()
     occam += 0.5 * triangle.n * math.log(variance)
-    misfit = (after.least_rss - before.least_rss) / variance
+    misfit = after.least_rss - before.least_rss
     return Marginal(float(log_density(occam, misfit, triangle.n, noise_known=True)), 0)
 
 
