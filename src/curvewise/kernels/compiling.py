@@ -36,7 +36,7 @@ _KERNEL_IMPORT = re.compile(rb"^from curvewise\.kernels\.(\w+) import", re.MULTI
 
 def kernel(flags: frozenset[str] = STRICT) -> Callable[[Function], Function]:
     """Compile a function for calls from Python and from other kernels."""
-    return lambda function: cast(Function, _Kernel(function, flags))
+    return lambda function: cast(Any, _Kernel(function, flags))
 
 
 def routine(

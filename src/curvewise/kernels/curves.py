@@ -55,6 +55,7 @@ from curvewise.kernels.levenberg import (
     UPPER,
     advance,
 )
+from curvewise.kernels.memory import first_aligned
 from curvewise.kernels.tape import BLOCK, run
 
 # Columns of the report on each job. SERIAL is the correlation of neighbouring residuals.
@@ -243,7 +244,7 @@ def descend(
     width = triangles.shape[1]
     size, rows, length = width - 1, y.shape[1], 0.0
     # Lanes that straddle two cache lines are slow.
-    room = room[(-np.int64(room.ctypes.data) % 64) // 8 :]
+    room = room[first_aligned(room) :]
     memory, end = room[: layout[2]], layout[2]
     data = as_matrix(room[end:], x.shape[2] + 2, y.shape[1] + (-y.shape[1]) % WIDTH)
     block, end = as_matrix(room[end + data.size :], width, _LINE), end + data.size + width * _LINE

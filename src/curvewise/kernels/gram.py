@@ -8,6 +8,7 @@ from curvewise.kernels.arrays import Matrix, OutCube, OutMatrix, StridedMatrix, 
 from curvewise.kernels.compensated import exact_sum
 from curvewise.kernels.compiling import FUSE, REORDER, kernel
 from curvewise.kernels.householder import complete_block
+from curvewise.kernels.memory import first_aligned
 
 # Data rows multiplied together, and the lines of them that are kept in the fastest cache.
 _PANEL = 264
@@ -93,7 +94,7 @@ def accumulate_centred(
     first = width - 1 - x.shape[1]
     # Vector loads that straddle two cache lines would cost a third of the speed.
     room = np.empty(width * _PANEL + 8)
-    skip = (-np.int64(room.ctypes.data) % 64) // 8
+    skip = first_aligned(room)
     block = room[skip : skip + width * _PANEL].reshape(width, _PANEL)
     for start in range(0, len(y), _PANEL):
         stop = min(start + _PANEL, len(y))

@@ -57,12 +57,6 @@ def absorb_range(triangle: OutMatrix, block: OutMatrix, start: int, stop: int) -
                     block[k, i] -= one * block[j, i]
 
 
-@routine(inline=True)
-def absorb(triangle: OutMatrix, block: OutMatrix, count: int) -> None:
-    """Take the first `count` data rows of the block into the triangle, destroying them."""
-    absorb_range(triangle, block, 0, count)
-
-
 @kernel(FUSE)
 def complete_block(block: OutMatrix, y: Vector, sigmas: Vector, about: Vector) -> None:
     """Put y less the curve `about` in the last line, and divide by `sigmas`; both may be empty."""
@@ -86,7 +80,7 @@ def complete_block(block: OutMatrix, y: Vector, sigmas: Vector, about: Vector) -
 def rotate_in(triangle: OutMatrix, rows: Matrix, weight: float) -> None:
     """Take `weight * rows` (one data row a line) into the triangle by Givens rotations.
 
-    Slower than `absorb`, but it skips zeros and stays accurate when rows differ hugely in
+    Slower than `absorb_range`, but it skips zeros and stays accurate when rows differ hugely in
     size, as those of a penalty do.
     """
     width = triangle.shape[0]

@@ -162,7 +162,7 @@ def _settle(
     active: OutIntVector,
     count: int,
     residual: OutVector,
-    known: int,
+    known: int | np.int64,
 ) -> int:
     """Move to the solution for the active signs, dropping each coefficient that reaches zero.
 

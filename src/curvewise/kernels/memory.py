@@ -8,8 +8,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from curvewise.kernels.arrays import OutMatrix
-from curvewise.kernels.compiling import routine
+from curvewise.kernels.arrays import OutMatrix, Vector
+from curvewise.kernels.compiling import BORROW, routine
 
 
 @intrinsic
@@ -27,10 +27,16 @@ def prefetch(_typing: Any, array: Any, index: Any) -> Any:
     return types.void(array, types.int64), build
 
 
+@routine(BORROW, inline=True)
+def first_aligned(room: Vector) -> int:
+    """The first index that starts a cache line, from which no vector load straddles two."""
+    return int(-np.int64(room.ctypes.data) % 64) // 8
+
+
 @routine()
 def aligned_zeros(rows: int, least: int) -> OutMatrix:
-    """Zeros whose rows start on cache lines, so that no vector load straddles two."""
+    """Zeros whose rows start on cache lines."""
     width = -(-least // 8) * 8
     room = np.zeros(rows * width + 8)
-    skip = (-np.int64(room.ctypes.data) % 64) // 8
+    skip = first_aligned(room)
     return room[skip : skip + rows * width].reshape(rows, width)
