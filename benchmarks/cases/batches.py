@@ -134,6 +134,7 @@ CASES = [
     ),
     Case("5,000 peaks of Poisson counts, no start", partial(counts, 5000, 64)),
     Case("50,000 cubics of 64 points", partial(polynomials, 50_000, 64, 3)),
+    Case("100 cubics of 64 points", partial(polynomials, 100, 64, 3)),
     Case("200,000 lines of 8 points", partial(polynomials, 200_000, 8, 1)),
     Case("500 polynomials of degree 9, 5,000 points", partial(polynomials, 500, 5000, 9)),
     Case("20,000 parabolas, each on its own x", partial(polynomials_on_own_x, 20_000, 25, 2)),

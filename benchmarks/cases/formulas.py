@@ -88,6 +88,7 @@ def nist():
 CASES = [
     Case("Gaussian peak, 64 points, with a start", partial(one_fit, "peak", 64), 5),
     Case("Gaussian peak, 1e6 points, with a start", partial(one_fit, "peak", 10**6), 8),
+    Case("Gaussian peak, 64 points, no start", partial(one_fit, "peak", 64, started=False)),
     Case("Gaussian peak, 1e6 points, no start", partial(one_fit, "peak", 10**6, started=False)),
     Case(
         "Gaussian peak as a Python function, 64 points", partial(one_fit, "peak", 64, traced=True)
