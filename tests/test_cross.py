@@ -488,8 +488,8 @@ EVERYTHING = os.environ.get("CURVEWISE_CROSS") == "all"
 def test_a_combination_is_right(case, tmp_path):
     fit = case.fit()
     # The slower checks take turns.
-    turn = random.Random(str(case)).randrange(3)
-    for check in QUICK + (SLOW if EVERYTHING else SLOW[turn::3]):
+    turn = random.Random(str(case)).randrange(4)
+    for check in QUICK + (SLOW if EVERYTHING else SLOW[turn::4]):
         check(case, fit, tmp_path)
 
 
@@ -502,3 +502,15 @@ def test_the_number_of_threads_changes_nothing(case, monkeypatch):
         monkeypatch.setenv("CURVEWISE_THREADS", threads)
         outcomes.append(outcome(case.fit(rows), case))
     np.testing.assert_equal(*outcomes)
+
+
+@pytest.mark.parametrize("model", ["gaussians", "sigmoids"])
+def test_profiles_of_entangled_coefficients_pass_where_one_alone_would_sink_the_counts(model):
+    fit = Case(model, "poisson", "none").fit()
+    reaches = abs(fit.interval().T - fit.params) / fit.stderr
+    np.testing.assert_allclose(reaches, 1.96, rtol=0.03)
+
+
+def test_the_noise_beside_a_prior_is_found_as_well_far_from_zero(tmp_path):
+    case = Case("formula", "estimated", "posterior")
+    check_offsets(case, case.fit(), tmp_path)

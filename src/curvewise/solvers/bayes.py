@@ -196,7 +196,7 @@ def best_noise_variance(triangle: Triangle, penalty: Penalty) -> float:
     def score(log_variances: Array) -> Array:
         scores = np.empty(len(log_variances))
         for index, log_variance in enumerate(log_variances):
-            merged = with_penalty(triangle, penalty.rows * math.exp(0.5 * log_variance))[0]
+            merged = with_penalty(centred, rows * math.exp(0.5 * log_variance))[0]
             scores[index] = -np.log(merged.factor.diagonal()).sum() - 0.5 * (
                 (triangle.n - triangle.size) * log_variance
                 + merged.least_rss * math.exp(-log_variance)
@@ -204,6 +204,9 @@ def best_noise_variance(triangle: Triangle, penalty: Penalty) -> float:
         return scores
 
     mean = np.asarray(np.linalg.solve(penalty.rows[:, :-1], penalty.rows[:, -1]), float)
+    # About the prior's mean, parameters far from zero add no rounding to the scores.
+    centred, rows = triangle.shifted(-mean), penalty.rows.copy()
+    rows[:, -1] = 0
     # The best noise lies between what the best curve and what the prior's own curve leave.
     most = math.log(max(triangle.rss(mean), 1e-265))
     least = math.log(triangle.least_rss / triangle.n) if triangle.least_rss else -math.inf
