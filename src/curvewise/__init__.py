@@ -29,7 +29,7 @@ _HOMES = {
     "results.fits": ["Fits"],
     "selection.comparison": ["Comparison", "compare"],
     "selection.decomposition": ["bias_variance"],
-    "solvers.descent": ["SGD", "GradientDescent"],
+    "solvers.linear.descent": ["SGD", "GradientDescent"],
     "streams.stream": ["Stream"],
     "subspaces": ["pca"],
 }
@@ -64,8 +64,8 @@ if TYPE_CHECKING:
     from curvewise.selection.comparison import Comparison as Comparison
     from curvewise.selection.comparison import compare as compare
     from curvewise.selection.decomposition import bias_variance as bias_variance
-    from curvewise.solvers.descent import SGD as SGD
-    from curvewise.solvers.descent import GradientDescent as GradientDescent
+    from curvewise.solvers.linear.descent import SGD as SGD
+    from curvewise.solvers.linear.descent import GradientDescent as GradientDescent
     from curvewise.streams.stream import Stream as Stream
     from curvewise.subspaces import pca as pca
 else:

@@ -12,7 +12,7 @@ from curvewise.kernels.arrays import Array
 from curvewise.models.formula.function import PythonFunction
 from curvewise.models.formula.model import MAX_PARAMETERS
 from curvewise.solvers.constraints import Box
-from curvewise.solvers.objective import Objective
+from curvewise.solvers.nonlinear.objective import Objective
 
 __all__ = ["curve_fit"]
 

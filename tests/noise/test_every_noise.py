@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import curvewise as cw
-from curvewise.solvers.likelihood import linearise
+from curvewise.solvers.noisy.likelihood import linearise
 
 N = 48
 X = np.linspace(0, 5, N)

@@ -21,8 +21,8 @@ from curvewise.models.formula.model import Formula
 from curvewise.results.fit import Fit
 from curvewise.results.fits import Numbers
 from curvewise.solvers.constraints import Box, box_of, started_at
-from curvewise.solvers.many import fit_curves
-from curvewise.solvers.origins import is_far
+from curvewise.solvers.nonlinear.many import fit_curves
+from curvewise.solvers.nonlinear.origins import is_far
 from curvewise.solvers.problem import Problem
 from curvewise.solvers.solving import solve
 

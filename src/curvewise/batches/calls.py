@@ -9,9 +9,9 @@ import numpy as np
 
 from curvewise.batches.stack import Stack
 from curvewise.results.fits import Numbers
-from curvewise.solvers.calling import descend_by_calls
 from curvewise.solvers.constraints import Box
-from curvewise.solvers.engines import rows_of
+from curvewise.solvers.nonlinear.calling import descend_by_calls
+from curvewise.solvers.nonlinear.engines import rows_of
 from curvewise.solvers.problem import Problem
 
 # Neighbouring residuals that are alike, by this many standard deviations, suggest a wrong optimum.

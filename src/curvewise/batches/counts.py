@@ -15,9 +15,9 @@ from curvewise.models.formula.model import Formula
 from curvewise.noise.poisson import Poisson
 from curvewise.results.fits import Numbers
 from curvewise.solvers.constraints import Box
-from curvewise.solvers.levenberg import ITERATIONS
-from curvewise.solvers.likelihood import TOLERANCE, plausible_misfit
-from curvewise.solvers.many import fit_curves
+from curvewise.solvers.noisy.likelihood import TOLERANCE, plausible_misfit
+from curvewise.solvers.nonlinear.levenberg import ITERATIONS
+from curvewise.solvers.nonlinear.many import fit_curves
 from curvewise.solvers.problem import Problem
 
 _CHUNK_VALUES = 1 << 14

@@ -21,7 +21,7 @@ from curvewise.priors.naming import rule_of
 from curvewise.priors.ridge import Ridge
 from curvewise.probability.normal import Normal
 from curvewise.results.fits import Numbers
-from curvewise.solvers.engines import Data, some_of
+from curvewise.solvers.nonlinear.engines import Data, some_of
 from curvewise.solvers.problem import Problem
 from curvewise.solvers.solving import solve
 from curvewise.solvers.spread import NO_CONVERSION

@@ -70,7 +70,7 @@ def command(saved: str, file: str | None, form: str | None, **options: Any) -> N
         )
     fit = load_fit(saved)
     if has_questions(options):
-        from curvewise.results.summary import estimate_table
+        from curvewise.results.showing.summary import estimate_table
 
         table = estimate_table(answers(fit, options), "quantity", options["level"])
     elif file:
@@ -123,7 +123,7 @@ def _band_table(
     import numpy as np
 
     from curvewise.data.columns import as_array
-    from curvewise.results.summary import x_names
+    from curvewise.results.showing.summary import x_names
 
     if sigma is not None and options["of"] == "curve":
         raise InputError("A new reading's sigma widens only the band for data. Add --of data.")

@@ -7,8 +7,8 @@ from curvewise.data.source import Source
 from curvewise.errors import InputError
 from curvewise.priors.ridge import Automatic
 from curvewise.results.average import Average
+from curvewise.results.doubts.spikes import doubts_of_spikes
 from curvewise.results.fit import Fit
-from curvewise.results.spikes import doubts_of_spikes
 from curvewise.solvers.automatic.averaging import solve_average
 from curvewise.solvers.problem import Problem
 from curvewise.solvers.solution import Finding

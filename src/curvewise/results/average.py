@@ -146,13 +146,13 @@ class Average(Fit):
 
     def summary(self, level: float = 0.95) -> Synopsis:
         """What `print(fit)` and notebooks show."""
-        from curvewise.results.choices import summarise_average
+        from curvewise.results.showing.choices import summarise_average
 
         return summarise_average(self, level)
 
     def table(self, level: float = 0.95) -> Listing:
         """The members and their weights, with `to_csv`, `to_markdown` and more."""
-        from curvewise.results.choices import member_table
+        from curvewise.results.showing.choices import member_table
 
         return member_table(self)
 

@@ -24,10 +24,9 @@ from curvewise.priors.posterior import Posterior
 from curvewise.probability.arguments import fraction
 from curvewise.probability.roots import unit_rows
 from curvewise.results import scatter
+from curvewise.results.doubts.findings import doubts_of_solution
 from curvewise.results.estimates import Band, Estimate
-from curvewise.results.findings import doubts_of_solution
 from curvewise.results.immutable import Immutable, read_only
-from curvewise.results.intervals import Intervals
 from curvewise.results.prediction import (
     as_deviations,
     as_own_points,
@@ -36,6 +35,7 @@ from curvewise.results.prediction import (
     parameter_index,
     sigma_of_new_rows,
 )
+from curvewise.results.questions.intervals import Intervals
 from curvewise.solvers.evidence import log_evidence
 from curvewise.solvers.path import Path
 from curvewise.solvers.problem import Problem
@@ -47,7 +47,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-    from curvewise.results.bootstrap import Bootstrap
+    from curvewise.results.questions.bootstrap import Bootstrap
 
 # A row with more leverage than this is fitted by a parameter of its own.
 _FULL_LEVERAGE = 1 - 1e-9
@@ -178,14 +178,14 @@ class Fit(Immutable, Displayed):
     @cached_property
     def findings(self) -> tuple[Finding, ...]:
         """Doubts about the fit, each with a `code` and a `message`."""
-        from curvewise.results.checks import doubts_of_noise
+        from curvewise.results.doubts.checks import doubts_of_noise
 
         return (*doubts_of_solution(self.problem, self.solution), *doubts_of_noise(self))
 
     @cached_property
     def discounted(self) -> NDArray[np.intp]:
         """The positions, among the fitted rows, of the outliers that `noise="robust"` found."""
-        from curvewise.results.checks import discounted_rows
+        from curvewise.results.doubts.checks import discounted_rows
 
         return discounted_rows(self)
 
@@ -253,7 +253,7 @@ class Fit(Immutable, Displayed):
 
         With `sigma=0`, y is an exact level. `span=(low, high)` chooses among several solutions.
         """
-        from curvewise.results.inversion import invert
+        from curvewise.results.questions.inversion import invert
 
         return invert(self, y, sigma, readings, level, span, group)
 
@@ -261,13 +261,13 @@ class Fit(Immutable, Displayed):
         self, x: Any, level: float = 0.95, *, column: str | None = None, group: Any = None
     ) -> Any:
         """The curve's slope: an `Estimate` at one x, and a `Band` at several."""
-        from curvewise.results.calculus import derivative
+        from curvewise.results.questions.calculus import derivative
 
         return derivative(self, x, level, column, group)
 
     def integral(self, low: Any, high: Any, level: float = 0.95, *, group: Any = None) -> Estimate:
         """The area under the curve between two x."""
-        from curvewise.results.calculus import integral
+        from curvewise.results.questions.calculus import integral
 
         return integral(self, low, high, level, group)
 
@@ -275,7 +275,7 @@ class Fit(Immutable, Displayed):
         self, k: int = 1000, *, by: str = "residuals", seed: int | None = 0
     ) -> "Bootstrap":
         """Check the errors by `k` refits to resampled "residuals" or "rows"."""
-        from curvewise.results.bootstrap import bootstrap
+        from curvewise.results.questions.bootstrap import bootstrap
 
         return bootstrap(self, k, by, seed)
 
@@ -344,13 +344,13 @@ class Fit(Immutable, Displayed):
 
     def summary(self, level: float = 0.95) -> Synopsis:
         """What `print(fit)` and notebooks show."""
-        from curvewise.results.summary import summarise
+        from curvewise.results.showing.summary import summarise
 
         return summarise(self, fraction(level, "level"))
 
     def table(self, level: float = 0.95) -> Listing:
         """The parameters, with `to_csv`, `to_markdown`, `to_latex`, `to_pandas` and more."""
-        from curvewise.results.summary import parameter_table
+        from curvewise.results.showing.summary import parameter_table
 
         return parameter_table(self, level)
 
@@ -372,7 +372,7 @@ class Fit(Immutable, Displayed):
         the band for new readings, `components` the terms of a sum, and `span=(low, high)` sets
         the x over which the curve is drawn.
         """
-        from curvewise.results.figures import plot_fit
+        from curvewise.results.showing.figures import plot_fit
 
         options = {"logx": logx, "logy": logy, "components": components, "span": span}
         return plot_fit(self, ax, residuals, level=level, of=of, **options)
@@ -391,7 +391,7 @@ class Fit(Immutable, Displayed):
         `call` replaces the code that the page gives to reproduce the fit. `look` takes `level`,
         `of`, `logx`, `logy`, `components` and `span`, as `plot` does.
         """
-        from curvewise.results.report import write_report
+        from curvewise.results.showing.report import write_report
 
         write_report(self, path, title, call, estimates, look)
 
@@ -399,13 +399,13 @@ class Fit(Immutable, Displayed):
         self, first: str, second: str, levels: Any = (0.68, 0.95), ax: "Axes | None" = None
     ) -> "Figure":
         """Draw the joint regions of two parameters, from their covariance. Returns the figure."""
-        from curvewise.results.figures import plot_ellipse
+        from curvewise.results.showing.figures import plot_ellipse
 
         return plot_ellipse(self, first, second, levels, ax)
 
     def plot_profile(self, name: str, level: float = 0.95, ax: "Axes | None" = None) -> "Figure":
         """Draw how the misfit rises as one parameter moves. Returns the figure."""
-        from curvewise.results.profiles import plot_profile
+        from curvewise.results.showing.profiles import plot_profile
 
         return plot_profile(self, name, level, ax)
 

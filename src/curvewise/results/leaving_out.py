@@ -8,8 +8,8 @@ import numpy as np
 from curvewise.kernels.arrays import EPSILON, Array
 from curvewise.noise.base import with_y
 from curvewise.priors.ridge import Ridge
+from curvewise.solvers.noisy.trials import curve_of
 from curvewise.solvers.solving import solve
-from curvewise.solvers.trials import curve_of
 
 if TYPE_CHECKING:
     from curvewise.results.fit import Fit

@@ -11,14 +11,14 @@ from curvewise.priors.lasso import Lasso
 from curvewise.priors.relevance import Relevance
 from curvewise.priors.ridge import Ridge
 from curvewise.solvers.evidence import log_density, log_evidence, marginal_of
-from curvewise.solvers.lasso import PER_DECADE, ActiveSet, Coordinates
-from curvewise.solvers.leave_one_out import RidgeFamily
-from curvewise.solvers.linearity import require_linear
+from curvewise.solvers.linear.rank import column_spreads
+from curvewise.solvers.linear.requirements import require_linear
 from curvewise.solvers.path import Path
-from curvewise.solvers.penalty import Spectrum, ridge_penalty
+from curvewise.solvers.penalised.lasso import PER_DECADE, ActiveSet, Coordinates
+from curvewise.solvers.penalised.leave_one_out import RidgeFamily
+from curvewise.solvers.penalised.penalty import Spectrum, ridge_penalty
+from curvewise.solvers.penalised.relevance import search
 from curvewise.solvers.problem import Problem
-from curvewise.solvers.rank import column_spreads
-from curvewise.solvers.relevance import search
 from curvewise.solvers.solution import Solution
 
 _RIDGE_POINTS = 120

@@ -38,7 +38,7 @@ def band_of_readings(fit: "Fit", points: Array, shape: tuple[int, ...], level: f
 
 
 def evidence_of(fit: "Fit") -> float:
-    from curvewise.solvers.noise_evidence import noisy_log_evidence
+    from curvewise.solvers.noisy.evidence import noisy_log_evidence
 
     return noisy_log_evidence(fit.problem, fit.solution, fit.curve_at)
 
@@ -69,6 +69,6 @@ def _left_out(fit: "Fit") -> tuple[Array, Array, Array]:
 
 
 def _as_trial(fit: "Fit") -> Any:
-    from curvewise.solvers.trials import ModelTrial
+    from curvewise.solvers.noisy.trials import ModelTrial
 
     return ModelTrial(fit.problem, fit.rows.held(), fit.solution)

@@ -23,7 +23,7 @@ from curvewise.priors.lasso import Lasso
 from curvewise.priors.posterior import Posterior
 from curvewise.priors.ridge import Ridge
 from curvewise.results.fit import Fit
-from curvewise.solvers.reduction import reduce
+from curvewise.solvers.linear.reduction import reduce
 from curvewise.solvers.solving import solve_reduced
 
 MOST_CANDIDATES = 10_000

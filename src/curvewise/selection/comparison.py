@@ -16,7 +16,7 @@ from curvewise.probability.arguments import whole
 from curvewise.results.average import Average
 from curvewise.results.fit import Fit
 from curvewise.results.immutable import Immutable, read_only
-from curvewise.results.summary import facts_of_rows, title_of
+from curvewise.results.showing.summary import facts_of_rows, title_of
 from curvewise.selection.candidates import as_candidates, origin_of, sweep_of
 from curvewise.selection.contest import Contest
 from curvewise.selection.criteria import CRITERIA, PREDICTIVE, support_of

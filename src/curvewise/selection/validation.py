@@ -20,7 +20,7 @@ from curvewise.results.average import Average
 from curvewise.results.fit import Fit
 from curvewise.selection.candidates import Candidate, Merged, Reductions, needs_only_triangle
 from curvewise.solvers.folds import Positions, order_by_value
-from curvewise.solvers.rank import solve_triangle
+from curvewise.solvers.linear.rank import solve_triangle
 from curvewise.solvers.solving import solve_reduced
 
 # Up to this many rows, fits that are not linear in y are made again without each row.

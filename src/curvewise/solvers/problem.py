@@ -10,7 +10,7 @@ from curvewise.priors.naming import Prior
 if TYPE_CHECKING:
     from curvewise.noise.base import Noise
     from curvewise.solvers.constraints import Constraints
-    from curvewise.solvers.descent import Descent
+    from curvewise.solvers.linear.descent import Descent
 
 
 @dataclass(slots=True)

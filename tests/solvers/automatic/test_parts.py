@@ -11,10 +11,10 @@ from curvewise.models.forms import ORDERS, Form, layout
 from curvewise.results.fit import Fit
 from curvewise.solvers.automatic.condensing import condense
 from curvewise.solvers.automatic.families import Family
-from curvewise.solvers.bayes import penalised
-from curvewise.solvers.penalty import own_penalties
+from curvewise.solvers.linear.reduction import reduce
+from curvewise.solvers.penalised.bayes import penalised
+from curvewise.solvers.penalised.penalty import own_penalties
 from curvewise.solvers.problem import Problem
-from curvewise.solvers.reduction import reduce
 
 
 def densely(fit):

@@ -9,7 +9,7 @@ from curvewise.results.saving.fields import Fields, Kinds, Record
 from curvewise.results.saving.rows import TRIANGLES, read_banded
 from curvewise.solvers.automatic.spread import FlexibleSpread
 from curvewise.solvers.groups.arrow import Arrow, ArrowSpread, columns_of
-from curvewise.solvers.smoothing import BandedSpread
+from curvewise.solvers.penalised.smoothing import BandedSpread
 from curvewise.solvers.spread import Determined, Spread
 
 SPREADS: Kinds[Spread] = Kinds("spread")

@@ -20,8 +20,8 @@ from curvewise.solvers.automatic.copies import without_copies
 from curvewise.solvers.automatic.families import Family, Learned
 from curvewise.solvers.automatic.tones import wave_forms, with_harmonics
 from curvewise.solvers.evidence import log_density, log_evidence
+from curvewise.solvers.linear.reduction import reduce
 from curvewise.solvers.problem import Problem
-from curvewise.solvers.reduction import reduce
 from curvewise.solvers.solution import Marginal, Solution
 from curvewise.solvers.solving import solve, solve_reduced
 

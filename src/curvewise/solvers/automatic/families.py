@@ -17,8 +17,8 @@ from curvewise.priors.ridge import Automatic
 from curvewise.solvers.automatic.condensing import Condensed
 from curvewise.solvers.automatic.spread import FlexibleSpread
 from curvewise.solvers.evidence import log_density
+from curvewise.solvers.penalised.smoothing import BandedSpread
 from curvewise.solvers.problem import Problem
-from curvewise.solvers.smoothing import BandedSpread
 from curvewise.solvers.solution import Marginal, Solution
 from curvewise.solvers.spread import Spread
 

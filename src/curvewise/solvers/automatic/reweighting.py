@@ -11,10 +11,10 @@ from curvewise.data.rows import Rows
 from curvewise.errors import InputError
 from curvewise.kernels.arrays import Array
 from curvewise.solvers.automatic.averaging import Mixture, solve_average
-from curvewise.solvers.noise_evidence import evidence_shift
-from curvewise.solvers.noisy import reweight, settle, with_verdict
+from curvewise.solvers.noisy.evidence import evidence_shift
+from curvewise.solvers.noisy.solving import reweight, settle, with_verdict
+from curvewise.solvers.noisy.trials import ModelTrial
 from curvewise.solvers.problem import Problem
-from curvewise.solvers.trials import ModelTrial
 
 # In standard errors. Each round chooses the curves afresh, so they never settle exactly.
 _TOLERANCE, _ROUNDS = 0.1, 6

@@ -8,7 +8,7 @@ from curvewise.kernels import banded
 from curvewise.kernels.arrays import Array
 from curvewise.models.base import Model
 from curvewise.models.flexible import Flexible
-from curvewise.solvers.smoothing import BandedSpread
+from curvewise.solvers.penalised.smoothing import BandedSpread
 from curvewise.solvers.spread import Spread
 
 

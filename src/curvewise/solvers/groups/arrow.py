@@ -14,7 +14,7 @@ from curvewise.kernels import arrow as kernel
 from curvewise.kernels.arrays import EPSILON, Array, IntMatrix
 from curvewise.models.base import Model
 from curvewise.models.grouped import Grouped
-from curvewise.solvers.laplace import own_spread
+from curvewise.solvers.nonlinear.laplace import own_spread
 from curvewise.solvers.spread import Determined, Spread
 
 # Columns of unit length that come this near to depending on each other do so.

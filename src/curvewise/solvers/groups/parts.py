@@ -11,8 +11,8 @@ from curvewise.kernels.curves import ONLY_LINEARISE
 from curvewise.models.formula.model import Formula
 from curvewise.models.grouped import Grouped
 from curvewise.solvers.constraints import box_of
-from curvewise.solvers.engines import Data, TapeEngine
 from curvewise.solvers.groups.arrow import Arrow, columns_of
+from curvewise.solvers.nonlinear.engines import Data, TapeEngine
 
 _WIDEST = 2048
 

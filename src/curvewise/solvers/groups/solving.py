@@ -10,14 +10,14 @@ from curvewise.kernels.appraisal import SUSPECT
 from curvewise.kernels.arrays import Array
 from curvewise.models.base import MAX_PARAMETERS
 from curvewise.models.grouped import Grouped
-from curvewise.solvers.confined import solve_within
 from curvewise.solvers.constraints import Box, box_of
 from curvewise.solvers.groups.arrow import Arrow, ArrowSpread
 from curvewise.solvers.groups.parts import Parts
 from curvewise.solvers.groups.starts import Separately
-from curvewise.solvers.laplace import bounds_reached, runaways
-from curvewise.solvers.levenberg import Optimum, minimise
-from curvewise.solvers.modes import solve_from
+from curvewise.solvers.nonlinear.confined import solve_within
+from curvewise.solvers.nonlinear.laplace import bounds_reached, runaways
+from curvewise.solvers.nonlinear.levenberg import Optimum, minimise
+from curvewise.solvers.nonlinear.modes import solve_from
 from curvewise.solvers.problem import Problem
 from curvewise.solvers.solution import Solution, conclude
 

@@ -8,7 +8,7 @@ from curvewise.errors import FitError
 from curvewise.kernels.arrays import Array
 from curvewise.solvers.constraints import Box
 from curvewise.solvers.groups.parts import Parts
-from curvewise.solvers.many import Curves, fit_curves
+from curvewise.solvers.nonlinear.many import Curves, fit_curves
 from curvewise.solvers.search.rounds import search
 
 _WITNESSES = 3

@@ -20,6 +20,7 @@ from curvewise.models.basis import Basis, Sum
 from curvewise.models.bumps import Gaussians, Sigmoids
 from curvewise.models.polynomial import Polynomial
 from curvewise.models.splines import Splines
+from curvewise.solvers.linear.reduction import reduce
 from curvewise.solvers.merging.conversion import (
     Reduced,
     can_change_origin,
@@ -28,7 +29,6 @@ from curvewise.solvers.merging.conversion import (
     raised,
 )
 from curvewise.solvers.merging.tally import Range, Tally, moved, union
-from curvewise.solvers.reduction import reduce
 
 _NEGLIGIBLE = 1e-100
 

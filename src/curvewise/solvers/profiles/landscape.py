@@ -12,12 +12,12 @@ from curvewise.data.triangle import Triangle
 from curvewise.kernels.arrays import Array
 from curvewise.models.basis import Basis
 from curvewise.models.grouped import Grouped
-from curvewise.solvers.confined import prior_rows
 from curvewise.solvers.constraints import Box, box_of
-from curvewise.solvers.levenberg import Dense, minimise
-from curvewise.solvers.likelihood import linearise
-from curvewise.solvers.local import descend
-from curvewise.solvers.modes import Penalised
+from curvewise.solvers.noisy.likelihood import linearise
+from curvewise.solvers.nonlinear.confined import prior_rows
+from curvewise.solvers.nonlinear.levenberg import Dense, minimise
+from curvewise.solvers.nonlinear.local import descend
+from curvewise.solvers.nonlinear.modes import Penalised
 from curvewise.solvers.problem import Problem
 from curvewise.solvers.solution import Solution
 

@@ -14,8 +14,15 @@ import numpy as np
 
 from curvewise.kernels.arrays import Array
 from curvewise.models.formula.model import Formula
-from curvewise.solvers.engines import Data, Descents, Engine, is_in_order, rows_of, some_of
-from curvewise.solvers.levenberg import ITERATIONS
+from curvewise.solvers.nonlinear.engines import (
+    Data,
+    Descents,
+    Engine,
+    is_in_order,
+    rows_of,
+    some_of,
+)
+from curvewise.solvers.nonlinear.levenberg import ITERATIONS
 from curvewise.solvers.search.mirrors import Mirrors
 from curvewise.solvers.search.rounds import search
 from curvewise.solvers.search.templates import Screen, Templates, draw_stock

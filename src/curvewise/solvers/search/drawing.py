@@ -15,7 +15,7 @@ from curvewise.kernels.arrays import Array
 from curvewise.models.formula.anatomy import WAVES, positions_in
 from curvewise.models.formula.functions import PRIMITIVES
 from curvewise.models.formula.graph import Node, factors_of, in_order, terms_of
-from curvewise.solvers.engines import Engine, TapeEngine
+from curvewise.solvers.nonlinear.engines import Engine, TapeEngine
 from curvewise.solvers.search.hints import Hints
 from curvewise.solvers.search.mirrors import anatomy
 

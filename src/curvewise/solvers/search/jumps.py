@@ -12,9 +12,9 @@ from curvewise.models.base import Model
 from curvewise.models.formula.anatomy import Jump
 from curvewise.models.formula.model import as_curve
 from curvewise.solvers.constraints import Box
-from curvewise.solvers.engines import Data, Descents, Engine, engine_for, some_of
-from curvewise.solvers.levenberg import ITERATIONS, Optimum
-from curvewise.solvers.local import descend
+from curvewise.solvers.nonlinear.engines import Data, Descents, Engine, engine_for, some_of
+from curvewise.solvers.nonlinear.levenberg import ITERATIONS, Optimum
+from curvewise.solvers.nonlinear.local import descend
 from curvewise.solvers.search.mirrors import anatomy
 
 # How many rows a jump may pass in one move. A near move passes a few, or this share of them.

@@ -17,9 +17,9 @@ from curvewise.models.base import Model
 from curvewise.models.formula.anatomy import Anatomy, anatomy_of
 from curvewise.models.formula.model import Formula, as_curve
 from curvewise.solvers.constraints import Box
-from curvewise.solvers.engines import Data, Engine, engine_for, some_of
-from curvewise.solvers.levenberg import Optimum
-from curvewise.solvers.local import descend
+from curvewise.solvers.nonlinear.engines import Data, Engine, engine_for, some_of
+from curvewise.solvers.nonlinear.levenberg import Optimum
+from curvewise.solvers.nonlinear.local import descend
 
 _UNKNOWN = Anatomy()
 _Test = Callable[[Array, Array], Any]

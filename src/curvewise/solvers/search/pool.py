@@ -8,8 +8,8 @@ import numpy as np
 from curvewise.data.rows import Rows
 from curvewise.kernels.arrays import Array
 from curvewise.models.formula.model import Formula, as_curve
-from curvewise.solvers.engines import Descents, Engine, TapeEngine
-from curvewise.solvers.levenberg import Optimum
+from curvewise.solvers.nonlinear.engines import Descents, Engine, TapeEngine
+from curvewise.solvers.nonlinear.levenberg import Optimum
 from curvewise.solvers.search.drawing import draw
 from curvewise.solvers.search.hints import Hints, is_structured
 from curvewise.solvers.search.jumps import move_jumps

@@ -11,8 +11,8 @@ from curvewise.models.base import Model
 from curvewise.models.formula.model import Formula
 from curvewise.noise.base import in_order_of_x
 from curvewise.solvers.constraints import Box
-from curvewise.solvers.engines import Engine, engine_for
-from curvewise.solvers.levenberg import Optimum
+from curvewise.solvers.nonlinear.engines import Engine, engine_for
+from curvewise.solvers.nonlinear.levenberg import Optimum
 from curvewise.solvers.search.hints import Hints
 from curvewise.solvers.search.pool import Pool
 

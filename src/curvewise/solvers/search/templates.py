@@ -7,7 +7,7 @@ import numpy as np
 
 from curvewise.kernels.arrays import Array
 from curvewise.kernels.matching import GROUP, match
-from curvewise.solvers.engines import Data, Engine, rows_of
+from curvewise.solvers.nonlinear.engines import Data, Engine, rows_of
 from curvewise.solvers.search.drawing import draw
 from curvewise.solvers.search.hints import EvenHints
 from curvewise.solvers.search.mirrors import anatomy

@@ -1,0 +1,255 @@
+"""Whether the residuals look like the noise that was assumed.
+
+Each check raises a false alarm in under one clean fit in a hundred, and keeps quiet about what
+many rows make certain but is too slight to matter.
+"""
+
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from curvewise.data.rows import Rows
+from curvewise.kernels.arrays import Array
+from curvewise.noise import patterns
+from curvewise.noise.base import Scores, first_column, normal_scores
+from curvewise.noise.poisson import Poisson
+from curvewise.noise.robust import Robust
+from curvewise.noise.series import Series
+from curvewise.noise.varying import Varying
+from curvewise.present.numbers import plain_number
+from curvewise.present.wording import listed
+from curvewise.results.average import Average
+from curvewise.results.doubts.chi_square import doubts_of_chi_square, doubts_of_counts
+from curvewise.solvers.solution import Finding
+
+if TYPE_CHECKING:
+    from curvewise.results.fit import Fit
+
+# Patterns are sought among this many rows at most. Outliers are sought among all.
+SAMPLE = 20_000
+_FEWEST_DOF, _MOST_SHAPED, _MOST_NAMED = 4, 30, 12
+_ROBUST = 'To discount outliers, use noise="robust".'
+
+
+def doubts_of_noise(fit: "Fit") -> list[Finding]:
+    noise = fit.noise
+    findings = doubts_of_chi_square(fit, fit.rss, fit.dof) if _rss_is_chi_square(fit) else []
+    if isinstance(noise, Poisson) and noise.touches_zero:
+        message = (
+            "The curve falls to zero, where counts allow no symmetric error. Trust the intervals "
+            "rather than the standard errors, or write a model that stays positive."
+        )
+        findings.append(Finding("at_bound", message))
+    if not fit.rows.in_memory or not fit.solution.scale < math.inf:
+        return findings
+    rows = fit.rows.held()
+    if isinstance(noise, Robust):
+        findings += _discounts(fit, rows)
+    if fit.dof >= _FEWEST_DOF and fit.solution.scale > 0:
+        findings += _doubts_of_residuals(fit, rows)
+    return _one_for_each_code(findings)
+
+
+def discounted_rows(fit: "Fit") -> NDArray[np.intp]:
+    if not isinstance(fit.noise, Robust):
+        return np.empty(0, np.intp)
+    scores = fit.noise.scores(fit.rows.held(), fit.curve_at)
+    return np.flatnonzero(~scores.usable)
+
+
+def _discounts(fit: "Fit", rows: Rows) -> list[Finding]:
+    if not len(far := fit.discounted):
+        return []
+    message = f"{_name_rows(rows, far)} far from the curve, and hardly counted."
+    if 2 * len(far) <= rows.n or fit.noise.is_estimated:
+        return [Finding("outliers", message)]
+    doubt = (
+        "Most rows are too far from the curve for their sigma. Either the model is wrong, or the "
+        "errors are too small and rescale=True would widen them."
+    )
+    return [Finding("poor_fit", doubt), Finding("outliers", message)]
+
+
+def _doubts_of_residuals(fit: "Fit", rows: Rows) -> list[Finding]:
+    noise = fit.noise
+    if noise is None:
+        scores = normal_scores(rows, fit.curve_at(rows.x), fit.solution.scale * rows.errors)
+    else:
+        scores = noise.scores(rows, fit.curve_at)
+    if _is_rounding(rows, scores):
+        return []
+    findings, sizes = [], scores.values
+    if isinstance(noise, Poisson) and not noise.is_estimated:
+        findings += doubts_of_counts(fit, rows.y, scores.mean)
+    if isinstance(noise, Robust) and not noise.is_estimated:
+        values = scores.values[scores.usable]
+        findings += doubts_of_chi_square(
+            fit, float(values @ values), len(values) * fit.dof / rows.n
+        )
+    is_independent = noise is None or noise.is_independent
+    if rows.n <= SAMPLE and is_independent:
+        sizes = sizes / np.sqrt(np.maximum(1 - fit.leverages, 1e-6))
+    far = _outliers(fit, sizes)
+    if is_independent:
+        usable = np.broadcast_to(scores.usable, rows.n).copy()
+        usable[far] = False
+        findings += _patterns(fit, rows, scores._replace(usable=usable))
+        if len(far) and any(finding.code == "uneven_noise" for finding in findings):
+            far = patterns.apart(_along(rows, scores), sizes, far)
+    elif rows.n <= SAMPLE:
+        findings += _shape_under_correlation(fit, rows, scores)
+    if len(far):
+        remedy = _ROBUST if noise is None else "Check for mistakes, or leave them out."
+        message = f"{_name_rows(rows, far)} too far from the curve for the noise. {remedy}"
+        findings.append(Finding("outliers", message))
+    return findings
+
+
+def _outliers(fit: "Fit", values: Array) -> NDArray[np.intp]:
+    noise = fit.noise
+    if isinstance(noise, Robust):
+        return np.empty(0, np.intp)
+    is_estimated = fit.problem.estimates_noise if noise is None else noise.is_estimated
+    return patterns.outliers(values, fit.solution.effective, not is_estimated)
+
+
+def _patterns(fit: "Fit", rows: Rows, scores: Scores) -> list[Finding]:
+    """Shape, correlation and unevenness."""
+    picked = np.arange(rows.n) if rows.n <= SAMPLE else _spread_out(rows.n)
+    picked = picked[scores.usable[picked]]
+    if len(picked) < min(fit.solution.effective + _FEWEST_DOF, SAMPLE / 2):
+        return []
+    findings, along = [], _along(rows, scores)
+    values, near, share = scores.values[picked], scores.values, 0.0
+    if (directions := _directions(fit, scores, picked)) is not None:
+        shape = patterns.shape(along[picked], values, directions)
+        values, share = shape.rest, shape.share
+        if rows.n <= SAMPLE:
+            # Outliers have dragged the curve, which would pass for a pattern in the others.
+            near = near.copy()
+            near[picked] = shape.refitted
+    if rows.n <= SAMPLE:
+        values = values / np.sqrt(np.maximum(1 - fit.leverages[picked], 1e-6))
+    uneven = None
+    if not isinstance(fit.noise, Poisson | Varying):
+        uneven = patterns.unevenness(along[picked], values, fit.dof / rows.n)
+    # Uneven noise can pass for a slight shape where it is largest.
+    if share > (0.0 if uneven is None else 0.5):
+        message = (
+            f"The residuals follow a smooth curve, which accounts for {share:.0%} of "
+            "their variance, so the model lacks something. Add a term, or try another model."
+        )
+        findings.append(Finding("poor_fit", message))
+    if rows.own_columns == 1:
+        findings += _correlation(rows, scores._replace(values=near))
+    return findings if uneven is None else [*findings, _uneven(fit, uneven)]
+
+
+def _along(rows: Rows, scores: Scores) -> Array:
+    return first_column(scores.x) if rows.own_columns == 1 else scores.mean
+
+
+def _shape_under_correlation(fit: "Fit", rows: Rows, scores: Scores) -> list[Finding]:
+    directions = _directions(fit, scores, np.arange(rows.n))
+    if directions is None or fit.noise.count(rows) < len(directions) + _FEWEST_DOF:
+        return []
+
+    def whiten(lines: Array) -> Array:
+        return fit.noise.whiten(rows, lines * (scores.deviations / rows.errors))
+
+    if not patterns.shape(_along(rows, scores), scores.values, directions, whiten).share:
+        return []
+    message = (
+        "The residuals wander more slowly than this correlation explains, so the model lacks "
+        "something and the errors are still too small. Add a term, or try another model."
+    )
+    return [Finding("poor_fit", message)]
+
+
+def _rss_is_chi_square(fit: "Fit") -> bool:
+    noise = fit.noise
+    if noise is None:
+        return not fit.problem.estimates_noise
+    return not noise.is_estimated and not isinstance(noise, Poisson | Robust)
+
+
+def _correlation(rows: Rows, scores: Scores) -> list[Finding]:
+    picked = np.arange(rows.n)
+    if rows.n > SAMPLE:
+        # Neighbours are needed, so the rows come from one stretch in the middle of x.
+        reach = 0.5 * SAMPLE / rows.n
+        x = first_column(rows.x)
+        low, high = np.quantile(x[_spread_out(rows.n)], [0.5 - reach, 0.5 + reach])
+        picked = np.flatnonzero((x >= low) & (x <= high))
+    picked = picked[scores.usable[picked]]
+    if len(picked) < 8:
+        return []
+    # Errors in x would sort the rows by their residuals, so the nearest points stand in.
+    part = rows.take(picked).replace(x=scores.x[picked])
+    part.x_range = float((x := first_column(part.x)).min()), float(x.max())
+    correlation = patterns.correlation(Series.of(part), scores.values[picked])
+    if correlation is None:
+        return []
+    times = math.sqrt((1 + correlation) / (1 - correlation))
+    message = (
+        f"Neighbouring residuals are correlated ({correlation:.2f}), so the errors may be about "
+        f'{plain_number(times, 2)} times too small. If the model is right, use noise="ar1".'
+    )
+    return [Finding("correlated", message)]
+
+
+def _uneven(fit: "Fit", ratio: float) -> Finding:
+    rows = fit.rows
+    along = "x" if rows.own_columns == 1 else "the curve"
+    remedy = 'Use noise="varying", or pass sigma for each row; for counts use noise="poisson".'
+    if rows.has_sigma or fit.noise is not None:
+        remedy = "Pass a sigma for each row that follows it."
+        remedy += ' Or use noise="varying" with rescale=True.' * (fit.noise is None)
+    message = (
+        f"The residuals are about {plain_number(ratio, 2)} times as large in some places "
+        f"along {along} as in others, which the errors do not allow for. {remedy}"
+    )
+    return Finding("uneven_noise", message)
+
+
+def _directions(fit: "Fit", scores: Scores, picked: NDArray[np.intp]) -> Array | None:
+    """What the parameters can do to the scores; None for a curve too supple to lack a shape."""
+    model, solution = fit.model, fit.solution
+    if isinstance(fit, Average) or model.size > _MOST_SHAPED:
+        return None
+    root = (solution.influence or solution.spread).root
+    directions = root.T @ model.jacobian(scores.x[picked], solution.coefficients)
+    directions /= np.broadcast_to(scores.deviations, len(scores.values))[picked]
+    return directions if np.isfinite(directions).all() else None
+
+
+def _one_for_each_code(findings: list[Finding]) -> list[Finding]:
+    messages: dict[str, list[str]] = {}
+    for code, message in findings:
+        messages.setdefault(code, []).append(message)
+    return [Finding(code, " ".join(parts)) for code, parts in messages.items()]
+
+
+def _is_rounding(rows: Rows, scores: Scores) -> bool:
+    step = max(rows.n // SAMPLE, 1)
+    gaps = np.abs(rows.y[::step] - scores.mean[::step])
+    is_exact = not gaps.max() > 1e-13 * max(map(abs, rows.y_range))
+    return is_exact or not 1e-9 < np.abs(scores.values[::step]).max() < math.inf
+
+
+def _spread_out(count: int) -> NDArray[np.intp]:
+    strata = np.arange(SAMPLE) + np.random.default_rng(0).random(SAMPLE)
+    return (strata * (count / SAMPLE)).astype(np.intp)
+
+
+def _name_rows(rows: Rows, positions: NDArray[np.intp]) -> str:
+    """The start of a sentence that names fitted rows by their place in the input."""
+    word, numbers = rows.as_given(positions[:_MOST_NAMED])
+    numbers += [""] * (len(positions) - len(numbers))
+    place = "counting from 0" if rows.places is None else "of the file"
+    if len(positions) <= 4 and rows.columns == 1 and rows.origin is None:
+        place += f"; x = {', '.join(map(plain_number, rows.x[positions]))}"
+    plural, verb = ("", "is") if len(numbers) == 1 else ("s", "are")
+    return f"{word.capitalize()}{plural} {listed(numbers, _MOST_NAMED)} ({place}) {verb}"

@@ -1,0 +1,1 @@
+"""What a fit can be asked, each answer with its interval."""

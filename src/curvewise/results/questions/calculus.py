@@ -1,0 +1,150 @@
+"""The slope of a fitted curve and the area under it, with their uncertainty."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from curvewise.errors import InputError, suggest
+from curvewise.kernels.arrays import Array
+from curvewise.kernels.threads import in_blocks
+from curvewise.models.basis import Basis
+from curvewise.models.formula.function import PythonFunction
+from curvewise.models.formula.model import Formula
+from curvewise.results.average import Average
+from curvewise.results.estimates import Band, Estimate
+from curvewise.results.prediction import Along, as_points
+from curvewise.results.showing.summary import x_names
+from curvewise.solvers.solution import rescaled
+
+if TYPE_CHECKING:
+    from curvewise.results.fit import Fit
+
+_STENCIL = ((-2, 1 / 12), (-1, -8 / 12), (1, 8 / 12), (2, -1 / 12))
+_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(8)
+_MOST_PANELS = 1 << 16
+
+
+def derivative(fit: "Fit", x: Any, level: float, column: str | None, group: Any) -> Any:
+    names = x_names(fit.rows)
+    if column is None and len(names) > 1:
+        raise InputError(f"x has several columns. Choose one: column={names[0]!r}.")
+    if column is not None and column not in names:
+        raise InputError(f"x has no column {column!r}. {suggest(str(column), names)}")
+    points, shape = as_points(x, fit.rows, group)
+    index = 0 if column is None else names.index(column)
+    band = _mixed(fit, lambda member: _slopes(member, points, shape, index, level))
+    return band if shape else _as_estimate("slope", band)
+
+
+def integral(fit: "Fit", low: Any, high: Any, level: float, group: Any) -> Estimate:
+    along = Along(fit.rows, group, "An integral")
+    ends = along.position(low, "low"), along.position(high, "high")
+    nodes, weights = _quadrature(
+        lambda x: fit.curve_at(along.points(x)), along.grid(min(ends), max(ends), 33)
+    )
+    weights *= np.sign(ends[1] - ends[0])
+    band = _mixed(fit, lambda member: _weighted_sum(member, along.points(nodes), weights, level))
+    return _as_estimate("integral", band)
+
+
+def slope_of(
+    curve: Callable[[Array], Array], points: Array, index: int, span: tuple[float, float]
+) -> Array:
+    """The derivative in one column of x, by differences that are exact to the fourth degree."""
+    x = points if points.ndim == 1 else points[:, index]
+    extent = (
+        span[1] - span[0] if 0 < span[1] - span[0] < np.inf else np.nanmax(abs(x), initial=1e-300)
+    )
+    # An x that stays positive may be on a logarithmic scale.
+    wanted = np.clip(
+        abs(x) / 1024, extent / 2**32 if span[0] > 0 else extent / 2**20, extent / 2**20
+    )
+    # Powers of two move x exactly.
+    step = np.ldexp(1.0, np.frexp(np.maximum(wanted, np.spacing(abs(x))))[1])
+    move = step if points.ndim == 1 else np.outer(step, np.arange(points.shape[1]) == index)
+    here = curve(points)
+    return sum(weight * (curve(points + count * move) - here) for count, weight in _STENCIL) / step
+
+
+def _slopes(fit: "Fit", points: Array, shape: tuple[int, ...], index: int, level: float) -> Band:
+    model, coefficients, span = fit.model, fit.solution.coefficients, _span(fit, points, index)
+    exact = model.slope(index) if isinstance(model, Formula | PythonFunction) else None
+
+    def functionals(x: Array) -> Array:
+        if exact is not None:
+            return exact.jacobian(x, coefficients)
+        return slope_of(partial(model.jacobian, coefficients=coefficients), x, index, span)
+
+    def means(x: Array) -> Array:
+        if exact is not None:
+            return exact.evaluate(x, coefficients)
+        if isinstance(model, Basis):  # Its constant then cancels exactly.
+            return coefficients @ functionals(x)
+        return slope_of(partial(model.evaluate, coefficients=coefficients), x, index, span)
+
+    variance = in_blocks(
+        lambda x: fit.solution.spread.variance_of(functionals(x)), points, model.block_rows
+    )
+    return _band(fit, in_blocks(means, points, model.block_rows).reshape(shape), variance, level)
+
+
+def _span(fit: "Fit", points: Array, index: int) -> tuple[float, float]:
+    """The range of one column of x, whose units need not be those of the others."""
+    if fit.rows.own_columns == 1:
+        return fit.rows.x_range
+    x = (fit.rows.sample(2048).x if fit.rows.can_revisit else points)[:, index]
+    return np.fmin.reduce(x, initial=np.inf), np.fmax.reduce(x, initial=-np.inf)
+
+
+def _weighted_sum(fit: "Fit", points: Array, weights: Array, level: float) -> Band:
+    model, solution = fit.model, fit.solution
+    functional = np.zeros(model.size)
+    for start in range(0, len(points), model.block_rows):
+        part = slice(start, start + model.block_rows)
+        functional += model.jacobian(points[part], solution.coefficients) @ weights[part]
+    variance = solution.spread.variance_of(functional[:, None])
+    return _band(fit, np.array(fit.curve_at(points) @ weights), variance, level)
+
+
+def _quadrature(curve: Callable[[Array], Array], edges: Array) -> tuple[Array, Array]:
+    """Nodes and weights that integrate the curve: panels are halved until that changes nothing."""
+
+    def rule(panels: Array) -> tuple[Array, Array, Array]:
+        halves = 0.5 * np.diff(panels)
+        nodes, weights = panels[:, :1] + halves * (1 + _NODES), halves * _WEIGHTS
+        return nodes, weights, (curve(nodes.ravel()).reshape(nodes.shape) * weights).sum(axis=1)
+
+    panels = np.column_stack([edges[:-1], edges[1:]])
+    kept, areas = [(np.empty(0), np.empty(0))], rule(panels)[2]
+    allowed = 1e-13 * abs(areas).sum()
+    for _ in range(100):
+        if not len(panels):
+            nodes, weights = map(np.concatenate, zip(*kept, strict=True))
+            return nodes, weights
+        if len(panels) > _MOST_PANELS or not np.isfinite(areas).all():
+            break
+        middles = panels.mean(axis=1)
+        panels = np.column_stack([panels[:, 0], middles, middles, panels[:, 1]]).reshape(-1, 2)
+        nodes, weights, finer = rule(panels)
+        # Far from zero, the rounding of the nodes themselves moves an area.
+        blur = 4 * abs(np.spacing(middles) * areas) / np.diff(panels[::2])[:, 0].clip(1e-300)
+        done = (abs(finer[::2] + finer[1::2] - areas) <= allowed + blur).repeat(2)
+        kept.append((nodes[done].ravel(), weights[done].ravel()))
+        panels, areas = panels[~done], finer[~done]
+    raise InputError("The curve is undefined, unbounded or too rapid in this range. Narrow it.")
+
+
+def _band(fit: "Fit", mean: Array, variance: Array, level: float) -> Band:
+    sd = rescaled(np.sqrt(variance), fit.solution.scale).reshape(mean.shape)
+    return Band.symmetric(mean[()], sd[()], level, fit.solution.t_dof)
+
+
+def _mixed(fit: "Fit", band: Callable[["Fit"], Band]) -> Band:
+    return fit.band_of(partial(_mixed, band=band)) if isinstance(fit, Average) else band(fit)
+
+
+def _as_estimate(name: str, band: Band) -> Estimate:
+    mean, sd, lower, upper = map(float, (band.mean, band.sd, band.lower, band.upper))
+    return Estimate(name, mean, sd, (lower, upper), band.level)

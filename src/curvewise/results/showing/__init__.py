@@ -1,0 +1,1 @@
+"""Turns results into the plain data that `present` shows."""

@@ -1,0 +1,237 @@
+"""Turns a fit into the plain data that `present` draws."""
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from curvewise.data.groups import without_codes
+from curvewise.data.rows import Rows
+from curvewise.errors import InputError
+from curvewise.kernels.arrays import Array
+from curvewise.models.basis import Sum
+from curvewise.models.formula.model import Formula
+from curvewise.present.curves import Picture, Points, Series, draw_picture
+from curvewise.present.ellipses import draw_ellipses
+from curvewise.present.style import axes, figure_of, new_figure, style
+from curvewise.present.wording import percent
+from curvewise.probability.arguments import fraction
+from curvewise.results.prediction import as_own_points, check_band_kind
+from curvewise.results.showing.summary import x_labels, y_label
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+    from curvewise.results.fit import Fit
+
+SIZE = (6.4, 5.0)
+MOST_GROUPS = 35
+_SAMPLED_ROWS = 20_000
+_GRID_POINTS = 1000
+
+
+def plot_fit(fit: "Fit", ax: Any, residuals: bool, **options: Any) -> "Figure":
+    panels = [] if ax is None else np.ravel(ax).tolist()
+    if len(panels) > 2 or not all(hasattr(panel, "plot") for panel in panels):
+        raise InputError(
+            f"ax must be Matplotlib axes, or two for the curve and the residuals, not {ax!r:.60}. "
+            "To save the figure, call savefig on what plot returns."
+        )
+    picture = picture_of(fit, **options)
+    with style():
+        if not panels:
+            return draw_on(new_figure(SIZE), picture, residuals)
+        draw_picture(picture, panels[0], panels[1] if len(panels) == 2 else None, False)
+    return panels[0].figure
+
+
+def draw_on(figure: "Figure", picture: Picture, residuals: bool = True) -> "Figure":
+    """Fill an empty figure."""
+    if residuals and picture.series[0].points is not None:
+        draw_picture(picture, *figure.subplots(2, sharex=True, height_ratios=[3.2, 1]))
+        figure.align_ylabels()
+    else:
+        figure.set_figheight(figure.get_figheight() * 0.85)
+        draw_picture(picture, figure.add_subplot(), None)
+    return figure
+
+
+def picture_of(
+    fit: "Fit",
+    level: float = 0.95,
+    of: str = "curve",
+    logx: bool = False,
+    logy: bool = False,
+    components: bool = False,
+    span: Any = None,
+) -> Picture:
+    source = fit.rows
+    check_band_kind(of)
+    if logx and source.origin is not None and source.own_columns == 1:
+        raise InputError("Dates have no logarithmic axis. Leave logx out.")
+    picture = Picture([], x_labels(source)[0], y_label(source), logx=logx, logy=logy)
+    rows = points = None
+    if source.can_revisit or source.own_columns > 1:
+        rows = source.held() if source.in_memory else source.sample(_SAMPLED_ROWS)
+        points = _points_of(fit, rows)
+        picture.residual_label += " / σ" * _has_scores(fit)
+        if rows.n < source.n:
+            picture.data_label = f"{rows.n:,} of {source.n:,} rows"
+    shown = None if points is None else _on_log_axes(points, picture)
+    if points is not None and source.own_columns > 1:
+        return _against_fitted(picture, _some(points, shown))
+    picture.origin, picture.extrapolates = source.origin, span is not None
+
+    names = source.group_names
+    if len(names) > MOST_GROUPS:
+        picture.note = f"first {MOST_GROUPS} of {len(names):,} groups"
+    series = []
+    for index, name in enumerate(names[:MOST_GROUPS] or [""]):
+        own = shown
+        if names and rows is not None:
+            own = (rows.groups == index) & (True if shown is None else shown)
+        part = None if points is None else _some(points, own)
+        grid = _grid(fit, part, span, logx)
+        series.append(_series(fit, name, part, grid, level, of))
+    if components:
+        series[0].components = _components(fit, series[0].grid)
+    picture.series = series
+    return picture
+
+
+def plot_ellipse(
+    fit: "Fit", first: str, second: str, levels: Sequence[float], ax: "Axes | None"
+) -> "Figure":
+    pair = fit[first], fit[second]
+    if first == second or not all(0 < each.stderr < math.inf for each in pair):
+        raise InputError("An ellipse needs two different parameters with finite, non-zero errors.")
+    index = [fit.names.index(first), fit.names.index(second)]
+    radii = {
+        percent(level): _radius(fraction(level, "level"), fit.solution.t_dof)
+        for level in np.atleast_1d(levels)
+    }
+    with style():
+        ax = axes(ax, (4.2, 3.8))
+        correlation = fit.corr[index[0], index[1]]
+        draw_ellipses(ax, [first, second], fit.params[index], fit.stderr[index], correlation, radii)
+    return figure_of(ax)
+
+
+def _radius(level: float, dof: float) -> float:
+    """The root of twice the quantile of F(2, dof), which has a closed form."""
+    square = -2 * math.log1p(-level)
+    return math.sqrt(square if dof == math.inf else dof * math.expm1(square / dof))
+
+
+def _points_of(fit: "Fit", rows: Rows) -> Points:
+    """With several columns of x, the fitted value stands in for them."""
+    if rows is fit.rows:
+        residuals = fit.residuals if rows.kept is None else fit.residuals[rows.kept]
+    else:
+        residuals = rows.y - fit.curve_at(rows.x)
+    x = without_codes(rows).x if rows.own_columns == 1 else rows.y - residuals
+    sigma: Any = None
+    if rows.sigma_per_row or rows.sigma:
+        sigma = np.broadcast_to(rows.errors * _scale_of_sigma(fit), rows.n)
+    if _has_scores(fit):
+        residuals = (
+            residuals / sigma if fit.noise is None else fit.noise.scores(rows, fit.curve_at).values
+        )
+    marked = fit.discounted if rows is fit.rows else ()
+    return Points(x, rows.y, residuals, rows.sigma_x, sigma, marked)
+
+
+def _has_scores(fit: "Fit") -> bool:
+    """Whether the noise may differ from row to row, so that residuals are shown in its units."""
+    return fit.rows.has_sigma or (fit.noise is not None and fit.noise.name not in ("robust", "ar1"))
+
+
+def _scale_of_sigma(fit: "Fit") -> float:
+    scale = (fit.noise or fit.solution).scale
+    return scale if fit.problem.rescale and 0 < scale < math.inf else 1.0
+
+
+def _on_log_axes(points: Points, picture: Picture) -> Any:
+    """Which rows can be shown, or None for all. The legend owns up to the others."""
+    logarithmic = [points.x] * picture.logx + [points.y] * picture.logy
+    if all(values.min() > 0 for values in logarithmic):
+        return None
+    shown = np.all([values > 0 for values in logarithmic], axis=0)
+    if not shown.any():
+        raise InputError("No row is positive, so a logarithmic axis would show none.")
+    picture.note = f"{np.count_nonzero(~shown):,} not shown (not positive)"
+    return shown
+
+
+def _some(points: Points, chosen: Any) -> Points:
+    if chosen is None:
+        return points
+    columns = (None if column is None else column[chosen] for column in points[:-1])
+    marked = np.flatnonzero(np.isin(np.flatnonzero(chosen), points.marked))
+    return Points._make([*columns, marked])
+
+
+def _against_fitted(picture: Picture, points: Points) -> Picture:
+    ends = np.linspace(points.x.min(), points.x.max(), 100)
+    picture.series = [Series("", points, ends, ends)]
+    picture.x_label, picture.y_label = f"fitted {picture.y_label}", f"observed {picture.y_label}"
+    picture.curve_label = "observed = fitted"
+    return picture
+
+
+def _grid(fit: "Fit", points: Points | None, span: Any, logx: bool) -> Array:
+    """Even steps, and some of the data's own x, which are dense where the curve needs them."""
+    own = points.x if points is not None else np.empty(0)
+    ends = np.array([own.min(), own.max()] if len(own) else fit.rows.x_range)
+    if span is not None:
+        ends = np.sort(as_own_points(span, fit.rows)[0])
+    elif logx and ends[0] <= 0:
+        ends[0] = ends[1] / 1000
+    if len(ends) != 2 or not np.isfinite(ends).all() or (logx and ends[0] <= 0):
+        raise InputError("The plot needs span=(low, high): finite, and positive on a log axis.")
+    own = own[:: len(own) // _GRID_POINTS + 1]
+    steps = (np.geomspace if logx else np.linspace)(ends[0], ends[1], _GRID_POINTS)
+    return np.union1d(steps, own[(ends[0] <= own) & (own <= ends[1])])
+
+
+def _series(
+    fit: "Fit", name: str, points: Points | None, grid: Array, level: float, of: str
+) -> Series:
+    band = fit.band(grid, level, group=name or None)
+    bands = {f"{percent(level)} band": band}
+    if of == "data":
+        sigma = (
+            _sigma_along(grid, points) / _scale_of_sigma(fit) if fit.rows.sigma_per_row else None
+        )
+        bands[f"{percent(level)} of new data"] = fit.band(grid, level, of, sigma, name or None)
+    edges = {
+        label + " (unbounded)" * bool(np.isinf(each.upper).all()): (each.lower, each.upper)
+        for label, each in bands.items()
+        if not np.isnan(each.upper).all()
+    }
+    return Series(name, points, grid, band.mean, edges)
+
+
+def _sigma_along(grid: Array, points: Points | None) -> Array:
+    """What a new reading's sigma would be, to judge by its neighbours."""
+    if points is None:
+        raise InputError('The sigma of each row is not held, so of="data" cannot be drawn.')
+    order = np.argsort(points.x)
+    return np.interp(grid, points.x[order], points.sigma[order])
+
+
+def _components(fit: "Fit", grid: Array) -> dict[str, Array]:
+    """The terms that add up to the curve. The constant of a sum of bases goes with the first."""
+    model, coefficients = fit.model, fit.solution.coefficients
+    if isinstance(model, Formula):
+        return {term.text: term.evaluate(grid, coefficients) for term in model.components()}
+    if not isinstance(model, Sum):
+        raise InputError(
+            "Components are drawn only for a formula or a sum of bases, without groups."
+        )
+    columns = model.jacobian(grid) * coefficients[:, None]
+    parts = [(repr(basis), columns[place].sum(axis=0)) for basis, place in model.parts]
+    parts[0][1][:] += columns[0] * model.has_constant
+    return dict(parts)

@@ -1,0 +1,91 @@
+"""Gathers what goes on a fit's HTML page."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from curvewise.present.listing import Listing, Rounded
+from curvewise.present.report import Image, image_of, render_report
+from curvewise.present.writing import Location, as_path, write_text
+from curvewise.results.average import Average
+from curvewise.results.estimates import Estimate
+from curvewise.results.showing.call import call_of
+from curvewise.results.showing.figures import draw_on, picture_of
+from curvewise.results.showing.summary import estimate_table
+from curvewise.version import __version__
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from curvewise.results.fit import Fit
+
+# With more parameters than this, the strongest correlations are listed instead of the matrix.
+_LARGEST_MATRIX = 8
+_MOST_CORRELATED = 1000
+_LISTED_PAIRS, _ELLIPSES = 10, 3
+_CURVE_SIZE, _ELLIPSE_SIZE = (6.0, 4.8), (2.9, 2.7)
+
+
+def write_report(
+    fit: "Fit",
+    path: Location,
+    title: str | None,
+    call: str | None,
+    estimates: Iterable[Estimate],
+    look: dict[str, Any],
+) -> None:
+    path, summary = as_path(path), fit.summary(look.get("level", 0.95))
+    tables = list(summary.tables)
+    if isinstance(fit, Average):
+        tables.append(fit.table().abridged())
+    if estimates := list(estimates):
+        tables.append(estimate_table(estimates, "quantity", estimates[0].level))
+    summary = replace(summary, title=title or summary.title, tables=tables)
+    curve = None
+    if fit.rows.can_revisit or fit.rows.own_columns == 1:
+        draw = partial(draw_on, picture=picture_of(fit, **look))
+        curve = image_of(draw, _CURVE_SIZE, f"The fitted curve: {summary.title}")
+    pairs = [] if isinstance(fit, Average) else _strongest_pairs(fit)
+    correlations = _correlations(fit, pairs) if pairs else None
+    ellipses = [_ellipse(fit, *pair) for pair in pairs[:_ELLIPSES]]
+    page = render_report(summary, curve, correlations, ellipses, call or call_of(fit), __version__)
+    write_text(path, page)
+
+
+def _varying(fit: "Fit") -> NDArray[np.intp]:
+    return np.flatnonzero((fit.stderr > 0) & (fit.stderr < np.inf))
+
+
+def _strongest_pairs(fit: "Fit") -> list[tuple[int, int]]:
+    varying = _varying(fit)
+    if not 2 <= len(varying) <= _MOST_CORRELATED:
+        return []
+    first, second = (varying[index] for index in np.triu_indices(len(varying), 1))
+    order = np.argsort(-np.abs(fit.corr[first, second]), kind="stable")[:_LISTED_PAIRS]
+    return list(zip(first[order], second[order], strict=True))
+
+
+def _correlations(fit: "Fit", pairs: list[tuple[int, int]]) -> Listing:
+    def cell(first: int, second: int) -> Rounded:
+        return Rounded(fit.corr[first, second], f"{fit.corr[first, second]:z.3f}")
+
+    names, varying = fit.names, _varying(fit)
+    if len(varying) > _LARGEST_MATRIX:
+        strongest = ([names[i], names[j], cell(i, j)] for i, j in pairs)
+        return Listing(["most correlated", "with", "correlation"], strongest)
+    across = varying[:-1]
+    rows = ([names[i], *(cell(i, j) if j < i else None for j in across)] for i in varying[1:])
+    return Listing(["", *(names[j] for j in across)], rows)
+
+
+def _ellipse(fit: "Fit", first: int, second: int) -> Image:
+    names = fit.names[first], fit.names[second]
+
+    def draw(figure: "Figure") -> None:
+        fit.plot_ellipse(*names, ax=figure.add_subplot())
+
+    return image_of(draw, _ELLIPSE_SIZE, "The joint regions of {} and {}".format(*names))

@@ -1,0 +1,1 @@
+"""Least squares for models that are linear in their coefficients."""

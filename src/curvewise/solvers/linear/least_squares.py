@@ -1,0 +1,86 @@
+"""Solves a basis model from its triangle."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from curvewise.data.band import BandedTriangle
+from curvewise.data.rows import EMPTY, Rows
+from curvewise.data.triangle import Triangle
+from curvewise.kernels import small
+from curvewise.kernels.arrays import Array
+from curvewise.models.basis import Basis
+from curvewise.solvers.linear.rank import solve_triangle
+from curvewise.solvers.linear.refinement import is_worth_refining, refine
+from curvewise.solvers.linear.requirements import weighted_block
+from curvewise.solvers.problem import Problem
+from curvewise.solvers.solution import Solution, conclude, with_noise
+from curvewise.solvers.spread import NO_CONVERSION, Spread
+
+# Sigmas further apart than this can hide the light rows in the rounding of the heavy ones.
+_GRADED = 1e6
+
+
+def solve_small(problem: Problem, model: Basis, rows: Rows) -> Solution | None:
+    """`least_squares` of few rows in one kernel; None if the columns are nearly dependent."""
+    size = len(model.names)
+    columns, triangle = np.empty((2, size, rows.n)), np.zeros((size + 1, size + 1))
+    root, coefficients = np.zeros((size, size)), np.empty(size)
+    params, errors = np.empty(size), np.empty(size)
+    model.fill_exactly(columns, rows.x)
+    sigmas = rows.sigmas if rows.sigma is None else np.full(rows.n, rows.sigma)
+    conversion = NO_CONVERSION if model.conversion is None else model.conversion
+    rss = small.solve(
+        columns, rows.y, sigmas, conversion, triangle, root, coefficients, params, errors
+    )
+    if math.isnan(rss):
+        return None
+    solution = Solution(coefficients, params, errors, Spread(root), 1.0, rss, size)
+    solution.triangle = Triangle(triangle, rows.n)
+    return with_noise(problem, solution)
+
+
+def least_squares(
+    problem: Problem,
+    triangle: Triangle | BandedTriangle,
+    norm: Callable[[], Array] | None = None,
+) -> Solution:
+    """The fit with no prior. `norm` chooses among equally good ones, as in `solve_triangle`."""
+    model, rows = problem.model, problem.rows
+    if isinstance(triangle, BandedTriangle):
+        from curvewise.solvers.penalised.smoothing import solve_banded
+
+        if solution := solve_banded(problem, triangle):
+            return solution
+    dense = triangle.dense()
+    coefficients, spread, rank = solve_triangle(dense, model, norm)
+    if rank < dense.size and (graded := _graded_triangle(problem)):
+        triangle, (root, coefficients, _) = graded, graded.inverse()
+        solution = conclude(problem, coefficients, Spread(root), graded.least_rss, graded.size)
+    elif spread.root is not dense.inverse().root:
+        solution = conclude(problem, coefficients, spread, dense.rss(coefficients), rank)
+    elif rows.in_memory and isinstance(model, Basis) and is_worth_refining(dense):
+        high, low, rss = refine(model, rows, dense)
+        solution = conclude(problem, high, spread, rss, rank, low)
+    else:
+        solution = conclude(problem, coefficients, spread, dense.least_rss, rank)
+    solution.triangle = triangle
+    return solution
+
+
+def _graded_triangle(problem: Problem) -> Triangle | None:
+    """The triangle by rotations, which keep each row's digits, if only the sigmas cost it rank."""
+    model, rows = problem.model, problem.rows
+    if not (isinstance(model, Basis) and isinstance(rows, Rows) and rows.sigma_per_row):
+        return None
+    if problem.noise is not None or rows.sigmas.max() < _GRADED * rows.sigmas.min():
+        return None
+    unweighted = model.linearise(rows.replace(sigmas=EMPTY), EMPTY)
+    if solve_triangle(unweighted, model).rank < model.size:
+        return None
+    triangle = Triangle(np.zeros_like(unweighted.matrix), rows.n)
+    order = rows.sigmas.argsort()
+    for part in np.array_split(order, 1 + rows.n // model.block_rows):
+        triangle = triangle.with_rows(weighted_block(model, rows.take(part)).T)
+    return triangle if triangle.inverse().dependence < math.inf else None

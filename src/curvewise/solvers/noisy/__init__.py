@@ -1,0 +1,1 @@
+"""Fits under noise that is not independent and normal."""

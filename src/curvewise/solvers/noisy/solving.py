@@ -1,0 +1,251 @@
+"""Solves a problem whose noise is not independent and normal, through the ordinary solvers.
+
+The curve and the noise's own parameters are improved in turn. The last step is always a plain
+least-squares fit, so that errors, priors, bounds and findings come from where they always do.
+"""
+
+import math
+from collections.abc import Callable
+from functools import lru_cache, partial
+from typing import Any
+
+import numpy as np
+
+from curvewise.data.rows import Rows
+from curvewise.errors import FitError, InputError
+from curvewise.kernels.arrays import Array
+from curvewise.models.base import Model
+from curvewise.models.basis import Basis
+from curvewise.models.formula.function import PythonFunction
+from curvewise.models.formula.model import Formula, plain_variables
+from curvewise.models.formula.program import Program
+from curvewise.models.grouped import Grouped
+from curvewise.models.splines import Splines
+from curvewise.noise.base import (
+    Correlated,
+    Curve,
+    Fitter,
+    Noise,
+    Opening,
+    Trial,
+    Verdict,
+    reweighted,
+)
+from curvewise.noise.poisson import Poisson
+from curvewise.priors.naming import Prior, needs_rows, rule_of
+from curvewise.priors.ridge import Ridge
+from curvewise.probability.normal import Normal
+from curvewise.solvers.constraints import box_of
+from curvewise.solvers.noisy.likelihood import TOLERANCE, descend, linearise, plausible_misfit
+from curvewise.solvers.noisy.trials import ModelTrial, curve_of, whitened_source
+from curvewise.solvers.nonlinear.confined import solve_within
+from curvewise.solvers.nonlinear.modes import solve_from
+from curvewise.solvers.problem import Problem
+from curvewise.solvers.solution import Solution, rescaled
+from curvewise.solvers.solving import solve_reduced
+
+_ROUNDS, _REWEIGHTINGS = 30, 100
+# Descents and whitening are dense in the parameters, even those of groups and splines.
+_MOST_DESCENDED, _MOST_WHITENED = 200, 1000
+# Chosen priors make reweighting jitter, so after every attempt a move this short will do.
+_NEGLIGIBLE = 0.3
+
+
+def solve_noisy(problem: Problem, posed: Noise) -> Solution:
+    rows = problem.rows.held()
+    noise = posed.bind(rows, problem.rescale)
+    rows = noise.arrange(rows)
+    _refuse_mismatch(problem, noise)
+    rescale = noise.is_estimated
+
+    def fit(rows: Rows, near: Any = None) -> ModelTrial:
+        start = None if near is None else near.solution.coefficients
+        return ModelTrial.of(problem, rescale, rows, start)
+
+    advance: Callable[[Any, Any], Trial]
+    rounds = _ROUNDS
+    if isinstance(noise, Correlated):
+        advance = partial(_whitened_fit, problem, rows)
+        # The likelihood of a correlation does not depend on where a linear model stands.
+        rounds = 1 if problem.model.is_linear else rounds
+    elif noise.is_normal or not _is_fixed(problem.prior, rescale) or _is_vast(problem.model):
+        noise, advance = noise.inexact(rows), partial(reweight, rows, fit, 1e-6)
+    else:
+        advance = partial(_descend, problem, rows)
+    if (opening := _from_guess(problem, rows, noise)) is None:
+        opening = noise.open(rows, problem.model, fit)
+        if problem.prior is not None or problem.constraints is not None:
+            opening = opening._replace(is_optimum=False)
+    verdict, trial = settle(opening, rows, advance, rounds)
+    if isinstance(problem.model, PythonFunction) and rows is not problem.rows.held():
+        _refuse_reordering(problem, noise, rows, trial.curve)
+    return with_verdict(trial.solution, verdict, verdict.scale)
+
+
+def settle(
+    opening: Opening, rows: Rows, advance: Callable[[Any, Any], Trial], rounds: int
+) -> tuple[Verdict, Any]:
+    """Alternate between `advance`, which finds the curve for a noise, and the reverse."""
+    noise, trial, is_optimum = opening
+    # With no freedom left the curve passes through every row, whatever the noise.
+    if not is_optimum and noise.scale < math.inf:
+        trial = advance(noise, trial)
+    for _ in range(rounds - 1):
+        if (learned := noise.learn(rows, trial)) is noise:
+            break
+        noise, trial = learned, advance(learned, trial)
+    return noise.conclude(rows, trial), trial
+
+
+def reweight(rows: Rows, fit: Fitter, tolerance: float, noise: Noise, trial: Trial) -> Trial:
+    """Fit the restated rows until the curve moves by under `tolerance` standard errors."""
+    plain, share, last = noise.restate(rows, trial.curve), 1.0, np.zeros(rows.n)
+    for attempt in range(_REWEIGHTINGS):
+        before, trial = trial, fit(plain, trial)
+        if noise.is_normal:
+            return trial
+        move = (trial.curve(plain.x) - before.curve(plain.x)) / plain.sigmas
+        if np.linalg.norm(move) <= trial.scale * min(tolerance * 1.15**attempt, _NEGLIGIBLE):
+            return trial
+        # Ever shorter steps end an oscillation, even one between two choices of a prior.
+        if attempt >= 8 and move @ last < -0.5 * (last @ last):
+            share *= 0.5
+        plain, last = _towards(plain, noise.restate(rows, trial.curve), share), move
+    raise _not_converged(noise)
+
+
+def with_verdict(solution: Solution, verdict: Verdict, scale: float) -> Solution:
+    """The solution of the last plain fit, with what the noise makes of it."""
+    if scale != solution.scale and 0 < solution.scale < math.inf:
+        solution.stderr = rescaled(solution.stderr, scale / solution.scale)
+        solution.scale = scale
+    solution.noise, solution.rss, solution.t_dof = verdict.noise, verdict.rss, verdict.t_dof
+    return solution
+
+
+def _from_guess(problem: Problem, rows: Rows, noise: Noise) -> Opening | None:
+    """The optimum near a start that needs no search, if its misfit shows it to be right."""
+    model = problem.model
+    if not (isinstance(model, Formula) and noise.expects_unit_misfit and problem.prior is None):
+        return None
+    box = box_of(problem.constraints, model.names)
+    start = box.start if box.is_started else _log_linear_start(model, rows)
+    if start is None:
+        return None
+    optimum = descend(noise, model, rows, box.starting(start))
+    is_plausible = optimum.objective < plausible_misfit(rows.n)
+    # The exponential of a linear formula has one optimum for counts, however badly it fits.
+    if not (optimum.converged and (is_plausible or not box.is_started)):
+        return None
+    return Opening(noise, _trial_at(problem, rows, noise, optimum.point), is_optimum=True)
+
+
+def _log_linear_start(model: Formula, rows: Rows) -> Array | None:
+    """For counts whose log mean is linear in the parameters, the fit of their logarithms."""
+    if rows.sigma_x is not None or (exponent := _linear_exponent(model.program)) is None:
+        return None
+    counts = (sample := rows.sample(4096)).y + 0.5
+    logarithms = reweighted(sample, counts**-0.5, y=np.log(counts))
+    _, start, dependence = exponent.reduce_part(np.zeros(model.size), logarithms).inverse()
+    return start if dependence < 1e12 else None
+
+
+@lru_cache(maxsize=64)
+def _linear_exponent(program: Program) -> Formula | None:
+    if program.root.operation != "exp":
+        return None
+    variables = plain_variables(program.columns)
+    exponent = Formula.of_graph(program.root.operands[0], variables, program.names)
+    return exponent if exponent.is_linear else None
+
+
+def _descend(problem: Problem, rows: Rows, noise: Noise, trial: ModelTrial) -> ModelTrial:
+    model, start = problem.model, trial.solution.coefficients
+    if problem.prior is None and (problem.constraints is None or model.conversion is None):
+        box = box_of(problem.constraints, model.names).starting(start)
+        point, _, _, converged = descend(noise, model, rows, box)
+        if not converged:
+            raise _not_converged(noise)
+    else:
+        at = partial(linearise, noise, model, rows)
+        point = solve_from(trial.problem, [start], at, tolerance=TOLERANCE).coefficients
+    return _trial_at(problem, rows, noise, point)
+
+
+def _trial_at(problem: Problem, rows: Rows, noise: Noise, point: Array) -> ModelTrial:
+    plain = noise.restate(rows, partial(curve_of, problem.model, point))
+    trial = ModelTrial.at(problem, noise.is_estimated, plain, point)
+    if isinstance(noise, Poisson) and noise.touches_zero:
+        # The push of a hard wall is known too roughly for a plain fit to stay where it is.
+        solution = trial.solution
+        solution.params = solution.params + problem.model.to_params(point - solution.coefficients)
+        solution.coefficients = point
+    return trial
+
+
+def _whitened_fit(posed: Problem, rows: Rows, noise: Correlated, trial: ModelTrial) -> ModelTrial:
+    model, at = trial.model, partial(linearise, noise, trial.model, rows)
+    source = whitened_source(rows, noise.count(rows))
+    problem = Problem(source, model, posed.prior, None, noise.is_estimated, posed.constraints)
+    if not model.is_linear:
+        solution = solve_from(problem, [trial.solution.coefficients], at)
+        # What ran away under plain noise does so under this one.
+        solution.stderr[np.isinf(trial.solution.stderr)] = math.inf
+        return ModelTrial(problem, rows, solution)
+    triangle = at(np.zeros(model.size)).triangle
+    if isinstance(model, Basis) and problem.constraints is None:
+        return ModelTrial(problem, rows, solve_reduced(problem, triangle))
+    if not np.isfinite(triangle.matrix).all():
+        raise FitError(f"{model} is not finite on all rows. Check its logarithms and roots.")
+    box = box_of(problem.constraints, model.names)
+    return ModelTrial(problem, rows, solve_within(problem, box, triangle))
+
+
+def _is_fixed(prior: Prior | None, rescale: bool) -> bool:
+    """Whether the prior is a penalty that does not depend on the weights of the rows."""
+    if isinstance(prior, Ridge):
+        return not (prior.is_standardized or isinstance(prior.lam, str))
+    return prior is None or (isinstance(prior, Normal) and not rescale)
+
+
+def _is_vast(model: Model) -> bool:
+    return model.size > _MOST_DESCENDED and isinstance(model, Grouped | Splines)
+
+
+def _towards(first: Rows, second: Rows, share: float) -> Rows:
+    if share == 1:
+        return second
+    x, y = first.x + share * (second.x - first.x), first.y + share * (second.y - first.y)
+    return second.replace(x=x, y=y, sigmas=first.sigmas * (second.sigmas / first.sigmas) ** share)
+
+
+def _refuse_mismatch(problem: Problem, noise: Noise) -> None:
+    if not noise.is_independent and problem.model.size > _MOST_WHITENED:
+        raise InputError(
+            f"Under correlated noise a model may have {_MOST_WHITENED} parameters, not "
+            f"{problem.model.size:,}. Use fewer, or share more among the groups."
+        )
+    rule = rule_of(problem.prior)
+    if not noise.is_independent and needs_rows(problem.prior):
+        raise InputError(
+            f"Choosing a penalty by {rule!r} assumes independent rows, which noise={noise.name!r} "
+            'denies. Give a number, or use prior="auto" or cw.Ridge("evidence").'
+        )
+
+
+def _refuse_reordering(problem: Problem, noise: Noise, arranged: Rows, curve: Curve) -> None:
+    """A function such as a running sum is another curve on sorted rows."""
+    given, used = (np.sort(curve(rows.x)) for rows in (problem.rows.held(), arranged))
+    if np.abs(given - used).max() > 1e-4 * np.ptp(used) + 1e-12 * np.abs(used).max():
+        raise InputError(
+            f"noise={noise.name!r} sorts the rows by x, but {problem.model} depends on their "
+            "order. Sort the rows, and write the function for that order."
+        )
+
+
+def _not_converged(noise: Noise) -> FitError:
+    argument = noise.name if noise.name == "sigma_x" else f"noise={noise.name!r}"
+    return FitError(
+        f"The fit with {argument} did not converge. Give a start or bounds, or use a simpler "
+        "model if the data cannot support this one."
+    )

@@ -1,0 +1,1 @@
+"""Descents for formulas and functions, and for any model with limits."""

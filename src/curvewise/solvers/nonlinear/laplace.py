@@ -1,0 +1,189 @@
+"""The errors of a nonlinear fit, from the triangle of its Jacobian at the optimum."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from curvewise.data.triangle import Triangle
+from curvewise.kernels.appraisal import (
+    IS_DEPENDENT,
+    IS_OUT_OF_RANGE,
+    IS_SUSPECT,
+    NOISE,
+    SUSPECT,
+    VERDICT_SIZE,
+    appraise,
+)
+from curvewise.kernels.arrays import Array
+from curvewise.models.base import Model
+from curvewise.models.formula.function import PythonFunction
+from curvewise.solvers.constraints import Box
+from curvewise.solvers.linear.rank import solve_triangle
+from curvewise.solvers.nonlinear.engines import Descents
+from curvewise.solvers.solution import Finding
+from curvewise.solvers.spread import Determined, Spread
+
+# Columns from finite differences are good to about this share of their length.
+_DIFFERENCE_ERROR = 1e-8
+_PLAIN = Model()
+
+
+def spread_over(triangle: Triangle, columns: NDArray[np.intp], model: Model) -> Spread:
+    """The spread of all the parameters, from a triangle over those in `columns`."""
+    spread, rank = own_spread(triangle, model)
+    root = np.zeros((model.size, rank))
+    root[columns] = spread.root
+    return embedded(spread, np.eye(model.size)[:, columns], root)
+
+
+def own_spread(triangle: Triangle, model: Model) -> tuple[Spread, int]:
+    if not triangle.size:
+        return Spread(np.zeros((0, 0))), 0
+    if isinstance(model, PythonFunction) and triangle.inverse().dependence > 1 / _DIFFERENCE_ERROR:
+        lengths = np.linalg.norm(triangle.factor, axis=0)
+        lengths[lengths == 0] = 1
+        _, singular, space = np.linalg.svd(triangle.factor / lengths)
+        space, singular = (part[singular > _DIFFERENCE_ERROR] for part in (space, singular))
+        root = np.ascontiguousarray((space / lengths).T / singular)
+        return Spread(root, Determined(lengths, space, 1e-5)), len(space)
+    return solve_triangle(triangle, _PLAIN)[1:]
+
+
+def embedded(spread: Spread, directions: Array, root: Array) -> Spread:
+    """The spread, with this `root`, of u = u0 + directions @ v, given the spread of v."""
+    if spread.determined is None:
+        return Spread(root)
+    from scipy.linalg import null_space
+
+    scales, space, tolerance = spread.determined
+    blind = null_space(space) if len(space) else np.eye(len(scales))
+    reach = np.abs(directions / scales).max(axis=1)
+    outer = 1 / np.where(reach > 0, reach, 1.0)
+    blind = (directions / scales) @ blind * outer[:, None]
+    return Spread(root, Determined(outer, null_space(blind.T).T, tolerance))
+
+
+def is_offset(low: float, high: float) -> bool:
+    """Whether x in this range is far enough from 0 for that alone to make an amplitude huge."""
+    return not min(abs(low), abs(high)) <= high - low
+
+
+def bounds_reached(names: tuple[str, ...], box: Box, params: Array) -> tuple[Finding, ...]:
+    findings = []
+    for name, value, low, high in zip(
+        names, params.tolist(), box.lower.tolist(), box.upper.tolist(), strict=True
+    ):
+        if low < high and value in (low, high):
+            side = "lower" if value == low else "upper"
+            message = (
+                f"{name} sits on its {side} bound, {value:g}, so it has no symmetric error: "
+                "the standard errors are those of a fit that could cross the bound."
+            )
+            findings.append(Finding("at_bound", message))
+    return tuple(findings)
+
+
+class Errors:
+    """The unscaled errors of a stack of descents over `columns`, of which the first are `linear`.
+
+    `needs_care` says whether any fit is other than plain; if so, `settle` finishes the work.
+    """
+
+    def __init__(self, found: Descents, columns: NDArray[np.intp], linear: int) -> None:
+        self.found, self.columns, self.linear = found, columns, linear
+        count, size = found.points.shape
+        self.roots, self.stderr = np.zeros((count, size, len(columns))), np.zeros((count, size))
+        self.verdicts = np.zeros((count, VERDICT_SIZE))
+        self.needs_care = appraise(*found, columns, linear, self.roots, self.stderr, self.verdicts)
+
+    @property
+    def is_out_of_range(self) -> NDArray[np.bool_]:
+        """Whether each ran into the limits of float64: a runaway, unless x `is_offset`."""
+        return self.verdicts[:, IS_OUT_OF_RANGE] > 0
+
+    @property
+    def is_dependent(self) -> NDArray[np.bool_]:
+        return self.verdicts[:, IS_DEPENDENT] > 0
+
+    def settle(
+        self, model: Model, triangles_at: Callable[[NDArray[np.intp], Array], Array]
+    ) -> tuple[dict[int, Spread], Any]:
+        """Make infinite the errors of what is undetermined or has run away.
+
+        Returns the spreads of the fits with dependent columns, and a mask of those with a runaway.
+        `triangles_at(jobs, points)` linearises some of the fits at other points.
+        """
+        found, spreads = self.found, {}
+        usable = found.rss < math.inf
+        with np.errstate(all="ignore"):
+            for job in np.flatnonzero(usable & self.is_dependent).tolist():
+                triangle = Triangle(found.triangles[job], int(found.n[job]))
+                spreads[job] = spread = spread_over(triangle, self.columns, model)
+                self.stderr[job] = np.sqrt(spread.variance_of(np.eye(model.size)))
+                if not np.isfinite(self.roots[job]).all():
+                    self.roots[job] = 0
+                    self.roots[job, :, : spread.root.shape[1]] = spread.root
+            lost = np.zeros(self.stderr.shape, bool)
+            if len(jobs := np.flatnonzero(usable & (self.verdicts[:, IS_SUSPECT] > 0))):
+                lost[np.ix_(jobs, self.columns)] = self._runaways(jobs, triangles_at)
+            if len(jobs := np.flatnonzero(usable & self.is_out_of_range)):
+                lost[np.ix_(jobs, self.columns)] |= self._at_the_limit(jobs)
+        self.stderr[lost] = math.inf
+        return spreads, lost.any(axis=1)
+
+    def _at_the_limit(self, jobs: NDArray[np.intp]) -> NDArray[np.bool_]:
+        """The parameter that float64's range stopped, and those that were running with it."""
+        lengths = np.abs(self.found.triangles[jobs, :, :-1]).max(axis=1)
+        roots = self.roots[jobs][:, self.columns] * lengths[:, :, None]
+        directions = roots / np.linalg.norm(roots, axis=2, keepdims=True)
+        stopped = np.abs(np.log(np.where(lengths > 0, lengths, 1.0))).argmax(axis=1)
+        along = np.einsum("mij,mj->mi", directions, directions[np.arange(len(jobs)), stopped])
+        return ~(np.abs(along) < 0.99)
+
+    def _runaways(
+        self, jobs: NDArray[np.intp], triangles_at: Callable[[NDArray[np.intp], Array], Array]
+    ) -> NDArray[np.bool_]:
+        points, noise = self.found.points[jobs], self.verdicts[jobs, NOISE, None]
+
+        def lengths_at(values: Array) -> Array:
+            moved = points.copy()
+            moved[:, self.columns] = values
+            factors = triangles_at(jobs, moved)[:, :, : len(self.columns)]
+            return np.linalg.norm(factors, axis=1) / noise
+
+        roots = noise[..., None] * self.roots[jobs][:, self.columns]
+        lengths = np.linalg.norm(self.found.triangles[jobs, :, :-1], axis=1) / noise
+        return runaways(points[:, self.columns], roots, lengths, self.linear, lengths_at)
+
+
+def runaways(
+    values: Array, roots: Array, lengths: Array, linear: int, lengths_at: Callable[[Array], Array]
+) -> NDArray[np.bool_]:
+    """For a stack of fits, the parameters that have gone where the curve no longer responds.
+
+    A tenth of such a parameter's supposed error changes that response altogether. The first
+    `linear` can only run away along with another. `roots` are those of the covariances. `lengths`
+    are those of the Jacobians' columns over the noise, which `lengths_at` gives for other values.
+    """
+    errors = np.linalg.norm(roots, axis=2)
+    directions = roots / errors[:, :, None]
+    together = np.abs(directions @ directions.transpose(0, 2, 1)) > 0.99
+    suspect = errors > SUSPECT * np.abs(values)
+    is_drawn_along = (together & suspect[:, None, :])[:, :, linear:].any(axis=2)
+    # Any other is judged by the error that it would have if the rest were known.
+    moves = np.where(suspect | is_drawn_along, errors, 1 / lengths)
+    lost = np.zeros(errors.shape, bool)
+    for j in range(linear, values.shape[1]):
+        for share in (0.01, -0.01, 0.1, -0.1):
+            moved = values.copy()
+            moved[:, j] += share * moves[:, j]
+            change = lengths_at(moved)[:, j] / lengths[:, j]
+            lost[:, j] |= (change > 3) | (change < 1 / 3)
+    # An amplitude that is only rounding error leaves nothing to have a shape.
+    is_nothing = (np.abs(values) * lengths < 1e-4) & (np.arange(values.shape[1]) < linear)
+    if is_nothing.any():
+        lost |= lengths_at(np.where(is_nothing, 0.0, values)) < lengths / 3
+    return lost | (suspect & (together & lost[:, None, :]).any(axis=2))

@@ -1,0 +1,159 @@
+"""Fits one formula or function to many curves, a chunk at a time."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from curvewise.kernels.arrays import Array
+from curvewise.kernels.curves import ONLY_LINEARISE
+from curvewise.kernels.threads import map_ranges
+from curvewise.models.base import Model
+from curvewise.models.formula.model import Formula
+from curvewise.solvers.constraints import Box
+from curvewise.solvers.nonlinear.engines import Data, Descents, rows_of, some_of
+from curvewise.solvers.nonlinear.laplace import Errors, is_offset
+from curvewise.solvers.search import crowd
+from curvewise.solvers.search.jumps import move_jumps
+from curvewise.solvers.search.mirrors import anatomy
+from curvewise.solvers.search.rounds import engine_to_search
+
+# The values of y in a chunk: enough to hide the cost of Python, and quick to interrupt.
+_CHUNK_VALUES = 1 << 17
+_SAMPLE_CURVES = 100
+_NO_SIGMAS = np.empty((1, 0))
+
+
+class Curves(NamedTuple):
+    """One line for each curve. `stderr` is for a noise of 1, or of the sigmas as given."""
+
+    params: Array
+    stderr: Array
+    rss: Array
+    n: NDArray[Any]
+    ok: NDArray[Any]
+    rank: NDArray[Any]
+
+
+def fit_curves(
+    model: Model,
+    x: Array,
+    y: Array,
+    sigma: Array | None,
+    box: Box,
+    seed: int = 0,
+    progress: Callable[[int], object] | None = None,
+) -> Curves:
+    """y is `(m, n)`, x is `(m, n, k)` and sigma is like y; those two may have one line for all.
+
+    NaN marks a missing point. `box.start` has one line, or one for each curve. `progress` gets
+    the number of curves in each finished chunk.
+    """
+    count, size = len(y), model.size
+    results = Curves(
+        np.empty((count, size)),
+        np.empty((count, size)),
+        np.empty(count),
+        np.empty(count, np.int64),
+        np.empty(count, bool),
+        np.empty(count, np.int64),
+    )
+    if not count:
+        return results
+    batch = _Batch(model, (x, y, _NO_SIGMAS if sigma is None else sigma), box, seed, results)
+    step = max(min(_CHUNK_VALUES // y.shape[1] // (1 + size // 8), 4096), 1)
+    if isinstance(model, Formula):
+        chunks = map_ranges(batch.fit_chunk, count, step // (4 if batch.is_slow else 1) or 1)
+    else:
+        # A user's function holds the GIL, and need not be safe in threads.
+        chunks = (batch.fit_chunk(i, min(i + 16, count)) for i in range(0, count, 16))
+    for finished in chunks:
+        if progress is not None:
+            progress(finished)
+    if batch.crowd is not None:
+        crowd.audit(batch.doubts, batch.search_again)
+    return results
+
+
+class _Batch:
+    def __init__(self, model: Model, data: Data, box: Box, seed: int, results: Curves) -> None:
+        self.data, self.results, count = data, results, len(results.rss)
+        self.starts = np.broadcast_to(box.start, (count, model.size))
+        box = box._replace(start=self.starts[0])
+        jobs = np.unique(np.linspace(0, count - 1, _SAMPLE_CURVES, dtype=int))
+        sample = self._chunk(jobs)
+        fullest = rows_of(sample, int(np.isnan(sample[1]).sum(axis=1).argmin()))
+        self.engine = engine = engine_to_search(model, fullest, box, np.random.default_rng(seed))
+        self.crowd = None
+        if np.isnan(box.start[engine.columns[engine.linear :]]).any():
+            sample = crowd.in_order_of_x(engine, sample)
+            self.crowd = crowd.Crowd(engine, sample, self.starts[jobs], seed)
+            self.doubts = np.empty(count)
+
+    @property
+    def is_slow(self) -> bool:
+        return self.crowd is not None and (self.crowd.is_wary or len(self.data[0]) > 1)
+
+    def _chunk(self, jobs: slice | NDArray[np.intp]) -> Data:
+        x, y, sigmas = (np.ascontiguousarray(part, float) for part in some_of(self.data, jobs))
+        return x, y, sigmas
+
+    def fit_chunk(self, first: int, stop: int) -> int:
+        jobs, engine = slice(first, stop), self.engine
+        data, starts = self._chunk(jobs), self.starts[jobs]
+        if self.crowd is None:
+            if np.isnan(engine.box.start).any():
+                zeros = engine.box.starting(np.zeros(starts.shape[1])).start
+                starts = engine.project(data, np.where(np.isnan(starts), zeros, starts)).points
+            found = engine.from_starts(data, starts, crowd.TOLERANCE)
+            self._settle_jumps(data, found)
+            crowd.make_conventional(engine, data, found, starts)
+        else:
+            data = crowd.in_order_of_x(engine, data)
+            found = self.crowd.descend(data, starts)
+            self._settle_jumps(data, found)
+            crowd.make_conventional(engine, data, found, None)
+            self.doubts[jobs] = found.doubt
+        self._record(jobs, data, found)
+        return stop - first
+
+    def _settle_jumps(self, data: Data, found: Descents) -> None:
+        """Where a parameter has no slope of its own, it may be because it only places a jump."""
+        engine = self.engine
+        if anatomy(engine.model).jumps:
+            jobs = np.flatnonzero(Errors(found, engine.columns, engine.linear).is_dependent)
+            move_jumps(engine, data, found, jobs, crowd.TOLERANCE, far=self.crowd is not None)
+
+    def search_again(self, job: int) -> bool:
+        """Give one curve the full search, and say whether that found a better optimum."""
+        assert self.crowd is not None
+        jobs = slice(job, job + 1)
+        data = self._chunk(jobs)
+        found = self.crowd.search_one(data, self.starts[job])
+        before = np.where(self.results.ok[jobs], self.results.rss[jobs], math.inf)
+        if not found.beats(before)[0]:
+            return False
+        self._record(jobs, data, found)
+        return bool(self.results.ok[job])
+
+    def _record(self, jobs: slice, data: Data, found: Descents) -> None:
+        engine, results = self.engine, Curves(*(array[jobs] for array in self.results))
+        errors, ok = Errors(found, engine.columns, engine.linear), found.converged
+        results.rank[:] = len(engine.columns)
+        if errors.needs_care:
+
+            def triangles_at(some: NDArray[np.intp], points: Array) -> Array:
+                return engine.descend(some_of(data, some), points, ONLY_LINEARISE, 1.0).triangles
+
+            spreads, ran_away = errors.settle(engine.model, triangles_at)
+            ok = ok | ran_away
+            for job in np.flatnonzero(errors.is_out_of_range).tolist():
+                x = rows_of(data, job).x
+                ok[job] &= not is_offset(x.min(), x.max())
+            results.rank[list(spreads)] = [spread.root.shape[1] for spread in spreads.values()]
+        results.params[:], results.stderr[:] = found.points, errors.stderr
+        results.rss[:], results.n[:], results.ok[:] = found.rss, found.n, ok
+        if not ok.all():
+            results.params[~ok] = results.stderr[~ok] = results.rss[~ok] = math.nan

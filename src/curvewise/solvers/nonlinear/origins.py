@@ -1,0 +1,121 @@
+"""What x far from 0 does to a formula, whose parameters must be reported in the user's x."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from curvewise.data.source import Source
+from curvewise.errors import FitError
+from curvewise.kernels.arrays import EPSILON, Array
+from curvewise.models.base import Model
+from curvewise.models.formula.model import Formula, as_curve
+from curvewise.models.polynomial import Polynomial
+from curvewise.solvers.constraints import Box
+from curvewise.solvers.nonlinear.engines import engine_for
+from curvewise.solvers.nonlinear.levenberg import Optimum
+from curvewise.solvers.nonlinear.local import descend
+from curvewise.solvers.problem import Problem
+from curvewise.solvers.search.rounds import search
+from curvewise.solvers.solution import Solution
+from curvewise.solvers.solving import solve
+from curvewise.solvers.spread import Spread
+
+# x is far from 0 if that is this many times its range.
+_FAR = 100
+_SAMPLE = 4096
+
+
+def is_far(rows: Source) -> bool:
+    low, high = rows.x_range
+    return rows.columns == 1 and 0 < _FAR * (high - low) < min(abs(low), abs(high))
+
+
+def beyond_float64(rows: Source) -> FitError:
+    low = rows.x_range[0]
+    example = f", such as {low:.12g}" if rows.columns == 1 and math.isfinite(low) else ""
+    return FitError(
+        "A parameter or its variance is beyond the range or the precision of float64. "
+        f"Write the model in x - x0, with a number x0 near the data{example}."
+    )
+
+
+def from_near_origin(problem: Problem, box: Box, best: Optimum) -> Optimum | None:
+    """A better optimum, found by fitting x - x0 and moving back; None if there is none.
+
+    Where the model can absorb the shift and yet that optimum cannot be reached in the user's x,
+    float64 cannot hold it, and any other answer would be wrong.
+    """
+    model, rows = problem.model, problem.rows
+    sample, origin = (
+        rows.sample(_SAMPLE) if isinstance(model, Formula) else rows.held(),
+        rows.x_range[0],
+    )
+    near = sample.replace(x=sample.x - origin)
+    found = search(model, near, box._replace(start=np.where(box.free, np.nan, box.start)))[0]
+    if found.objective == math.inf:
+        return None
+    found = descend(model, near, box.starting(found.point))
+    worth = found.objective * (1 + (1 + 30 * (sample.n < rows.n)) / sample.n)
+    if _rss(model, sample, best.point) <= worth + (1e-7 * found.local.found.magnitude[0]) ** 2:
+        return None
+    drift = _drift(model, near.x, found.point, box.free)
+    if drift is None:
+        return None
+    # The first start suits positions and phases; the second, amplitudes that absorb the shift.
+    engine = engine_for(model, box, near.x, found.point[None])
+    absorbed = engine.project(as_curve(sample), found.point[None], exactly=True).points[0]
+    for start in (found.point - origin * drift, absorbed):
+        moved = descend(model, rows, box.starting(start))
+        if _rss(model, sample, moved.point) <= worth:
+            return moved
+    raise beyond_float64(rows)
+
+
+def _rss(model: Model, rows: Source, point: Array) -> float:
+    rss = model.linearise(rows, point).rss(np.zeros(model.size))
+    return math.inf if math.isnan(rss) else rss
+
+
+def _drift(model: Model, x: Array, point: Array, free: NDArray[np.bool_]) -> Array | None:
+    """The change of parameters that does what a unit shift of x does, if there is one."""
+    slope = model.slope().evaluate(x, point)  # type: ignore[attr-defined]
+    columns = model.jacobian(x, point)[free]
+    lengths = np.linalg.norm(columns, axis=1)
+    if len(x) < len(point) + 2 or not (np.isfinite(slope).all() and 0 < lengths.min() < math.inf):
+        return None
+    drift = np.zeros(len(point))
+    drift[free] = np.linalg.lstsq(columns.T / lengths, slope)[0] / lengths
+    if np.linalg.norm(drift[free] @ columns - slope) > 1e-5 * np.linalg.norm(slope):
+        return None
+    # What is only rounding error would be multiplied by the whole shift.
+    drift[free] *= np.abs(drift[free]) * lengths > 1e-5 * np.linalg.norm(slope)
+    return drift
+
+
+def solve_as_polynomial(problem: Problem) -> Solution | None:
+    """Solve a written-out polynomial in its well-conditioned basis; None if it is not one."""
+    model, rows, probes = problem.model, problem.rows, np.array([2.0, -3.0, 0.7, 11.0])
+    columns, zeros = model.jacobian(probes, np.zeros(model.size)), np.zeros(model.size)
+    order = np.argsort(columns[:, 0])
+    powers = probes ** np.arange(model.size)[:, None]
+    if model.evaluate(probes, zeros).any() or not np.allclose(columns[order], powers, 1e-13, 0):
+        return None
+    basis = Polynomial(model.size - 1).bind(rows)
+    solution, back = solve(replace(problem, model=basis, constraints=None)), np.argsort(order)
+    if solution.spread.determined is not None:
+        return None
+    with np.errstate(over="ignore"):
+        terms = np.abs(solution.params * rows.x_range[1] ** np.arange(model.size)).sum()
+    noise = math.sqrt(solution.rss / rows.totals.weight)
+    if EPSILON * terms > max(0.01 * noise, 1e-6 * max(map(abs, rows.y_range))):
+        raise FitError(f'{beyond_float64(rows)} Or use the model "poly:{model.size - 1}".')
+    params, root = solution.params[back], basis.to_params(solution.spread.root)[back]
+    solution.coefficients, solution.params, solution.stderr = (
+        params.copy(),
+        params,
+        solution.stderr[back],
+    )
+    solution.spread, solution.triangle = Spread(root), None
+    return solution

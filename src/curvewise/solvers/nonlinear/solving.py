@@ -1,0 +1,211 @@
+"""Solves formulas and functions, and bases with bounds or fixed parameters."""
+
+import math
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from curvewise.data.triangle import Triangle
+from curvewise.errors import FitError
+from curvewise.kernels.arrays import Array
+from curvewise.models.base import Model
+from curvewise.models.basis import Basis
+from curvewise.models.formula.function import PythonFunction
+from curvewise.models.formula.model import Formula
+from curvewise.priors.ridge import Automatic
+from curvewise.probability.normal import Normal
+from curvewise.solvers.constraints import Box, box_of
+from curvewise.solvers.linear.reduction import reduce
+from curvewise.solvers.nonlinear.confined import conclude_at, is_plain_ridge, solve_within
+from curvewise.solvers.nonlinear.laplace import Errors, bounds_reached, is_offset
+from curvewise.solvers.nonlinear.levenberg import Optimum
+from curvewise.solvers.nonlinear.local import descend
+from curvewise.solvers.nonlinear.modes import solve_from
+from curvewise.solvers.nonlinear.origins import (
+    beyond_float64,
+    from_near_origin,
+    is_far,
+    solve_as_polynomial,
+)
+from curvewise.solvers.penalised.bayes import cautious_ridge
+from curvewise.solvers.problem import Problem
+from curvewise.solvers.search.jumps import with_jumps_settled
+from curvewise.solvers.search.mirrors import anatomy, as_started, with_small_phases
+from curvewise.solvers.search.rounds import SAMPLES, search
+from curvewise.solvers.solution import Finding, Solution, with_noise
+from curvewise.solvers.solving import solve_reduced
+from curvewise.solvers.spread import Spread
+
+__all__ = ["conclude_at", "descend", "solve_from", "solve_nonlinear"]
+
+# An optimum within this many noise variances of the best is inside its 95% region.
+_NEARLY_AS_GOOD = 4.0
+
+
+def solve_nonlinear(problem: Problem) -> Solution:
+    model, rows = problem.model, problem.rows
+    box = box_of(problem.constraints, model.names)
+    if isinstance(model, Basis):
+        return _solve_linear(problem, box, reduce(model, rows).dense())
+    if isinstance(model, Formula) and model.is_linear:
+        # A large file's line was reduced as a polynomial while its rows were counted.
+        gains = is_far(rows) or (model.size == 2 and rows.columns == 1 and not rows.in_memory)
+        is_plain = gains and problem.prior is None and not box.is_confined
+        if is_plain and (solution := solve_as_polynomial(problem)):
+            return solution
+        return _solve_linear(problem, box, _reduce_formula(problem))
+    if problem.prior is not None:
+        return _solve_with_prior(problem, box)
+    if not box.is_started:
+        return _solve_by_search(problem, box)
+    optimum = as_started(model, rows, box, descend(model, rows, box))
+    errors = Errors(*optimum.local)
+    if errors.needs_care:  # As it does if a parameter only places a jump.
+        optimum = with_jumps_settled(model, rows, box, optimum)
+        errors = Errors(*optimum.local)
+    if is_far(rows) and (errors.needs_care or not optimum.converged):
+        # The fit stays local, but if no start could have worked, this says so.
+        from_near_origin(problem, box, optimum)
+    if optimum.converged and anatomy(model).phases:
+        optimum = optimum._replace(point=with_small_phases(model, rows, box, optimum.point))
+    return _solution(problem, box, optimum, errors)
+
+
+def _solve_by_search(problem: Problem, box: Box) -> Solution:
+    model, rows = problem.model, problem.rows
+    found = search(model, rows, box, problem.seed)
+    # The search may have seen only a sample, on which a near rival's loss could be chance.
+    near = found[0].objective * (1 + 20 / min(rows.n, SAMPLES[-1]))
+    rivals = [optimum for optimum in found[:4] if optimum.objective <= near]
+    if rivals[1:]:
+        rivals = [descend(model, rows, box.starting(rival.point), 0.03) for rival in rivals]
+    best, *others = sorted(rivals, key=lambda optimum: optimum.objective)
+    best = descend(model, rows, box.starting(best.point), is_near=True)
+    if rows.n > SAMPLES[-1] and Errors(*best.local).needs_care:
+        best = with_jumps_settled(model, rows, box, best)
+    if is_far(rows):
+        best = from_near_origin(problem, box, best) or best
+    best = best._replace(point=with_small_phases(model, rows, box, best.point))
+    solution = _solution(problem, box, best, Errors(*best.local))
+    solution.findings += _other_optima(problem, solution, others)
+    return solution
+
+
+def _reduce_formula(problem: Problem) -> Triangle:
+    """A second pass, about the first one's solution, keeps the digits of small residuals."""
+    model, about = problem.model, np.zeros(problem.model.size)
+    triangle = model.linearise(problem.rows, about)
+    if not np.isfinite(triangle.matrix).all():
+        raise _undefined(problem, about, "whatever its parameters are")
+    if triangle.inverse().dependence < 1e13:
+        about = triangle.inverse().coefficients
+        triangle = model.linearise(problem.rows, about).shifted(about)
+    return triangle
+
+
+def _solve_linear(problem: Problem, box: Box, triangle: Triangle) -> Solution:
+    model, prior = problem.model, problem.prior
+    if isinstance(model, Formula) and not model.has_constant and is_plain_ridge(prior):
+        return solve_within(problem, box, triangle)
+    if isinstance(model, Formula) and isinstance(prior, Automatic):
+        prior = cautious_ridge(problem, triangle)
+    if box.free.all():
+        solution = solve_reduced(replace(problem, prior=prior, constraints=None), triangle)
+        if not box.is_confined or (box.starting(solution.params).start == solution.params).all():
+            return solution
+    return solve_within(problem, box, triangle)
+
+
+def _solution(problem: Problem, box: Box, optimum: Optimum, errors: Errors) -> Solution:
+    if optimum.objective == math.inf:
+        raise _undefined(
+            problem,
+            optimum.point,
+            "at the start" if box.is_started else "at any start that was tried",
+        )
+    point, columns, converged = optimum.point, optimum.local.columns, optimum.converged
+    spread = Spread(errors.roots[0])
+    if errors.needs_care:
+        if errors.is_out_of_range[0] and is_offset(*problem.rows.x_range):
+            raise beyond_float64(problem.rows)
+
+        def triangles_at(_jobs: Any, points: Array) -> Array:
+            return problem.model.linearise(problem.rows, points[0]).matrix[None, :, columns]
+
+        spreads, ran_away = errors.settle(problem.model, triangles_at)
+        spread, converged = spreads.get(0, spread), converged or ran_away[0]
+    if not converged:
+        raise FitError(
+            "The fit did not converge. Leave out start to have one searched for, or give a "
+            "better one; or use bounds, fixed or a simpler model if the data cannot support this."
+        )
+    rss, rank = optimum.objective, spread.root.shape[1]
+    solution = Solution(point, point.copy(), errors.stderr[0], spread, 1.0, rss, rank)
+    if problem.constraints is not None and problem.constraints.bounds:
+        solution.findings = bounds_reached(problem.model.names, box, point)
+    if errors.needs_care:
+        solution.findings += _only_jumps(problem.model, solution.stderr)
+    return with_noise(problem, solution)
+
+
+def _only_jumps(model: Model, stderr: Array) -> tuple[Finding, ...]:
+    """The reason for infinite errors, if it is that their parameters only place jumps."""
+    lost = np.flatnonzero(np.isinf(stderr)).tolist()
+    placing = {jump.parameter for jump in anatomy(model).jumps if jump.is_only_role}
+    if not lost or not placing.issuperset(lost):
+        return ()
+    message = (
+        "A jump fits equally well anywhere between two rows, so there is no standard error for "
+        f"{', '.join(model.names[j] for j in lost)}. The interval says where the jump can be."
+    )
+    return (Finding("unidentified", message),)
+
+
+def _other_optima(problem: Problem, best: Solution, others: list[Optimum]) -> tuple[Finding, ...]:
+    rows, model = problem.rows, problem.model
+    variance = best.scale**2 if problem.estimates_noise else max(1.0, best.rss / rows.n)
+    for other in others:
+        loss = (other.objective - best.rss) / variance if variance else math.inf
+        if not (other.converged and loss < _NEARLY_AS_GOOD):
+            continue
+        sample = rows.held() if isinstance(model, PythonFunction) else rows.sample(1 << 16)
+        gaps = model.evaluate(sample.x, other.point) - model.evaluate(sample.x, best.params)
+        if np.mean(np.square(gaps / sample.errors)) * rows.n > 0.25 * variance:
+            values = ", ".join(
+                f"{n} = {v:.4g}" for n, v in zip(model.names, other.point, strict=True)
+            )
+            message = (
+                f"Another optimum fits nearly as well (chi-square is only {loss:.2g} higher): "
+                f"{values}. The errors describe the best one alone. Choose with start or bounds."
+            )
+            return (Finding("several_optima", message),)
+    return ()
+
+
+def _solve_with_prior(problem: Problem, box: Box) -> Solution:
+    model, rows = problem.model, problem.rows
+    starts = [box.start]
+    if not box.is_started:
+        starts = [optimum.point for optimum in search(model, rows, box, problem.seed)[:4]]
+        if isinstance(problem.prior, Normal):
+            mean = problem.prior.broadcast(model.size).mean
+            starts.append(box.starting(np.where(np.isnan(box.start), mean, box.start)).start)
+    if not np.isfinite(model.linearise(rows, starts[0]).matrix).all():
+        raise _undefined(problem, starts[0], "at the start")
+    return solve_from(problem, starts, partial(model.linearise, rows))
+
+
+def _undefined(problem: Problem, point: Array, when: str) -> FitError:
+    model, rows = problem.model, problem.rows
+    x = rows.held().x if isinstance(model, PythonFunction) else rows.sample(1 << 16).x
+    advice = "Check its logarithms, powers and divisions, and whether it should be in x - x0."
+    if isinstance(model, PythonFunction):
+        try:
+            model.call(x, point)
+        except (ArithmeticError, ValueError) as error:
+            advice = f"It raised {type(error).__name__}: {error}"
+    bad = x[~np.isfinite(model.evaluate(x, point))]
+    place = f", for example at x = {bad[0]}" if len(bad) else ""
+    return FitError(f"{model} is undefined or infinite on some rows {when}{place}. {advice}")

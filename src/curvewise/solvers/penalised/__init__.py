@@ -1,0 +1,1 @@
+"""Linear fits under a prior or a penalty."""
