@@ -21,7 +21,7 @@ _MOST_DEPENDENCE = 1e6
 
 
 class BandedSpread(Spread):
-    """The spread of a spline, from the band of its heights' covariance. `root` is made on demand."""
+    """The spread of a spline, from the band of its heights' covariance. `root` is lazy."""
 
     def __init__(self, triangle: BandedTriangle, covariance: Array) -> None:
         self.triangle, self.covariance, self.determined = triangle, covariance, None
