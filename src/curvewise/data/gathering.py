@@ -114,13 +114,17 @@ def join(first: Rows, second: Rows) -> Rows:
 
 
 def _hold_plain(x: Any, y: Any) -> Rows | None:
-    """The commonest input, two short and faultless float64 vectors, without the general checks."""
+    """The commonest input, small and faultless float64 arrays, without the general checks."""
     if not (type(x) is type(y) is np.ndarray and x.dtype is y.dtype is FLOAT):
         return None
-    if not (x.ndim == y.ndim == 1 and 0 < len(x) == len(y) <= COPY_LIMIT):
+    if not (y.ndim == 1 <= x.ndim <= 2 and 0 < len(x) == len(y) and x.size <= COPY_LIMIT):
         return None
-    rows = Rows(x.copy(), y.copy())
-    x_low, x_high, _ = scan(rows.x)
+    rows = Rows(x.copy("K"), y.copy())
+    if x.ndim == 2:
+        if x.shape[1] < 2:
+            return None
+        rows.columns = x.shape[1]
+    x_low, x_high, _ = scan(rows.x.ravel("K"))
     y_low, y_high, _ = scan(rows.y)
     rows.x_range, rows.y_range = (x_low, x_high), (y_low, y_high)
     x_size, y_size = abs(x_low) + abs(x_high), abs(y_low) + abs(y_high)

@@ -1,11 +1,14 @@
 """Rows reduced to a triangle: all that least squares needs to know of them."""
 
+import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from curvewise.kernels import triangular
 from curvewise.kernels.arrays import Array
+from curvewise.kernels.gram import cholesky
 from curvewise.kernels.householder import absorb_range, rotate_in
 from curvewise.kernels.threads import interruptibly
 
@@ -51,6 +54,16 @@ class Triangle:
             interruptibly(absorb_range, matrix, block, 0, count)
         return cls(matrix, count)
 
+    @classmethod
+    def of_products(cls, products: Array, n: int) -> "Triangle | None":
+        """From the upper half of the columns' products, destroying it; None if it is singular."""
+        if len(products) <= _BLOCKED:
+            return cls(products, n) if cholesky(products) else None
+        try:
+            return cls(interruptibly(partial(np.linalg.cholesky, upper=True), products), n)
+        except np.linalg.LinAlgError:
+            return None
+
     @property
     def size(self) -> int:
         return len(self.matrix) - 1
@@ -67,6 +80,11 @@ class Triangle:
     def lines(self) -> Array:
         """The matrix, less the many empty lines that fewer rows than columns leave."""
         return self.matrix if self.n > self.size else self.matrix[self.matrix.any(axis=1)]
+
+    @property
+    def signal(self) -> float:
+        """|z|: the length of the weighted curve, if the columns are independent."""
+        return math.hypot(*self.matrix[:-1, -1].tolist())
 
     @property
     def least_rss(self) -> float:

@@ -121,7 +121,9 @@ def test_every_route_agrees_with_exact_arithmetic(rng, count, degree, noise, ske
 
 
 @pytest.mark.parametrize("order", "CF")
-@pytest.mark.parametrize(("count", "columns"), [(50, 3), (20_011, 7), (3001, 131), (300_007, 4)])
+@pytest.mark.parametrize(
+    ("count", "columns"), [(50, 3), (20_011, 7), (3001, 131), (1500, 900), (300_007, 4)]
+)
 def test_wide_and_long_fits_agree_with_lapack(rng, order, count, columns):
     x = np.asarray(rng.normal(size=(count, columns)) + 5, order=order)
     sigma = rng.uniform(0.5, 2, count)

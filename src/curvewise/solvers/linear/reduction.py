@@ -16,8 +16,6 @@ from curvewise.data.rows import EMPTY
 from curvewise.data.source import Source
 from curvewise.data.triangle import Triangle
 from curvewise.kernels.arrays import EPSILON, Array
-from curvewise.kernels.gram import cholesky
-from curvewise.kernels.threads import interruptibly
 from curvewise.models.basis import Basis
 from curvewise.models.splines import Splines
 
@@ -44,15 +42,15 @@ def reduce(model: Basis, rows: Source) -> Triangle | BandedTriangle:
             if triangle is None or EPSILON * triangle.inverse().dependence ** 2 > TOLERANCE:
                 break
             if _cancellation(triangle) < TOLERANCE:
-                return triangle.shifted(about)
+                return triangle.shifted(about) if np.count_nonzero(about) else triangle
             about = about + triangle.inverse().coefficients
     return model.linearise(rows, EMPTY)
 
 
 def _pilot(model: Basis, rows: Source) -> Array:
-    about = np.zeros(model.size)
-    if model.has_constant:
-        about[0] = 0.5 * (rows.y_range[0] + rows.y_range[1])
+    about, (low, high) = np.zeros(model.size), rows.y_range
+    if model.has_constant and not low <= 0 <= high:
+        about[0] = 0.5 * (low + high)
     count = 256 + 2 * model.size
     if rows.n * model.size > _PILOT_FROM and rows.n > 20 * count:
         triangle = _by_products(model, rows.sample(count), about)
@@ -63,13 +61,11 @@ def _pilot(model: Basis, rows: Source) -> Array:
 
 def _by_products(model: Basis, rows: Source, about: Array) -> Triangle | None:
     products = rows.fold(partial(model.gram_part, about), add, model.gram_rows)
-    if not interruptibly(cholesky, products):
-        return None
-    return Triangle(products if rows.sigma is None else products / rows.sigma, rows.n)
+    triangle = Triangle.of_products(products, rows.n)
+    return triangle if triangle is None or rows.sigma is None else triangle.scaled(1 / rows.sigma)
 
 
 def _cancellation(triangle: Triangle) -> float:
     """About how large the relative error of the residual sum is."""
-    explained = float(triangle.response @ triangle.response)
-    error = EPSILON * triangle.inverse().dependence * explained
+    error = EPSILON * triangle.inverse().dependence * triangle.signal**2
     return error / triangle.least_rss if triangle.least_rss else math.inf

@@ -26,8 +26,7 @@ def is_worth_refining(triangle: Triangle) -> bool:
     if triangle.n * triangle.size <= SMALL:
         return True
     dependence = triangle.inverse().dependence
-    signal = math.sqrt(triangle.response @ triangle.response)
-    noise = math.sqrt(triangle.least_rss)
+    signal, noise = triangle.signal, math.sqrt(triangle.least_rss)
     return EPSILON * dependence * (signal + dependence * noise) > TOLERANCE * noise
 
 
