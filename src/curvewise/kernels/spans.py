@@ -5,7 +5,7 @@ BLAS does the same, but its threads go on spinning afterwards and starve the oth
 
 import numpy as np
 
-from curvewise.kernels.arrays import Matrix, OutMatrix
+from curvewise.kernels.arrays import Matrix, OutMatrix, OutVector, Vector
 from curvewise.kernels.compiling import FUSE, REORDER, kernel
 
 _STRIP = 1024
@@ -28,6 +28,16 @@ def add_overlaps(out: OutMatrix, block: Matrix, rows: Matrix, start: int, stop: 
                 sums = (a, b, c, d)
                 for step in range(min(4, len(rows) - j)):
                     out[k, j + step] += sums[step]
+
+
+@kernel(FUSE)
+def add_combination(out: OutVector, weights: Vector, rows: Matrix, start: int, stop: int) -> None:
+    """Add `weights @ rows[:, start:stop]` to that part of `out`."""
+    for left in range(start, stop, _STRIP):
+        for j in range(len(rows)):
+            weight = weights[j]
+            for i in range(np.uint64(left), np.uint64(min(left + _STRIP, stop))):
+                out[i] += weight * rows[j, i]
 
 
 @kernel(FUSE)

@@ -1,17 +1,20 @@
 """A tall dense matrix, centred as it is read, times a few vectors.
 
-Such products wait on memory. Multiplying by the matrix and by its transpose while its rows are
-in the cache halves the wait, and four vectors cost little more than one.
+Such products wait on memory. Eight rows at a time are multiplied by eight vectors, and by their
+transpose, while the next rows are on their way, so all of that costs little more than reading them.
 """
 
 import numpy as np
 
 from curvewise.kernels.arrays import Matrix, OutMatrix, Vector
-from curvewise.kernels.compiling import FUSE, REORDER, kernel, routine
-from curvewise.kernels.gram import accumulate, fill_centred
-from curvewise.kernels.memory import aligned_zeros
+from curvewise.kernels.compiling import BORROW, FUSE, REORDER, kernel, routine
+from curvewise.kernels.gram import accumulate
+from curvewise.kernels.lanes import WIDTH, Lanes, fused, load, spread, store
+from curvewise.kernels.memory import aligned_zeros, prefetch
 
 _ROWS = 264
+# Rows that stay in the second cache between the two products, and columns that stay in the first.
+_BAND, _STRIP = 32, 128
 
 
 @kernel(FUSE)
@@ -24,97 +27,182 @@ def add_moments(sums: OutMatrix, x: Matrix, about: Vector) -> None:
             sums[1, j] += gap * gap
 
 
-@routine(REORDER)
-def _score_tile(
-    tile: OutMatrix, x: Matrix, top: int, mean: Vector, vectors: Matrix, first: int
-) -> None:
-    """The products of four rows from `top` with four vectors from `first`. The last ones repeat."""
-    i1, i2, i3 = min(top + 1, len(x) - 1), min(top + 2, len(x) - 1), min(top + 3, len(x) - 1)
-    last = len(vectors) - 1
-    k1, k2, k3 = min(first + 1, last), min(first + 2, last), min(first + 3, last)
-    a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = c0 = c1 = c2 = c3 = d0 = d1 = d2 = d3 = 0.0
-    for j in range(x.shape[1]):
-        a, b = _less(x[top, j], mean[j]), _less(x[i1, j], mean[j])
-        c, d = _less(x[i2, j], mean[j]), _less(x[i3, j], mean[j])
-        v = vectors[first, j]
-        a0, b0, c0, d0 = a0 + a * v, b0 + b * v, c0 + c * v, d0 + d * v
-        v = vectors[k1, j]
-        a1, b1, c1, d1 = a1 + a * v, b1 + b * v, c1 + c * v, d1 + d * v
-        v = vectors[k2, j]
-        a2, b2, c2, d2 = a2 + a * v, b2 + b * v, c2 + c * v, d2 + d * v
-        v = vectors[k3, j]
-        a3, b3, c3, d3 = a3 + a * v, b3 + b * v, c3 + c * v, d3 + d * v
-    tile[0, 0], tile[0, 1], tile[0, 2], tile[0, 3] = a0, b0, c0, d0
-    tile[1, 0], tile[1, 1], tile[1, 2], tile[1, 3] = a1, b1, c1, d1
-    tile[2, 0], tile[2, 1], tile[2, 2], tile[2, 3] = a2, b2, c2, d2
-    tile[3, 0], tile[3, 1], tile[3, 2], tile[3, 3] = a3, b3, c3, d3
+@kernel(REORDER)
+def add_row_moments(sums: OutMatrix, x: Matrix, about: Vector, start: int, stop: int) -> None:
+    """`add_moments` for `x[:, start:stop].T`."""
+    for j in range(len(x)):
+        first = second = 0.0
+        for i in range(np.uint64(start), np.uint64(stop)):
+            gap = _less(x[j, i], about[j])
+            first, second = first + gap, second + gap * gap
+        sums[0, j] += first
+        sums[1, j] += second
 
 
 @routine(FUSE, inline=True)
 def _less(value: float, mean: float) -> float:
-    """A subtraction that may not be reordered: the mean must go before any product is taken."""
+    """A subtraction that may not be reordered: the mean must go before any sum is taken."""
     return value - mean
 
 
-@routine(FUSE)
-def _add_tile(out: OutMatrix, tile: Matrix, x: Matrix, top: int, mean: Vector) -> None:
-    """Add `tile` times four rows from `top` to the four rows of `out`."""
-    i1, i2, i3 = min(top + 1, len(x) - 1), min(top + 2, len(x) - 1), min(top + 3, len(x) - 1)
-    a0, b0, c0, d0 = tile[0, 0], tile[0, 1], tile[0, 2], tile[0, 3]
-    a1, b1, c1, d1 = tile[1, 0], tile[1, 1], tile[1, 2], tile[1, 3]
-    a2, b2, c2, d2 = tile[2, 0], tile[2, 1], tile[2, 2], tile[2, 3]
-    a3, b3, c3, d3 = tile[3, 0], tile[3, 1], tile[3, 2], tile[3, 3]
-    for j in range(x.shape[1]):
-        m = mean[j]
-        a, b, c, d = x[top, j] - m, x[i1, j] - m, x[i2, j] - m, x[i3, j] - m
-        out[0, j] = out[0, j] + a0 * a + b0 * b + c0 * c + d0 * d
-        out[1, j] = out[1, j] + a1 * a + b1 * b + c1 * c + d1 * d
-        out[2, j] = out[2, j] + a2 * a + b2 * b + c2 * c + d2 * d
-        out[3, j] = out[3, j] + a3 * a + b3 * b + c3 * c + d3 * d
+@routine()
+def _as_lanes(vectors: Matrix) -> OutMatrix:
+    """The transpose of at most eight vectors, filled out with zeros."""
+    lanes = aligned_zeros(vectors.shape[1], WIDTH)
+    for k in range(len(vectors)):
+        for j in range(vectors.shape[1]):
+            lanes[j, k] = vectors[k, j]
+    return lanes
+
+
+@routine(BORROW, inline=True)
+def _centre(panel: OutMatrix, x: Matrix, top: int, left: int, mean: Vector) -> None:
+    """Write the part of x from `top` and `left`, less its `mean`. Rows past the end are zeros."""
+    columns, count = len(mean), max(0, min(len(panel), len(x) - top))
+    whole = columns - columns % WIDTH
+    for j in range(0, whole, WIDTH):
+        centre = load(mean, j)
+        for i in range(count):
+            store(
+                panel, i * panel.shape[1] + j, load(x, (top + i) * x.shape[1] + left + j) - centre
+            )
+    for i in range(count):
+        for j in range(np.uint64(whole), np.uint64(columns)):
+            panel[i, j] = x[np.uint64(top + i), np.uint64(left) + j] - mean[j]
+    for i in range(count, len(panel)):
+        for j in range(columns):
+            panel[i, j] = 0.0
+
+
+@routine(BORROW, inline=True)
+def _add_scores(scores: OutMatrix, panel: Matrix, lanes: Matrix, x: Matrix, ahead: int) -> None:
+    """Add each of eight rows times the vectors. Half as many entries of x are fetched meanwhile."""
+    a, b, c, d, e, f, g, h = _lines(scores)
+    for j in range(len(lanes)):
+        prefetch(x, ahead + 4 * j)
+        v = load(lanes, j * WIDTH)
+        a, b = fused(panel[0, j], v, a), fused(panel[1, j], v, b)
+        c, d = fused(panel[2, j], v, c), fused(panel[3, j], v, d)
+        e, f = fused(panel[4, j], v, e), fused(panel[5, j], v, f)
+        g, h = fused(panel[6, j], v, g), fused(panel[7, j], v, h)
+    for i, line in enumerate((a, b, c, d, e, f, g, h)):
+        store(scores, i * WIDTH, line)
+
+
+@routine(BORROW, inline=True)
+def _add_rows(sums: OutMatrix, panel: Matrix, scores: Matrix, x: Matrix, ahead: int) -> None:
+    """Add each of eight rows times its scores, and fetch as `_add_scores` does."""
+    a, b, c, d, e, f, g, h = _lines(scores)
+    for j in range(len(sums)):
+        prefetch(x, ahead + 4 * j)
+        even, odd = fused(panel[0, j], a, load(sums, j * WIDTH)), panel[1, j] * b
+        even, odd = fused(panel[2, j], c, even), fused(panel[3, j], d, odd)
+        even, odd = fused(panel[4, j], e, even), fused(panel[5, j], f, odd)
+        even, odd = fused(panel[6, j], g, even), fused(panel[7, j], h, odd)
+        store(sums, j * WIDTH, even + odd)
+
+
+@routine(BORROW, inline=True)
+def _lines(tile: Matrix) -> Lanes:
+    a, b, c, d = load(tile, 0), load(tile, WIDTH), load(tile, 2 * WIDTH), load(tile, 3 * WIDTH)
+    e, f = load(tile, 4 * WIDTH), load(tile, 5 * WIDTH)
+    return a, b, c, d, e, f, load(tile, 6 * WIDTH), load(tile, 7 * WIDTH)
+
+
+@routine(BORROW)
+def _score_band(
+    scores: OutMatrix, panel: OutMatrix, x: Matrix, top: int, mean: Vector, lanes: Matrix
+) -> None:
+    """Write the scores of the band from `top`, and fetch the first half of the next."""
+    for i in range(_BAND):
+        store(scores, i * WIDTH, spread(0.0))
+    ahead = (top + _BAND) * len(mean)
+    for left in range(0, len(mean), _STRIP):
+        centres, strip = mean[left : left + _STRIP], lanes[left : left + _STRIP]
+        for i in range(0, _BAND, 8):
+            _centre(panel, x, top + i, left, centres)
+            _add_scores(scores[i:], panel, strip, x, ahead)
+            ahead += 4 * len(strip)
+
+
+@routine(BORROW)
+def _add_band(
+    sums: OutMatrix, panel: OutMatrix, x: Matrix, top: int, mean: Vector, scores: Matrix
+) -> None:
+    """Add the band from `top` times its scores, and fetch the second half of the next."""
+    ahead = (top + _BAND + _BAND // 2) * len(mean)
+    for left in range(0, len(mean), _STRIP):
+        centres, strip = mean[left : left + _STRIP], sums[left : left + _STRIP]
+        for i in range(0, _BAND, 8):
+            _centre(panel, x, top + i, left, centres)
+            _add_rows(strip, panel, scores[i:], x, ahead)
+            ahead += 4 * len(strip)
 
 
 @kernel()
 def score_rows(
     scores: OutMatrix, x: Matrix, mean: Vector, vectors: Matrix, start: int, stop: int
 ) -> None:
-    """Write columns `start` to `stop` of `vectors @ (x - mean).T`."""
-    tile = np.empty((4, 4))
-    for top in range(start, stop, 4):
-        for first in range(0, len(vectors), 4):
-            _score_tile(tile, x, top, mean, vectors, first)
-            for k in range(min(4, len(vectors) - first)):
-                for i in range(min(4, stop - top)):
-                    scores[first + k, top + i] = tile[k, i]
+    """Write columns `start` to `stop` of `vectors @ (x - mean).T`, for at most eight vectors."""
+    panel, band = aligned_zeros(8, _STRIP), aligned_zeros(_BAND, WIDTH)
+    lanes = _as_lanes(vectors)
+    for top in range(start, stop, _BAND):
+        _score_band(band, panel, x, top, mean, lanes)
+        for k in range(len(vectors)):
+            for i in range(min(_BAND, stop - top)):
+                scores[k, top + i] = band[i, k]
 
 
 @kernel()
 def gram_product(out: OutMatrix, x: Matrix, mean: Vector, vectors: Matrix) -> None:
-    """Write `vectors @ (x - mean).T @ (x - mean)`, for at most four vectors."""
-    tile = np.empty((4, 4))
-    sums, aligned, centre = (
-        aligned_zeros(4, len(mean)),
-        aligned_zeros(4, len(mean)),
-        aligned_zeros(1, len(mean))[0],
-    )
-    for j in range(len(mean)):
-        centre[j] = mean[j]
-        for k in range(len(vectors)):
-            aligned[k, j] = vectors[k, j]
-    for top in range(0, len(x), 4):
-        _score_tile(tile, x, top, centre, aligned, 0)
-        for i in range(len(x) - top, 4):
-            tile[0, i] = tile[1, i] = tile[2, i] = tile[3, i] = 0.0
-        _add_tile(sums, tile, x, top, centre)
+    """Write `vectors @ (x - mean).T @ (x - mean)`, for at most eight vectors."""
+    panel, band = aligned_zeros(8, _STRIP), aligned_zeros(_BAND, WIDTH)
+    lanes, sums = _as_lanes(vectors), aligned_zeros(len(mean), WIDTH)
+    for top in range(0, len(x), _BAND):
+        _score_band(band, panel, x, top, mean, lanes)
+        _add_band(sums, panel, x, top, mean, band)
     for k in range(len(vectors)):
         for j in range(len(mean)):
-            out[k, j] = sums[k, j]
+            out[k, j] = sums[j, k]
 
 
 @kernel()
-def add_narrow_gram(gram: OutMatrix, x: Matrix, mean: Vector) -> None:
-    """Add `(x - mean).T @ (x - mean)` to the upper half of `gram`."""
+def add_gram(gram: OutMatrix, x: Matrix, mean: Vector) -> None:
+    """Add `(x - mean).T @ (x - mean)` to the upper half of `gram`, in tiles of eight by eight."""
+    columns = len(mean)
+    panel = aligned_zeros(32, columns)
+    stride, flat = panel.shape[1], panel.ravel()
+    sums = aligned_zeros(stride, stride)
+    for top in range(0, len(x), len(panel)):
+        _centre(panel, x, top, 0, mean)
+        ahead, end = (top + len(panel)) * columns, (top + 3 * len(panel)) * columns
+        for j in range(0, stride, 8):
+            for k in range(j, stride, WIDTH):
+                a = b = c = d = e = f = g = h = spread(0.0)
+                for i in range(len(panel)):
+                    prefetch(x, min(ahead, end))
+                    ahead += WIDTH
+                    v, at = load(flat, i * stride + k), np.uint32(i * stride + j)
+                    a, b = fused(flat[at], v, a), fused(flat[at + 1], v, b)
+                    c, d = fused(flat[at + 2], v, c), fused(flat[at + 3], v, d)
+                    e, f = fused(flat[at + 4], v, e), fused(flat[at + 5], v, f)
+                    g, h = fused(flat[at + 6], v, g), fused(flat[at + 7], v, h)
+                for down, line in enumerate((a, b, c, d, e, f, g, h)):
+                    place = (j + down) * stride + k
+                    store(sums, place, load(sums, place) + line)
+    for j in range(columns):
+        for k in range(j, columns):
+            gram[j, k] += sums[j, k]
+
+
+@kernel()
+def add_gram_by_columns(gram: OutMatrix, x: Matrix, mean: Vector, start: int, stop: int) -> None:
+    """`add_gram` for `x[:, start:stop].T`."""
     block = aligned_zeros(len(mean), _ROWS)
-    for start in range(0, len(x), _ROWS):
-        stop = min(start + _ROWS, len(x))
-        fill_centred(block, x[start:stop], mean, 0)
-        accumulate(gram, block, stop - start)
+    for left in range(start, stop, _ROWS):
+        low, count = np.uint64(left), min(_ROWS, stop - left)
+        for j in range(len(mean)):
+            centre = mean[j]
+            for i in range(np.uint64(count)):
+                block[j, i] = x[j, low + i] - centre
+        accumulate(gram, block, count)

@@ -11,7 +11,7 @@ from curvewise.probability.arguments import check_cells, fraction, generator
 from curvewise.probability.roots import triangle_of
 from curvewise.subspaces import lanczos
 from curvewise.subspaces.matrices import as_matrix, check_entries, component_count, densified
-from curvewise.subspaces.operators import Dense, Operator, as_operator
+from curvewise.subspaces.operators import NARROW, Dense, Operator, as_operator
 from curvewise.subspaces.spans import combine, overlaps
 
 TOLERANCE = 1e-8
@@ -78,8 +78,8 @@ def directions(operator: Operator, k: int, tol: float, seed: int) -> tuple[Array
     if not isinstance(operator, Dense):
         return lanczos.leading_directions(operator, k, tol, rng)
     if columns > 200 + 15 * k:
-        # Half as many passes over the matrix as forming and factoring A'A would cost.
-        patience = columns / 80 + columns**2 / rows / 10
+        # As many passes over the matrix as forming and factoring A'A would cost.
+        patience = columns / 45 + columns**2 / rows / 10
         with suppress(lanczos.SlowConvergence):
             return lanczos.leading_directions(operator, k, tol, rng, patience)
     return _directly(operator, k)
@@ -88,7 +88,7 @@ def directions(operator: Operator, k: int, tol: float, seed: int) -> tuple[Array
 def _directly(operator: Dense, k: int) -> tuple[Array, Array]:
     rows, columns = operator.shape
     if rows * columns**2 > _CHEAP:
-        squares, axes = np.linalg.eigh(operator.gram(), "U")
+        squares, axes = _largest_eigenpairs(operator.gram(), k)
         if squares[-k] > 10 * lanczos.RESOLVED * squares[-1]:
             return np.sqrt(squares[::-1][:k]), axes.T[::-1][:k].copy()
     triangle = np.empty((0, columns))
@@ -96,6 +96,19 @@ def _directly(operator: Dense, k: int) -> tuple[Array, Array]:
         triangle = triangle_of(np.vstack([triangle, slab]))
     _, values, right = np.linalg.svd(triangle)
     return values[:k], right[:k].copy()
+
+
+def _largest_eigenpairs(upper: Array, k: int) -> tuple[Array, Array]:
+    """At least the k largest, in rising order."""
+    if len(upper) <= NARROW:
+        return np.linalg.eigh(upper, "U")
+    from scipy.linalg import eigh
+
+    if 5 * k < len(upper):
+        found = eigh(upper, lower=False, subset_by_index=(len(upper) - k, len(upper) - 1))
+        if len(found[0]) == k:  # Bisection can lose count among equal values.
+            return found
+    return eigh(upper, lower=False, driver="evd")
 
 
 def triplets(operator: Operator, right: Array) -> tuple[Array, Array, Array]:

@@ -10,14 +10,14 @@ import numpy as np
 from curvewise.errors import FitError
 from curvewise.kernels.arrays import EPSILON, Array
 from curvewise.subspaces.operators import Operator
-from curvewise.subspaces.spans import combine, orthonormalise, overlaps
+from curvewise.subspaces.spans import SURVIVING, add_combination, combine, orthonormalise, overlaps
 
 # Eigenvalues above this share of a run's largest are right to ten digits.
 RESOLVED = 1e-6
 _SAME = 1e-6
 _MOST_STEPS = 20_000
-# A run whose relative residual is above this is not yet near its end.
-_FAR = 1e-3
+# Up to this size, the projected matrix is cheaply solved without waking the threads of BLAS.
+_SMALL = 128
 
 
 class SlowConvergence(FitError):
@@ -29,7 +29,7 @@ def leading_directions(
 ) -> tuple[Array, Array]:
     """The k largest singular values, and their right vectors as rows.
 
-    A run that is still far from its end after `patience` steps raises `SlowConvergence`.
+    A run that looks like needing over `patience` further steps raises `SlowConvergence`.
     """
     squares, vectors = np.empty(0), np.empty((0, operator.shape[1]))
     settled = 0
@@ -56,6 +56,21 @@ def _bound_on_unfound(squares: Array, width: int) -> float:
     return squares[-1]
 
 
+def _eigenpairs(lower: Array) -> tuple[Array, Array]:
+    """Eigenvalues, largest first, and eigenvectors as rows, from a symmetric matrix's lower half.
+
+    LAPACK's routine for bands starts no threads, which would spin on through the next product.
+    """
+    from scipy.linalg.lapack import dsbev
+
+    if len(lower) > _SMALL:
+        squares, axes = np.linalg.eigh(lower)
+    else:
+        places = np.arange(len(lower))
+        squares, axes, _ = dsbev(lower[(places[:, None] + places) % len(lower), places], lower=1)
+    return squares[::-1], axes.T[::-1]
+
+
 class _Run:
     """Rows of `basis`: the vectors found earlier, `count` Lanczos vectors, and the next block."""
 
@@ -74,7 +89,7 @@ class _Run:
         self.projected = np.zeros((self.room, self.room))
         self.count = 0
         # A random sum of the basis. Its overlap with a new block measures lost orthogonality.
-        self.probe = np.zeros((2, length))
+        self.probe = np.zeros((1, length))
         self.drifted = False
 
     def converge(self, rounding: float, patience: float) -> tuple[Array, Array]:
@@ -85,8 +100,7 @@ class _Run:
             full = self.count + self.width > self.room
             if self.count < check_at and not full:
                 continue
-            squares, axes = np.linalg.eigh(self.projected[: self.count, : self.count])
-            squares, axes = squares[::-1], axes.T[::-1]
+            squares, axes = _eigenpairs(self.projected[: self.count, : self.count])
             floor = RESOLVED * squares[0] if squares[0] > rounding else -np.inf
             kept = np.count_nonzero(squares[: self.wanted] >= floor)
             residuals = np.linalg.norm(axes[:kept, -self.width :] @ coupling, axis=1)
@@ -94,7 +108,8 @@ class _Run:
             allowed = np.maximum(self.tol * max(squares[self.wanted - 1], floor), noise)
             if squares[0] <= rounding or (residuals <= allowed).all():
                 return squares[:kept], self._vectors(axes[:kept])
-            if step > patience and (residuals > allowed * _FAR / self.tol).any():
+            excess = (residuals / allowed).max()
+            if step > 2 * patience or self._steps_left(squares, kept, excess) > patience:
                 break
             if full:
                 self._restart(squares, axes)
@@ -104,6 +119,15 @@ class _Run:
             "lie very close together. Raise tol, or change k."
         )
 
+    def _steps_left(self, squares: Array, kept: int, excess: float) -> float:
+        """Chebyshev's rate, from the gap to the first value that a block does not cover."""
+        if len(squares) < kept + 3 * self.width:
+            return 0.0
+        last, rival, least = squares[kept - 1], squares[kept - 1 + self.width], squares[-1]
+        if not last > rival > least:
+            return 0.0
+        return float(np.log(excess) / (2 * np.arcsinh(np.sqrt((last - rival) / (rival - least)))))
+
     def _step(self) -> Array:
         """Take in the next block, and return its image's coefficients on the one after it."""
         start, stop = self.count, self.count + self.width
@@ -111,7 +135,12 @@ class _Run:
         everything = self.basis[: self.skip + stop + self.width]
         recent = self.own[max(0, start - self.width) : stop + self.width]
         thorough, self.drifted = self.drifted or self.skip > 0, False
-        along, coupling = orthonormalise(everything if thorough else recent, self.width, self.rng)
+        if thorough:
+            along, coupling = orthonormalise(everything, self.width, self.rng)
+        else:
+            # What cancellation leaves behind is far below the drift that is allowed, and watched.
+            surviving = min(SURVIVING, max(0.01, 1e6 * EPSILON / self.tol))
+            along, coupling = orthonormalise(recent, self.width, self.rng, surviving)
         along = along[:, -stop:]
         self.projected[start:stop, stop - along.shape[1] : stop] = along
         if not thorough and self._drift(stop) > 1e-3 * self.tol:
@@ -123,11 +152,10 @@ class _Run:
         return coupling
 
     def _drift(self, start: int) -> float:
-        return abs(overlaps(self.own[start : start + self.width], self.probe[:1])).max()
+        return abs(overlaps(self.own[start : start + self.width], self.probe)).max()
 
     def _add_to_probe(self, rows: Array) -> None:
-        combine(self.rng.standard_normal((1, len(rows))), rows, self.probe[1:])
-        combine(np.ones((1, 2)), self.probe, self.probe[:1])
+        add_combination(self.rng.standard_normal(len(rows)), rows, self.probe[0])
 
     def _restart(self, squares: Array, axes: Array) -> None:
         """Shrink the basis to its best vectors. The next block is coupled to all of them."""

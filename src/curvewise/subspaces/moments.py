@@ -9,7 +9,7 @@ from curvewise.kernels import tall
 from curvewise.kernels.arrays import Array
 from curvewise.kernels.threads import map_ranges
 from curvewise.subspaces.matrices import check_entries, is_moderate, is_sparse
-from curvewise.subspaces.operators import by_rows, rows_per_task
+from curvewise.subspaces.operators import contiguous, rows_per_task
 
 
 class Moments(NamedTuple):
@@ -28,7 +28,7 @@ def column_moments(matrix: Any) -> Moments:
         check_entries(matrix, "X")
         moments = _of_sparse(matrix)
     else:
-        moments = _of_dense(by_rows(matrix))
+        moments = _of_dense(contiguous(matrix))
         if not is_moderate(moments.squares.sum()):
             missing = np.isnan(matrix)
             check_entries(np.where(missing, 0, matrix), "X")
@@ -42,11 +42,14 @@ def column_moments(matrix: Any) -> Moments:
 def _of_dense(x: Array) -> Moments:
     # Sums about a typical row keep their digits, whatever the offset.
     few = np.sort(x[:: -(-len(x) // 9)], axis=0)
-    about = few[len(few) // 2]
+    about = few[len(few) // 2].copy()
 
     def work(start: int, stop: int) -> Array:
         part = np.zeros((2, x.shape[1]))
-        tall.add_moments(part, x[start:stop], about)
+        if x.flags.c_contiguous:
+            tall.add_moments(part, x[start:stop], about)
+        else:
+            tall.add_row_moments(part, x.T, about, start, stop)
         return part
 
     with np.errstate(invalid="ignore", over="ignore"):

@@ -5,19 +5,21 @@ Vectors are rows throughout. Neither dense nor sparse data are centred in memory
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from curvewise.kernels import sparse, tall
 from curvewise.kernels.arrays import Array
+from curvewise.kernels.lanes import WIDTH
 from curvewise.kernels.threads import map_ranges, run_ranges
 from curvewise.subspaces.matrices import is_sparse
 
 _CELLS_PER_TASK = 1 << 21
 _PANELS_PER_TASK = 4
 # With more columns than this, BLAS forms A'A faster.
-_NARROW = 128
+NARROW = 128
 
 
 class Operator(ABC):
@@ -47,7 +49,7 @@ def as_operator(
 
 
 class Dense(Operator):
-    width = 4
+    width = WIDTH
 
     def __init__(self, x: Array, mean: Array | None, scale: Array | None, transposed: bool) -> None:
         if transposed:
@@ -56,40 +58,54 @@ class Dense(Operator):
                 x = x if scale is None else np.divide(x, scale, out=x)
             x, mean, scale = x.T, None, None
         self.shape = rows, columns = x.shape
-        self._x = by_rows(x)
+        self._x = contiguous(x)
         self._mean = np.zeros(columns) if mean is None else mean
         self._scale = np.ones(columns) if scale is None else scale
         self._step = min(rows, rows_per_task(columns))
 
+    @cached_property
+    def _rows(self) -> Array:
+        return _by_rows(self._x)
+
     def times(self, vectors: Array) -> Array:
-        scaled = np.divide(vectors, self._scale, order="C")
+        scaled, x = np.divide(vectors, self._scale, order="C"), self._rows
         scores = np.empty((len(vectors), self.shape[0]))
-        run_ranges(
-            lambda start, stop: tall.score_rows(scores, self._x, self._mean, scaled, start, stop),
-            self.shape[0],
-            self._step,
-        )
+
+        def work(start: int, stop: int) -> None:
+            for some in _in_lanes(len(vectors)):
+                tall.score_rows(scores[some], x, self._mean, scaled[some], start, stop)
+
+        run_ranges(work, self.shape[0], self._step)
         return scores
 
     def gram_times(self, vectors: Array, out: Array) -> None:
-        scaled = np.divide(vectors, self._scale, order="C")
+        scaled, x = np.divide(vectors, self._scale, order="C"), self._rows
 
         def work(start: int, stop: int) -> Array:
-            part, rows = np.empty(scaled.shape), self._x[start:stop]
-            for k in range(0, len(part), 4):
-                tall.gram_product(part[k : k + 4], rows, self._mean, scaled[k : k + 4])
+            part = np.empty(scaled.shape)
+            for some in _in_lanes(len(vectors)):
+                tall.gram_product(part[some], x[start:stop], self._mean, scaled[some])
             return part
 
         out[:] = sum(map_ranges(work, self.shape[0], self._step)) / self._scale
 
     def gram(self) -> Array:
         """A'A, of which only the upper half is right."""
-        if self.shape[1] > _NARROW:
-            return np.asarray(sum(slab.T @ slab for slab in self.slabs()))
+        if self.shape[1] > NARROW:
+            from scipy.linalg.blas import dsyrk
+
+            gram = np.zeros((self.shape[1], self.shape[1]), order="F")
+            for slab in self.slabs():
+                by_rows = slab.flags.c_contiguous
+                dsyrk(1.0, slab.T if by_rows else slab, 1.0, gram, not by_rows, overwrite_c=True)
+            return gram
 
         def work(start: int, stop: int) -> Array:
             part = np.zeros((self.shape[1], self.shape[1]))
-            tall.add_narrow_gram(part, self._x[start:stop], self._mean)
+            if self._x.flags.c_contiguous:
+                tall.add_gram(part, self._x[start:stop], self._mean)
+            else:
+                tall.add_gram_by_columns(part, self._x.T, self._mean, start, stop)
             return part
 
         return sum(map_ranges(work, self.shape[0], self._step)) / np.outer(self._scale, self._scale)
@@ -106,8 +122,16 @@ def rows_per_task(columns: int) -> int:
     return max(64, _CELLS_PER_TASK // columns)
 
 
-def by_rows(x: Array) -> Array:
-    """x in C order."""
+def _in_lanes(count: int) -> Iterator[slice]:
+    return (slice(first, first + WIDTH) for first in range(0, count, WIDTH))
+
+
+def contiguous(x: Array) -> Array:
+    """x, stored either by rows or by columns."""
+    return x if x.flags.f_contiguous and x.flags.aligned else _by_rows(x)
+
+
+def _by_rows(x: Array) -> Array:
     if x.flags.c_contiguous and x.flags.aligned:
         return x
     copy = np.empty(x.shape)

@@ -10,6 +10,8 @@ from curvewise.kernels.threads import map_ranges, run_ranges
 _STEP = 1 << 17
 # Squared lengths found by subtraction mean nothing below this share of the terms.
 _RESOLVED = 1e-10
+# A pass that leaves this share of every squared length has lost nothing to cancellation.
+SURVIVING = 0.7
 
 
 def overlaps(block: Array, rows: Array) -> Array:
@@ -32,11 +34,20 @@ def combine(weights: Array, rows: Array, out: Array) -> Array:
     return out
 
 
-def orthonormalise(rows: Array, width: int, rng: np.random.Generator) -> tuple[Array, Array]:
+def add_combination(weights: Array, rows: Array, out: Array) -> None:
+    """Add `weights @ rows` to the vector `out`."""
+    run_ranges(
+        lambda start, stop: spans.add_combination(out, weights, rows, start, stop), len(out), _STEP
+    )
+
+
+def orthonormalise(
+    rows: Array, width: int, rng: np.random.Generator, surviving: float = SURVIVING
+) -> tuple[Array, Array]:
     """Make the last `width` rows orthonormal, and orthogonal to the others, which are so already.
 
     Returns `along` and `factor`, where old block = along @ others + factor @ new block. Each pass
-    reads the rows twice, whatever the width. Passes repeat until one loses nothing to cancellation.
+    reads the rows twice, whatever the width. Passes repeat until one leaves the share `surviving`.
     """
     block, others = rows[-width:], len(rows) - width
     along, factor = np.zeros((width, others)), np.eye(width)
@@ -56,6 +67,6 @@ def orthonormalise(rows: Array, width: int, rng: np.random.Generator) -> tuple[A
         combine(np.hstack([-whiten @ shared, whiten]), rows, block)
         along += factor @ shared
         factor = factor @ (axes * lengths)
-        if squares[0] > 0.7 * size:
+        if squares[0] > surviving * size:
             return along, factor
     raise FitError("The vectors could not be made orthogonal. Check the matrix's magnitude.")
