@@ -86,10 +86,12 @@ def test_columns_are_matched_by_name(rng):
 
 
 def test_predictions_and_updates_take_dates():
-    days = np.datetime64("2020-01-10") + np.arange(6)
+    days = np.arange("2020-01-10", "2020-01-16", dtype="datetime64[D]")
     fit = cw.fit(days, 2.0 * np.arange(6), "poly:1")
     assert fit(datetime.date(2020, 1, 20)) == pytest.approx(20)
-    assert fit.update(days - 9, 2.0 * np.arange(6) - 18).params == pytest.approx([0, 2], abs=1e-12)
+    assert fit.update(
+        days - np.timedelta64(9, "D"), 2.0 * np.arange(6) - 18
+    ).params == pytest.approx([0, 2], abs=1e-12)
     with pytest.raises(cw.InputError, match="dates"):
         cw.fit([1, 2, 3], [1, 2, 4], "poly:1")(days)
 

@@ -173,6 +173,7 @@ def test_a_worker_names_the_line_of_a_flaw(workers, tmp_path, monkeypatch):
 def test_a_scheduler_address_that_is_not_one_is_refused():
     with pytest.raises(cw.InputError, match="No Dask scheduler"), cluster.connect("no://scheme"):
         pass
+    assert da.ones(3).sum().compute() == 3
 
 
 def test_a_worker_killed_midway_changes_nothing(workers, frame, tmp_path):

@@ -145,7 +145,7 @@ def test_dates_count_from_the_earliest_in_any_order(model):
     stream = fed(cw.Stream(model), dates[:100], y[:100])
     stream.merge(fed(cw.Stream(model), dates[100:].astype(datetime.datetime), y[100:]))
     assert_same(stream.fit(), cw.fit(dates, y, model), dates)
-    assert stream.add(np.datetime64("NaT"), 1.0).dropped == 1
+    assert stream.add(np.datetime64("NaT", "D"), 1.0).dropped == 1
     with pytest.raises(cw.InputError, match="dates"):
         stream.add(3.0, 1.0)
 

@@ -35,7 +35,9 @@ def as_array(values: Any, argument: str) -> NDArray[Any]:
         mask = np.ma.getmaskarray(values)
         cells = np.where(mask, np.nan, values) if values.dtype == object else values.data
         array = as_array(cells, argument)
-        return np.where(mask, np.datetime64("NaT") if array.dtype.kind == "M" else np.nan, array)
+        return np.where(
+            mask, np.datetime64("NaT", "D") if array.dtype.kind == "M" else np.nan, array
+        )
     if isinstance(values, str | bytes):
         raise InputError(
             f"{argument} is the text {values!r}. To name a column, pass its table as data=."

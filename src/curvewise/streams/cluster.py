@@ -20,7 +20,8 @@ def connect(address: str) -> Iterator[Any]:
     """A `distributed.Client` for a scheduler, whose workers then read the files that are fitted."""
     distributed = import_extra("distributed", "dask")
     try:
-        client = distributed.Client(address, timeout=CONNECT_SECONDS)
+        # As the default, even a client that failed to connect would redirect all later Dask work.
+        client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(
             f"No Dask scheduler answers at {address!r}. Give one that is running, as "
@@ -46,7 +47,7 @@ def fold_tasks(tasks: list[Any], merge: Callable[[Any, Any], Any]) -> Any:
     merge_all = delayed(functools.partial(_merge_all, merge))
     while len(tasks) > 1:
         tasks = [merge_all(*tasks[i : i + FAN_IN]) for i in range(0, len(tasks), FAN_IN)]
-    return tasks[0].compute()
+    return tasks[0].compute(scheduler=connected_client())
 
 
 def _merge_all(merge: Callable[[Any, Any], Any], *results: Any) -> Any:
