@@ -1,5 +1,7 @@
 """The banded triangle of splines, whose cost is linear in their number."""
 
+import math
+
 import numpy as np
 
 from curvewise.data.triangle import Triangle
@@ -19,9 +21,14 @@ class BandedTriangle:
     def size(self) -> int:
         return len(self.band)
 
+    def times(self, heights: Array) -> Array:
+        """R @ heights."""
+        product = np.zeros(self.size)
+        banded.multiply(product, self.band, heights)
+        return product
+
     def rss(self, heights: Array) -> float:
-        windows = np.lib.stride_tricks.sliding_window_view(np.append(heights, np.zeros(3)), 4)
-        gaps = np.einsum("ij,ij->i", self.band[:, :4], windows) - self.band[:, 4]
+        gaps = self.times(np.ascontiguousarray(heights)) - self.band[:, 4]
         return float(gaps @ gaps) + self.least_rss
 
     def merge(self, other: "BandedTriangle", weight: float = 1.0) -> "BandedTriangle":
@@ -52,5 +59,7 @@ class BandedTriangle:
 def differences(size: int, order: int) -> BandedTriangle:
     """Rows that hold the differences of neighbouring heights to zero, for an order up to 3."""
     band = np.zeros((size, 5))
-    band[: size - order, : order + 1] = np.diff(np.eye(order + 1), order, axis=0)
+    band[: size - order, : order + 1] = [
+        (-1) ** (order - k) * math.comb(order, k) for k in range(order + 1)
+    ]
     return BandedTriangle(band, 0.0, 0)

@@ -9,10 +9,9 @@ import math
 
 import numpy as np
 
-from curvewise.kernels import triangular
 from curvewise.kernels.arrays import Matrix, OutMatrix, OutVector, Vector
 from curvewise.kernels.compiling import FUSE, REORDER, kernel, routine
-from curvewise.kernels.gram import cholesky
+from curvewise.kernels.lanes import WIDTH, Lanes, fused, load, store
 
 # The information on a level is about this times the share of its quantity that data determine.
 _INFORMATION = 0.375
@@ -85,27 +84,54 @@ def _assess_band(
     return 0.5 * log_det, misfit
 
 
+@routine(FUSE, inline=True)
+def _eliminate(
+    out: OutMatrix, j: int, place: int, first: int, shares: Vector, lanes: Lanes
+) -> None:
+    """Write lanes at a place in line j, after adding shares of the lines from `first` to it."""
+    width = out.shape[1]
+    for k in range(first, j):
+        lanes = fused(shares[k], load(out, k * width + place), lanes)
+    store(out, j * width + place, lanes)
+
+
 @routine(REORDER)
 def _assess_dense(
     lines: Matrix, products: Matrix, strengths: Vector, found: OutMatrix
 ) -> tuple[float, float]:
-    size = len(strengths)
-    merged = products.copy()
+    """By LDL', with `upper` for DL' and `lower` for L^-1. Lines of `products` are whole lanes."""
+    size, width = len(strengths), products.shape[1]
+    room = np.zeros((2 * size + 4, width))
+    upper, lower = room[:size], room[size : 2 * size]
+    inverses, shares, variances, coefficients = room[-4], room[-3], room[-2], room[-1]
     for j in range(size):
-        merged[j, j] += strengths[j]
-    if not cholesky(merged):
-        return math.inf, math.inf
-    root, coefficients = np.zeros((size, size)), np.zeros(size)
-    triangular.invert(merged, root, coefficients)
-    occam = misfit = 0.0
+        lower[j, j] = 1.0
+    occam, misfit, product = 0.0, 0.0, 1.0
     for j in range(size):
-        variance, gap = 0.0, -lines[j, size]
-        for k in range(np.uint64(j), np.uint64(size)):
-            variance += root[j, k] ** 2
+        for k in range(np.uint64(j)):
+            shares[k] = -upper[k, j] * inverses[k]
+        for place in range(j - j % WIDTH, width, WIDTH):
+            _eliminate(upper, j, place, 0, shares, load(products, j * width + place))
+        pivot = upper[j, j] + strengths[j]
+        if not pivot > 0.0:
+            return math.inf, math.inf
+        inverses[j] = 1.0 / pivot
+        for place in range(0, j + 1, WIDTH):
+            _eliminate(lower, j, place, place, shares, load(lower, j * width + place))
+            line = load(lower, j * width + place)
+            store(variances, place, fused(line * inverses[j], line, load(variances, place)))
+        product *= pivot / strengths[j]
+        if j % 8 == 7 or j == size - 1:
+            occam, product = occam + 0.5 * math.log(product), 1.0
+    for j in range(size - 1, -1, -1):
+        later = gap = 0.0
+        for k in range(np.uint64(j + 1), np.uint64(size)):
+            later += upper[j, k] * coefficients[k]
             gap += lines[j, k] * coefficients[k]
-        found[0, j] = max(1.0 - strengths[j] * variance, 0.0)
+        coefficients[j] = (upper[j, size] - later) * inverses[j]
+        gap += lines[j, j] * coefficients[j] - lines[j, size]
+        found[0, j] = max(1.0 - strengths[j] * variances[j], 0.0)
         found[1, j] = strengths[j] * coefficients[j] ** 2
-        occam += 0.5 * math.log(merged[j, j] ** 2 / strengths[j])
         misfit += gap * gap + found[1, j]
     return occam, misfit
 
@@ -121,7 +147,8 @@ def _assess(
     """
     strengths = np.empty(len(levels))
     for j in range(len(levels)):
-        strengths[j] = math.exp(-levels[j])
+        is_steady = j > 0 and levels[j] == levels[j - 1]
+        strengths[j] = strengths[j - 1] if is_steady else math.exp(-levels[j])
     if order:
         occam, misfit = _assess_band(lines, products, order, strengths, found)
     else:
@@ -147,12 +174,14 @@ def _smooth(information: OutVector, pulls: OutVector, variance: float) -> None:
 @routine(FUSE)
 def _walk_occam(levels: Vector, found: Matrix, variance: float) -> float:
     """What integrating over the levels takes off the log evidence, in Laplace's approximation."""
-    occam, information = 0.0, _INFORMATION * found[0, 0]
+    occam, product, information = 0.0, 1.0, _INFORMATION * found[0, 0]
     for j in range(1, len(levels)):
         if variance:
             occam += 0.5 * (levels[j] - levels[j - 1]) ** 2 / variance
-            # Data see quick changes of level less well than their summed information says.
-            occam += 0.4 * math.log1p(variance * information)
+            product *= 1.0 + variance * information
+            if product > 1e100 or j == len(levels) - 1:
+                # Data see quick changes of level less well than their summed information says.
+                occam, product = occam + 0.4 * math.log(product), 1.0
         information = information / (1.0 + variance * information) + _INFORMATION * found[0, j]
     return occam + 0.5 * math.log((information + 0.1) / (2 * math.pi))
 

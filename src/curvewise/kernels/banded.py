@@ -49,10 +49,20 @@ def evaluate(out: OutVector, x: Vector, low: float, scale: float, heights: Vecto
         out[i] = a * heights[j] + b * heights[j + 1] + c * heights[j + 2] + d * heights[j + 3]
 
 
+@kernel(FUSE)
+def multiply(out: OutVector, band: Matrix, heights: Vector) -> None:
+    """Add R @ heights."""
+    for j in range(len(band)):
+        for lag in range(min(4, len(band) - j)):
+            out[j] += band[j, lag] * heights[j + lag]
+
+
 @routine(FUSE, inline=True)
-def _quadratic(covariance: Matrix, j: int, row: tuple[float, float, float, float]) -> float:
+def _quadratic(
+    covariance: Matrix, j: int, row: tuple[float, float, float, float], count: int
+) -> float:
     total = 0.0
-    for a in range(min(4, len(covariance) - j)):
+    for a in range(count):
         inner = 0.5 * row[a] * covariance[j + a, 0]
         for b in range(a + 1, 4):
             inner += row[b] * covariance[j + a, b - a]
@@ -66,7 +76,7 @@ def variance(out: OutVector, x: Vector, low: float, scale: float, covariance: Ma
     for i in range(len(x)):
         t = (x[i] - low) * scale
         j = _interval(t, len(covariance))
-        out[i] = _quadratic(covariance, j, _values(t - j))
+        out[i] = _quadratic(covariance, j, _values(t - j), 4)
 
 
 @kernel(FUSE)
@@ -74,7 +84,8 @@ def leverage(band: Matrix, covariance: Matrix) -> float:
     """The trace of R C R': how many parameters the rows of R determine."""
     total = 0.0
     for j in range(len(band)):
-        total += _quadratic(covariance, j, (band[j, 0], band[j, 1], band[j, 2], band[j, 3]))
+        row = band[j, 0], band[j, 1], band[j, 2], band[j, 3]
+        total += _quadratic(covariance, j, row, min(4, len(band) - j))
     return total
 
 
@@ -124,6 +135,8 @@ def reduce(
     local = np.empty((5, 5))
     rss, start = 0.0, 0
     for j in range(size - 3):
+        if ends[j] == start:
+            continue
         local.fill(0.0)
         absorb_range(local, block, start, ends[j])
         start = ends[j]

@@ -56,9 +56,9 @@ def magnification(axis: Array) -> float:
 
 def positions(x: Array, axis: Array) -> Array:
     """Where x lies on the axis, which goes on evenly beyond its ends."""
+    if axis.shape[1] == 2:
+        return (x - axis.item(0, 0)) / axis.item(1, 0)
     anchors, spacings = axis
-    if len(anchors) == 2:
-        return (x - anchors[0]) / spacings[0]
     inside = np.clip(x, anchors[0], anchors[-1])
     piece = np.searchsorted(anchors[1:-1], inside)
     left, right = anchors[piece], anchors[piece + 1]

@@ -37,7 +37,7 @@ class Flexible(Basis):
     def locate(self, x: Array) -> tuple[Array, Array | None]:
         """The positions of x on the spline, and the two drifts there unless both are zero."""
         places = positions(x, self.axis)
-        if not (places < 0).any() and not (places > 1).any():
+        if not np.count_nonzero(places < 0) and not np.count_nonzero(places > 1):
             return places, None
         beyond = np.maximum([-places, places - 1], 0)
         drifts = np.sqrt(beyond) * (beyond / (beyond + self.layout.onset))

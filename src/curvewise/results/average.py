@@ -18,7 +18,7 @@ from curvewise.models.base import Model
 from curvewise.present.listing import Listing
 from curvewise.present.synopsis import Synopsis
 from curvewise.probability.arguments import check_cells, generator, whole
-from curvewise.results.estimates import Band, quantile
+from curvewise.results.estimates import Band, half_width, quantile
 from curvewise.results.fit import Fit
 from curvewise.results.immutable import read_only
 from curvewise.results.prediction import as_points
@@ -69,20 +69,36 @@ class Average(Fit):
             np.array([getattr(each, part) for each in bands])
             for part in ("mean", "sd", "lower", "upper")
         )
-        average = partial(np.tensordot, self.weights, axes=1)
+        return self._mixed(means, sds, means - lowers, uppers - means, bands[0].level)
+
+    def _mixed(self, means: Array, sds: Array, below: Array, above: Array, level: float) -> Band:
+        """`band_of`, given the members' half-widths. The first axis runs over the members."""
+
+        def average(values: Array) -> Array:
+            return np.einsum("i,i...->...", self.weights, values)
+
         # About the first, so that members that agree give their value exactly.
         mean = means[0] + average(means - means[0])
         scatter = average(np.square(means - mean))
-        doubt = scatter * quantile(bands[0].level, math.inf) ** 2
-        below, above = (np.sqrt(average((ends - means) ** 2) + doubt) for ends in (lowers, uppers))
+        doubt = scatter * quantile(level, math.inf) ** 2
+        below, above = (np.sqrt(average(np.square(side)) + doubt) for side in (below, above))
         sd = np.sqrt(average(np.square(sds)) + scatter)
-        return Band(mean[()], sd[()], (mean - below)[()], (mean + above)[()], bands[0].level)
+        return Band(mean[()], sd[()], (mean - below)[()], (mean + above)[()], level)
 
     def band(
         self, x: Any, level: float = 0.95, of: str = "curve", sigma: Any = None, group: Any = None
     ) -> Band:
         """Where the true curve lies at each x, or with `of="data"` where a new reading will."""
-        return self.band_of(lambda member: member.band(x, level, of, sigma, group))
+        members = self.members
+        if of != "curve" or any(isinstance(m, Average) or m.noise is not None for m in members):
+            return self.band_of(lambda member: member.band(x, level, of, sigma, group))
+        # The members' bands are symmetric, and can share the reading of x.
+        points, shape = as_points(x, self.rows, group)
+        means = np.array([member.curve_at(points) for member in members])
+        sds = np.sqrt([member.variance_at(points) for member in members])
+        reaches = [half_width(sds[k], level, m.solution.t_dof) for k, m in enumerate(members)]
+        means, sds, reach = (np.reshape(a, (len(members), *shape)) for a in (means, sds, reaches))
+        return self._mixed(means, sds, reach, reach, level)
 
     def curve_at(self, points: Array) -> Array:
         first = self.best.curve_at(points)

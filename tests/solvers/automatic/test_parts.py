@@ -62,3 +62,12 @@ def test_condensed_rows_fit_as_the_rows_do(power, rng):
 def test_the_stretched_axis_evens_out_linear_and_logarithmic_steps(x):
     axis = spread_axis(x, np.ones(len(x)))
     assert_allclose(positions(x, axis), np.linspace(0, 1, len(x)), atol=1e-12)
+
+
+@pytest.mark.parametrize("at", [0.3, np.linspace(-1, 2, 12).reshape(3, 4), []])
+def test_the_band_mixes_those_of_the_members(at):
+    x = np.linspace(0, 1, 30)
+    fit = cw.fit(x, np.random.default_rng(0).normal(0.02**x, 0.05))
+    band, mixed = fit.band(at, 0.9), fit.band_of(lambda member: member.band(at, 0.9))
+    for part in ("mean", "sd", "lower", "upper"):
+        assert_allclose(getattr(band, part), getattr(mixed, part), rtol=1e-12, strict=True)

@@ -49,6 +49,8 @@ TEMPERING = 0.75
 LEAST_WEIGHT = 4e-3
 # A stretched axis is tried if it gives some rows this many times more room.
 _UNEVEN = 3.7
+# It cannot, where the widest spacing is within this factor of the narrowest.
+_EVEN = 1.1
 # A wave is tried with harmonics if it leaves less than this share of the squares.
 _UNEXPLAINED = 0.7
 
@@ -146,7 +148,8 @@ def _solve_polynomial(problem: Problem, triangle: Triangle, degree: int) -> Memb
 
 def _axes(problem: Problem, data: Condensed) -> Iterator[tuple[Array, float]]:
     yield even_axis(*problem.rows.x_range), 1.0
-    if len(data.places) > 3:
+    spacings = np.diff(data.places) / data.counts[:-1]
+    if len(data.places) > 3 and spacings.max() > _EVEN * spacings.min():
         spread = spread_axis(data.places, data.counts)
         if magnification(spread) > _UNEVEN:
             yield spread, STRETCHED_ODDS
@@ -182,8 +185,9 @@ def _flexible(
     for shape, widths, below in (("bumps", WIDTHS, 2), ("ramps", WIDTHS[1::2], 1)):
         families = [family(shape, count) for count in widths if least <= count <= most]
         densities = [each.steady.marginal.log_density for each in families]
+        best = int(np.argmax(densities)) if families else 0
         for index, each in enumerate(families):
-            is_near = -below <= index - np.argmax(densities) <= 1 and each.form.count > 2
+            is_near = -below <= index - best <= 1 and each.form.count > 2
             yield from _wandering(each, WANDERS[:-1] if is_near else ())
     for form in wave_forms(rows, positions(data.places, axis), distinct):
         wave = family(*form)

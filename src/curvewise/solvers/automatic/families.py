@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -9,8 +10,9 @@ import numpy as np
 from curvewise.data.band import BandedTriangle, differences
 from curvewise.data.rows import EMPTY
 from curvewise.data.triangle import Triangle
-from curvewise.kernels import adaptive, banded
+from curvewise.kernels import adaptive, banded, mixing
 from curvewise.kernels.arrays import Array
+from curvewise.kernels.lanes import WIDTH
 from curvewise.models.flexible import Flexible
 from curvewise.models.forms import ORDERS, Form, layout
 from curvewise.priors.ridge import Automatic
@@ -25,6 +27,7 @@ from curvewise.solvers.spread import Spread
 # The log of how far the prior and the data may outweigh each other before normal equations lose
 # too many digits. Dense ones have no long gaps to magnify rounding, so their prior can be looser.
 _REACH, _DENSE_REACH = 20.0, 28.0
+_NO_DRIFT = np.zeros(2)
 
 
 class Learned(NamedTuple):
@@ -50,18 +53,17 @@ class Family:
         self.form, self.axis, self.band = form, axis, band
         self.order = ORDERS[form.shape]
         self.spared = max(self.order, 1)
-        if (mixing := layout(form).mixing) is None:
-            lines, products, weights, self._spared_volume = _banded_form(band, self.order)
+        if (columns := layout(form).mixing) is None:
+            lines, products, limits, self._spared_volume = _banded_form(band, self.order)
         else:
-            self.triangle = _mixed(band, mixing)
-            lines, products, weights, self._spared_volume = _dense_form(self.triangle)
+            self.triangle = _mixed(band, columns)
+            lines, products, limits, self._spared_volume = _dense_form(self.triangle)
         rest = (band if self.order else self.triangle).least_rss + data.rest + floor
         # Counting one residual fewer keeps the noise from zero where a curve could meet every row.
         self._residuals = max(problem.rows.n - self.spared - 1.0, 0.5)
         residuals = self._residuals * problem.estimates_noise
-        limits = _limits(weights, self.order)
         self._arguments = lines, products, self.order, limits, rest, residuals
-        start = np.empty(len(weights))
+        start = np.empty(limits.shape[1])
         adaptive.scan(*self._arguments, start)
         self.steady = self.learn(start, 0.0)
 
@@ -87,7 +89,7 @@ class Family:
         problem = replace(self.problem, model=model.bind(rows), prior=Automatic())
         solve = self._solve_banded if self.order else self._solve_dense
         coefficients, inner, rss = solve(np.exp(-0.5 * learned.levels))
-        coefficients = np.concatenate([coefficients * data.unit, np.zeros(2)])
+        coefficients = np.concatenate([coefficients * data.unit, _NO_DRIFT])
         coefficients[0] += data.level
         spread = FlexibleSpread(model, inner, np.exp(0.5 * drifts) * data.unit)
         scale, t_dof = 1.0, math.inf
@@ -113,51 +115,47 @@ class Family:
         return heights, BandedSpread(merged.scaled(1 / unit), covariance * unit**2), rss
 
     def _solve_dense(self, weights: Array) -> tuple[Array, Spread, float]:
-        penalty = np.eye(len(weights), len(weights) + 2, 1) * weights[:, None]
+        penalty = np.zeros((len(weights), len(weights) + 2))
+        penalty.ravel()[1 :: len(weights) + 3] = weights
         root, coefficients, _ = self.triangle.with_rows(penalty).inverse()
         return coefficients, Spread(root * self.data.unit), self.triangle.rss(coefficients)
 
     def _drift_levels(self, levels: Array) -> Array:
         """Beyond each end the curve is as lively as at that end, or as it is overall if more."""
-        ends = np.maximum(levels[[0, -1]], self.steady.levels[[0, -1]])
+        stride = len(levels) - 1
+        ends = np.maximum(levels[::stride], self.steady.levels[::stride])
         if self.form.cycles:
-            ends = ends.clip(levels.max())
+            ends = np.maximum(ends, levels.max())
         return ends + math.log(layout(self.form).rate)
 
 
 def _banded_form(band: BandedTriangle, order: int) -> tuple[Array, Array, Array, float]:
-    """The lines, their products, the data's weight near each difference, and the log volume
-    of the curves that the prior spares."""
+    """The lines, their products, the least and greatest level of each difference, and the log
+    volume of the curves that the prior spares."""
     products = np.zeros((band.size + 3, 5))
     adaptive.band_products(products, band.band)
     count = band.size - order
-    weights = np.max([products[lag : lag + count, 0] for lag in range(order + 2)], axis=0)
-    places = np.arange(band.size)[:, None] + np.arange(4)
-    spared = [(band.band[:, :4] * places**power).sum(axis=1) for power in range(order)]
+    weights = reduce(np.maximum, (products[lag : lag + count, 0] for lag in range(order + 2)))
+    seen = np.sort(weights[weights > 0])
+    centres = -np.log(np.maximum(weights, seen[len(seen) // 10]))
+    spared = [band.times(np.arange(float(band.size)) ** power) for power in range(order)]
     lengths = Triangle.of_block(np.array(spared)).matrix.diagonal()
     volume = float(np.log(np.abs(lengths)).sum()) if lengths.all() else -math.inf
-    return band.band, products, weights, volume
+    return band.band, products, np.array([centres - _REACH, centres + _REACH]), volume
 
 
 def _dense_form(triangle: Triangle) -> tuple[Array, Array, Array, float]:
     """As `_banded_form`. Leaving out the first line fits the constant."""
     block = triangle.matrix[1:, 1:]
-    products = block.T @ block
-    weights = np.full(len(block) - 1, products.diagonal()[:-1].max())
-    return np.ascontiguousarray(block[:-1]), products, weights, 0.0
+    products = np.zeros((len(block), WIDTH * math.ceil(len(block) / WIDTH)))
+    products[:, : len(block)] = block.T @ block
+    centre = -np.log(max(products.diagonal()[:-1].tolist()))
+    limits = np.empty((2, len(block) - 1))
+    limits[0], limits[1] = centre - _REACH, centre + _DENSE_REACH
+    return np.ascontiguousarray(block[:-1]), products, limits, 0.0
 
 
-def _mixed(band: BandedTriangle, mixing: Array) -> Triangle:
-    used = np.flatnonzero(band.band[:, 0])
-    reached = np.minimum(used[:, None] + np.arange(4), band.size - 1)
-    block = np.zeros((mixing.shape[1] + 1, len(used) + 1))
-    block[:-1, :-1] = (band.band[used, None, :4] @ mixing[reached])[:, 0].T
-    block[-1] = np.append(band.band[used, 4], math.sqrt(band.least_rss))
-    return Triangle.of_block(block)
-
-
-def _limits(weights: Array, order: int) -> Array:
-    """The least and greatest level of each quantity, given the data's weight there."""
-    seen = np.sort(weights[weights > 0])
-    centres = -np.log(np.maximum(weights, seen[len(seen) // 10]))
-    return np.array([centres - _REACH, centres + (_REACH if order else _DENSE_REACH)])
+def _mixed(band: BandedTriangle, columns: Array) -> Triangle:
+    matrix = np.zeros((columns.shape[1] + 1,) * 2)
+    mixing.reduce(matrix, band.band, band.least_rss, columns)
+    return Triangle(matrix, band.n)

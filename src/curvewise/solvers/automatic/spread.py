@@ -6,6 +6,7 @@ import numpy as np
 
 from curvewise.kernels import banded
 from curvewise.kernels.arrays import Array
+from curvewise.kernels.mixing import band_of_root
 from curvewise.models.base import Model
 from curvewise.models.flexible import Flexible
 from curvewise.solvers.penalised.smoothing import BandedSpread
@@ -21,11 +22,8 @@ class FlexibleSpread(Spread):
             assert isinstance(inner, BandedSpread)
             self._covariance = inner.covariance
         else:
-            root = mixing @ inner.root
-            self._covariance = np.zeros((len(root), 4))
-            for lag in range(4):
-                stop = len(root) - lag
-                self._covariance[:stop, lag] = np.einsum("ij,ij->i", root[:stop], root[lag:])
+            self._covariance = np.zeros((len(mixing), 4))
+            band_of_root(self._covariance, mixing @ inner.root)
 
     @cached_property
     def root(self) -> Array:  # type: ignore[override]
