@@ -54,6 +54,8 @@ def shares(value: ArrayLike, name: str) -> Array:
 
 
 def fraction(value: float, name: str) -> float:
+    if type(value) is float and 0 < value < 1:
+        return value
     number = float(finite(value, name, 0))
     if not 0 < number < 1:
         raise InputError(f"{name} must lie strictly between 0 and 1, not {number:g}.")
@@ -86,7 +88,7 @@ def check_cells(rows: int, columns: int, what: str, remedy: str) -> None:
         )
 
 
-def generator(seed: int | np.random.Generator | None) -> np.random.Generator:
+def generator(seed: "int | np.random.Generator | None") -> "np.random.Generator":
     if seed is None or isinstance(seed, np.random.Generator):
         return np.random.default_rng(seed)
     return np.random.default_rng(whole(seed, "seed"))

@@ -14,6 +14,9 @@ from curvewise.present.wording import percent
 from curvewise.probability.arguments import fraction
 from curvewise.results.immutable import Immutable
 
+# With more degrees of freedom, three terms of a series give Student's t to rounding error.
+_NEARLY_NORMAL = 2e5
+
 
 class Estimate(Immutable):
     """A `value` with its `stderr`, and the interval from `lower` to `upper` at `level`.
@@ -84,12 +87,24 @@ class Band:
 
 def quantile(level: float, dof: float) -> float:
     """How many standard errors to each side hold `level` of Student's t; dof may be infinite."""
+    tail = (1 - fraction(level, "level")) / 2
+    if dof > _NEARLY_NORMAL:
+        return _nearly_normal_quantile(tail, dof)
     from scipy.special import stdtrit
 
-    tail = (1 - fraction(level, "level")) / 2
     multiple = -float(stdtrit(dof, tail))
     # With next to no freedom SciPy's search stops near 1e150, and with none it gives NaN.
     return multiple if multiple < 1e100 else math.inf
+
+
+def _nearly_normal_quantile(tail: float, dof: float) -> float:
+    """Fisher's expansion in 1 / dof. It spares a fit of a large file the import of SciPy."""
+    from statistics import NormalDist
+
+    z = -NormalDist().inv_cdf(tail)
+    s = z * z
+    terms = (s + 1) / 4, ((5 * s + 16) * s + 3) / 96, (((3 * s + 19) * s + 17) * s - 15) / 384
+    return z * (1 + (terms[0] + (terms[1] + terms[2] / dof) / dof) / dof)
 
 
 def half_width(errors: Any, level: float, dof: float) -> Any:

@@ -1,0 +1,14 @@
+"""The multiples of a standard error that intervals take."""
+
+import math
+
+import pytest
+from scipy.special import stdtrit
+
+from curvewise.results.estimates import quantile
+
+
+@pytest.mark.parametrize("dof", [199_999, 200_001, 5e6, 1e12, math.inf])
+@pytest.mark.parametrize("level", [0.01, 0.6827, 0.95, 1 - 1e-6, 1 - 1e-15])
+def test_the_series_for_many_rows_gives_students_t(level, dof):
+    assert quantile(level, dof) == pytest.approx(-stdtrit(dof, (1 - level) / 2), rel=1e-13)
