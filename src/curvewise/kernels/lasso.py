@@ -10,13 +10,53 @@ import math
 
 import numpy as np
 
-from curvewise.kernels.arrays import EPSILON, Matrix, OutIntVector, OutMatrix, OutVector, Vector
+from curvewise.kernels.arrays import (
+    EPSILON,
+    Matrix,
+    OutIntVector,
+    OutMatrix,
+    OutVector,
+    StridedMatrix,
+    Vector,
+)
 from curvewise.kernels.compiling import REORDER, kernel, routine
 
 SIGN, WEIGHT, ALONG, PULL = range(4)
 # The duality gap, as a share of the objective, at which the solution is accepted.
 GAP = 1e-12
 _ROUNDING = 32 * EPSILON
+
+
+@kernel()
+def mark_telling(tells: OutIntVector, rows: StridedMatrix) -> None:
+    """Mark the rows that hold more than rounding error in some column."""
+    largest = np.zeros(rows.shape[1])
+    for i in range(len(rows)):
+        for j in range(len(largest)):
+            largest[j] = max(largest[j], abs(rows[i, j]))
+    for i in range(len(rows)):
+        for j in range(len(largest)):
+            if abs(rows[i, j]) > EPSILON * largest[j]:
+                tells[i] = 1
+                break
+
+
+@kernel(REORDER)
+def centre(lines: OutMatrix, first: Vector, levels: OutVector) -> None:
+    """Take from each line its part along `first`, and write the multiples that were taken."""
+    squares = _dot(first, first)
+    for j in range(len(lines)):
+        level = levels[j] = _dot(lines[j], first) / squares
+        for k in range(len(first)):
+            lines[j, k] -= level * first[k]
+
+
+@kernel(REORDER)
+def measure(columns: Matrix, target: Vector, lengths: OutVector, bounds: OutVector) -> None:
+    """Write the columns' lengths, and their `bounds` for an anchor that is the target."""
+    for j in range(len(columns)):
+        lengths[j] = math.sqrt(_dot(columns[j], columns[j]))
+        bounds[j] = abs(_dot(columns[j], target))
 
 
 @kernel(REORDER)

@@ -5,14 +5,12 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-from scipy.linalg import solve_triangular
-from scipy.linalg.blas import dger
 
 from curvewise.data.rows import Rows
 from curvewise.data.triangle import Triangle
 from curvewise.errors import FitError, InputError
 from curvewise.kernels import lasso as kernels
-from curvewise.kernels.arrays import EPSILON, Array
+from curvewise.kernels.arrays import Array
 from curvewise.kernels.threads import map_items
 from curvewise.models.base import Model
 from curvewise.models.basis import Basis
@@ -58,26 +56,24 @@ class ActiveSet:
     """
 
     def __init__(self, block: Array, spared: int) -> None:
-        first, centred, height = block[:spared], block[spared:], block.shape[1]
-        self._levels = first @ centred.T / np.vdot(first, first)
+        centred, height = block[spared:], block.shape[1]
+        self._levels = np.empty((spared, len(centred)))
         if spared:
-            dger(-1.0, first[0], self._levels[0], a=centred.T, overwrite_a=True)
-        self._columns, self._target = centred[:-1], centred[-1]
-        self._lengths = np.sqrt(np.einsum("ji,ji->j", self._columns, self._columns))
+            kernels.centre(centred, block[0], self._levels[0])
+        self._centred, self._columns, self._target = centred, centred[:-1], centred[-1]
+        self._lengths, self._bounds = np.empty((2, len(self._columns)))
+        kernels.measure(self._columns, self._target, self._lengths, self._bounds)
         room = min(self._columns.shape) + 1
         self._basis, self._factor = np.empty((room, height)), np.empty((room, room))
         self._state, self._active = np.empty((4, room)), np.empty(room, np.int64)
-        self._bounds, self._anchor = np.abs(self._columns @ self._target), self._target.copy()
+        self._anchor = self._target.copy()
         self._count, self._budget = 0, 1 + _WORK // (8 * room * height + centred.size + 1)
         # The least penalty that leaves no coefficient.
         self.top = self._lam = float(self._bounds.max(initial=0))
 
     def solve(self, lam: float) -> Array:
         """The coefficients of all the columns."""
-        # A long stride would let in many columns that must leave again.
-        while self._lam > max(4 * lam, 1e-6 * self.top):
-            self._advance(self._lam / 3)
-        self._advance(lam)
+        self._descend(lam)
         spared, active = len(self._levels), self._active[: self._count]
         weights = np.zeros(spared + len(self._columns))
         weights[spared + active] = self._state[kernels.WEIGHT, : self._count]
@@ -87,9 +83,28 @@ class ActiveSet:
     @property
     def rss(self) -> float:
         """The residual sum of the last solution."""
+        return self._rss_of(self._centred)
+
+    def hold_out(self, block: Array) -> None:
+        """Keep a block of other rows, on which to measure each `miss`."""
+        spared = len(self._levels)
+        self._held_out = block[spared:] - self._levels.T * block[0] if spared else block
+
+    def miss(self, lam: float) -> float:
+        """The residual sum of the held-out rows at this penalty."""
+        self._descend(lam)
+        return self._rss_of(self._held_out)
+
+    def _rss_of(self, centred: Array) -> float:
         count = self._count
-        weights, columns = self._state[kernels.WEIGHT, :count], self._columns[self._active[:count]]
-        return float(np.square(self._target - weights @ columns).sum())
+        gaps = self._state[kernels.WEIGHT, :count] @ centred[self._active[:count]] - centred[-1]
+        return float(gaps @ gaps)
+
+    def _descend(self, lam: float) -> None:
+        # A long stride would let in many columns that must leave again.
+        while self._lam > max(4 * lam, 1e-6 * self.top):
+            self._advance(self._lam / 3)
+        self._advance(lam)
 
     def _advance(self, lam: float) -> None:
         problem = self._columns, self._lengths, self._target, lam
@@ -123,11 +138,14 @@ class Coordinates:
     def block(self, weighted: Array) -> Array:
         """From weighted rows or a triangle, `[columns | y]`: a line for each weight, then y."""
         # Fewer rows than columns leave most lines of a triangle empty, or nearly so.
-        weighted = weighted[weighted.any(axis=1)]
-        sizes = np.abs(weighted)
-        block = weighted[(sizes > EPSILON * sizes.max(axis=0, initial=0)).any(axis=1)].T.copy()
+        tells = np.zeros(len(weighted), np.int64)
+        kernels.mark_telling(tells, weighted)
+        block = np.ascontiguousarray(weighted[tells > 0].T)
         block[:-1][self._is_idle] = np.outer(self._idle_levels, block[0])
-        block[:-1] = self._divided(block[:-1], "T")
+        if self._matrix.ndim == 1:
+            block[:-1] /= self._matrix[:, None]
+        else:
+            block[:-1] = self._divided(block[:-1], "T")
         return block
 
     def coefficients(self, weights: Array) -> Array:
@@ -143,13 +161,15 @@ class Coordinates:
     def _divided(self, values: Array, transpose: str) -> Array:
         if self._matrix.ndim == 1:
             return (values.T / self._matrix).T
+        from scipy.linalg import solve_triangular
+
         return solve_triangular(self._matrix, values, transpose, check_finite=False)
 
 
 def solve_lasso(problem: Problem, triangle: Triangle, lasso: Lasso) -> Solution:
     model = problem.model
     coordinates = Coordinates(model, triangle, lasso)
-    whole = ActiveSet(coordinates.block(triangle.matrix), coordinates.spared)
+    whole = ActiveSet(coordinates.block(triangle.lines), coordinates.spared)
     tried = None
     if isinstance(lasso.lam, str):
         lams, errors = tried = _cross_validate(problem, coordinates, lasso.folds, whole.top)
@@ -181,10 +201,11 @@ def _shrunk(
     coefficients = coordinates.coefficients(weights)
     rss = triangle.rss(coefficients)
     # Raw powers of an x far from zero can cancel so much that the weights describe another curve.
-    if not abs(rss - solver.rss) <= 1e-3 * rss + 1e-9 * triangle.rss(0 * weights):
+    if not abs(rss - solver.rss) <= 1e-3 * rss + 1e-9 * np.square(triangle.matrix[:, -1]).sum():
         raise FitError(_TOO_ALIKE)
-    is_free = (weights != 0) | (np.arange(len(weights)) < coordinates.spared)
-    free = coordinates.coefficients(np.eye(len(weights))[is_free].T)
+    places = np.arange(len(weights))
+    is_free = (weights != 0) | (places < coordinates.spared)
+    free = coordinates.coefficients(1.0 * (places[:, None] == places[is_free]))
     spread = Spread(free @ triangle.transformed(free).inverse().root)
     solution = conclude(problem, coefficients, spread, rss, int(is_free.sum()))
     return replace(solution, params=coordinates.params(weights))
@@ -198,18 +219,21 @@ def _cross_validate(
     if rows.n < 2:
         raise InputError('Lasso("cv") needs at least two rows. Give the lasso a number.')
     parts = [rows.take(fold) for fold in deal(rows, min(folds, rows.n), problem.seed)]
-    tests = [coordinates.block(_reduced(coordinates.model, part)) for part in parts]
-    trained = [
-        ActiveSet(_joined(tests[:index] + tests[index + 1 :]), coordinates.spared)
-        for index in range(len(tests))
-    ]
-
-    def misses(lams: Array, fold: int) -> Array:
-        weights = [trained[fold].solve(lam) for lam in lams * (1 - parts[fold].n / rows.n)]
-        return np.square(weights @ tests[fold][:-1] - tests[fold][-1]).sum(axis=1)
-
     size, errors = coordinates.model.size, np.empty(0)
     each = map_items if min(rows.n, size) * size in _WORTH_THREADS else map
+    tests = [coordinates.block(_reduced(coordinates.model, part)) for part in parts]
+
+    def train(fold: int) -> ActiveSet:
+        solver = ActiveSet(_joined(tests[:fold] + tests[fold + 1 :]), coordinates.spared)
+        solver.hold_out(tests[fold])
+        return solver
+
+    trained = list(each(train, range(len(tests))))
+
+    def misses(lams: Array, fold: int) -> Array:
+        share = 1 - parts[fold].n / rows.n
+        return np.array([trained[fold].miss(lam * share) for lam in lams.tolist()])
+
     lams = top * 10 ** -(np.arange(15 * PER_DECADE) / PER_DECADE)
     for run in lams.reshape(-1, _RUN):
         errors = np.append(errors, sum(each(partial(misses, run), range(len(tests)))) / rows.n)
