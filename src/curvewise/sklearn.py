@@ -28,6 +28,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data  # noqa: E40
 
 # Rows that are repeated for their weights may take 800 MB.
 _MOST_REPEATED = 10**8
+# `get_params` would inspect the signature at each call, which takes as long as a small fit.
+_OPTIONS = ("model", "prior", "noise", "start", "bounds", "fixed", "seed")
 
 
 class CurveRegressor(RegressorMixin, BaseEstimator):
@@ -61,7 +63,7 @@ class CurveRegressor(RegressorMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         rows, counts = self._gather(X, y, sample_weight, reset=True)
-        options = self.get_params(deep=False) | {"rescale": rows.has_sigma}
+        options = {name: getattr(self, name) for name in _OPTIONS} | {"rescale": rows.has_sigma}
         if counts is None or not self._needs_only_a_triangle():
             self.fit_ = fit_rows(_repeated(rows, counts), **options)
             return self

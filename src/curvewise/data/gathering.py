@@ -48,7 +48,7 @@ def gather(
         if (errors := as_numbers(sigma, "sigma")).ndim:
             arrays["sigma"] = as_column(errors, "sigma")
         else:  # With errors in x, y may be exact.
-            shared_sigma = 0.0 if sigma_x is not None and errors == 0 else as_shared_sigma(sigma)
+            shared_sigma = 0.0 if sigma_x is not None and not errors else as_shared_sigma(errors)
     if sigma_x is not None:
         errors = as_numbers(sigma_x, "sigma_x")
         errors = errors if errors.ndim else np.full(len(values), errors)
@@ -185,7 +185,7 @@ def _refuse(
     needed: str,
     remedy: str,
 ) -> None:
-    if wrong.any():
+    if np.count_nonzero(wrong):
         index = np.unravel_index(wrong.argmax(), wrong.shape)
         raise InputError(
             f"{argument} must be {needed}, but is {array[index]:g} in {place(int(index[0]))}. "

@@ -98,13 +98,13 @@ def _factorised(matrix: Any) -> Array:
             'For correlation that decays with distance use noise="ar1".'
         )
     variances = matrix.diagonal()
-    if not variances.min() > 0:
+    if np.count_nonzero(variances > 0) < len(matrix):
         raise InputError("Covariance needs a positive variance all along its diagonal. Correct it.")
     upper = np.zeros(matrix.shape)
     if not copy_upper(upper, np.ascontiguousarray(matrix)):
         raise InputError("Covariance needs a symmetric matrix of finite numbers. Correct it.")
     root, failed = dpotrf(upper.T, lower=1, clean=0, overwrite_a=1)
-    if failed or (np.square(root.diagonal()) / variances).min() < 4 * len(root) * EPSILON:
+    if failed or np.count_nonzero(root.diagonal() ** 2 / variances < 4 * len(root) * EPSILON):
         raise InputError(
             "Covariance needs a positive definite matrix, but this one gives some combination of "
             "the rows no variance, or less. Add each row's own variance to the diagonal."
