@@ -88,7 +88,7 @@ def check_cells(rows: int, columns: int, what: str, remedy: str) -> None:
         )
 
 
-def generator(seed: "int | np.random.Generator | None") -> "np.random.Generator":
+def generator(seed: int | np.random.Generator | None) -> np.random.Generator:
     if seed is None or isinstance(seed, np.random.Generator):
         return np.random.default_rng(seed)
     return np.random.default_rng(whole(seed, "seed"))
