@@ -58,6 +58,21 @@ def test_known_spectra(turns, spectrum, kind):
     assert_triplets(matrix, svd(KINDS[kind](matrix), 10), SPECTRA[spectrum][:10])
 
 
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize("k", [10, 30])
+@pytest.mark.parametrize("spectrum", SPECTRA)
+def test_dense_diagonal_matrices_with_exact_ties(spectrum, k, order):
+    matrix = np.asarray(np.diag(SPECTRA[spectrum]), order=order)
+    assert_triplets(matrix, svd(matrix, k), SPECTRA[spectrum][:k])
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_tight_tolerance_is_met(turns, kind):
+    matrix = turns[0] * SPECTRA["slow"] @ turns[1].T
+    U, s, Vt = svd(KINDS[kind](matrix), 10, tol=1e-13)
+    assert (np.linalg.norm(matrix.T @ U - Vt.T * s, axis=0) <= 2e-13 * s).all()
+
+
 @pytest.mark.parametrize("spectrum", SPECTRA)
 def test_diagonal_matrices_whose_rounding_hides_nothing(spectrum):
     matrix = sparse.diags_array(SPECTRA[spectrum])

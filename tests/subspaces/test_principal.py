@@ -54,6 +54,15 @@ def test_an_offset_costs_no_digits(rng, shape, scale):
         assert_allclose(abs(result.components), abs(vectors[:4]), atol=1e-8)
 
 
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize("shape", [(2003, 381), (120_001, 19)])
+def test_components_that_reach_into_flat_noise(rng, shape, order):
+    x = rng.normal(size=shape) + rng.normal(size=(shape[0], 3)) @ rng.normal(size=(3, shape[1]))
+    values = np.linalg.svd((x - x.mean(axis=0)) / x.std(axis=0, ddof=1), compute_uv=False)
+    result = cw.pca(np.asarray(x + 100, order=order), 10, scale=True)
+    assert_allclose(result.singular_values, values[:10], rtol=1e-11)
+
+
 def test_tiny_components_keep_their_digits(rng):
     left = np.linalg.qr(np.column_stack([np.ones(20_000), rng.normal(size=(20_000, 8))]))[0]
     values = 10.0 ** -np.arange(8)

@@ -20,7 +20,7 @@ Pairs: TypeAlias = Annotated[NDArray[np.complex128], Layout("complex128", 1)]
 OutStrided: TypeAlias = Annotated[Array, Layout("float64", 1, order="A", writable=True)]
 
 PANEL = 1 << 14
-_AHEAD = 128
+_AHEAD = 256
 
 
 @kernel()

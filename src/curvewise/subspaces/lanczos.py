@@ -102,7 +102,7 @@ class _Run:
                 continue
             squares, axes = _eigenpairs(self.projected[: self.count, : self.count])
             floor = RESOLVED * squares[0] if squares[0] > rounding else -np.inf
-            kept = np.count_nonzero(squares[: self.wanted] >= floor)
+            kept = int(np.count_nonzero(squares[: self.wanted] >= floor))
             residuals = np.linalg.norm(axes[:kept, -self.width :] @ coupling, axis=1)
             noise = np.sqrt(rounding * abs(squares[:kept]))
             allowed = np.maximum(self.tol * max(squares[self.wanted - 1], floor), noise)

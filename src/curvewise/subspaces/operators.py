@@ -18,8 +18,9 @@ from curvewise.subspaces.matrices import is_sparse
 
 _CELLS_PER_TASK = 1 << 21
 _PANELS_PER_TASK = 4
+_SLAB = 768
 # With more columns than this, BLAS forms A'A faster.
-NARROW = 128
+NARROW = 256
 
 
 class Operator(ABC):
@@ -91,14 +92,9 @@ class Dense(Operator):
 
     def gram(self) -> Array:
         """A'A, of which only the upper half is right."""
+        scales = np.outer(self._scale, self._scale)
         if self.shape[1] > NARROW:
-            from scipy.linalg.blas import dsyrk
-
-            gram = np.zeros((self.shape[1], self.shape[1]), order="F")
-            for slab in self.slabs():
-                by_rows = slab.flags.c_contiguous
-                dsyrk(1.0, slab.T if by_rows else slab, 1.0, gram, not by_rows, overwrite_c=True)
-            return gram
+            return self._wide_gram() / scales
 
         def work(start: int, stop: int) -> Array:
             part = np.zeros((self.shape[1], self.shape[1]))
@@ -108,7 +104,19 @@ class Dense(Operator):
                 tall.add_gram_by_columns(part, self._x.T, self._mean, start, stop)
             return part
 
-        return sum(map_ranges(work, self.shape[0], self._step)) / np.outer(self._scale, self._scale)
+        return sum(map_ranges(work, self.shape[0], self._step)) / scales
+
+    def _wide_gram(self) -> Array:
+        """By SciPy's BLAS, as the eigenvalues will be: NumPy's has rival threads of its own."""
+        from scipy.linalg.blas import dsyrk
+
+        gram = np.zeros((self.shape[1], self.shape[1]), order="F")
+        for start in range(0, self.shape[0], _SLAB):
+            slab = self._x[start : start + _SLAB] - self._mean
+            by_columns = slab.flags.f_contiguous
+            stored = slab if by_columns else slab.T
+            gram = dsyrk(1.0, stored, 1.0, gram, trans=by_columns, overwrite_c=True)
+        return gram
 
     def slabs(self) -> Iterator[Array]:
         """The matrix itself, some rows at a time."""
