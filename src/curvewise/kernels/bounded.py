@@ -7,6 +7,7 @@ import numpy as np
 from curvewise.kernels.arrays import Matrix, OutMatrix, OutVector, Vector
 from curvewise.kernels.compiling import BORROW, FUSE, kernel, routine
 from curvewise.kernels.householder import absorb_range
+from curvewise.kernels.loops import short_loops
 
 # A column this near the span of those before it, for its length, adds only rounding error.
 _DEPENDENT = 1e-13
@@ -18,6 +19,7 @@ _FREE, _ON_BOUND, _HELD = 0.0, 1.0, 2.0
 @routine(FUSE | BORROW, inline=True)
 def _substitute(triangle: Matrix, count: int, scratch: OutMatrix) -> bool:
     """Solve for the free ones of the first `count` columns, or hold one that is dependent."""
+    short_loops()
     for j in range(count):
         if scratch[_STATUS, j] == _FREE:
             largest = 0.0
@@ -46,6 +48,7 @@ def _reduce_free(
     reduced: OutMatrix,
 ) -> None:
     """The triangle of the free columns and their damping, for a change to `step`."""
+    short_loops()
     size = len(step)
     for j in range(size + 1):
         for i in range(2 * size):
@@ -94,6 +97,7 @@ def bounded_step(
     Returns the fall in the residual sum and what remains of it. For p columns, `scratch` is
     `(3, p)`, `block` is `(p + 1, 2 p)` and `reduced` is like the triangle.
     """
+    short_loops()
     size = len(step)
     # A literal 0 would have the routines below compiled twice.
     leading, plain, fall, rest = size - size, True, 0.0, 0.0

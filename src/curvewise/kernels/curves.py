@@ -55,6 +55,7 @@ from curvewise.kernels.levenberg import (
     UPPER,
     advance,
 )
+from curvewise.kernels.loops import short_loops
 from curvewise.kernels.memory import first_aligned
 from curvewise.kernels.tape import BLOCK, run
 
@@ -189,6 +190,7 @@ def _linearise(
 @kernel(FUSE | BORROW)
 def factorise(products: OutMatrix, lengths: OutVector, least_pivot: float) -> bool:
     """Turn the products into a triangle, and say whether it kept enough digits."""
+    short_loops()
     width = np.uint64(len(products))
     for j in range(width):
         whole = pivot = products[j, j]

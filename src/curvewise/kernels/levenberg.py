@@ -16,6 +16,7 @@ import math
 
 from curvewise.kernels.arrays import EPSILON, OutMatrix, OutVector
 from curvewise.kernels.compiling import BORROW, FUSE, kernel, routine
+from curvewise.kernels.loops import short_loops
 
 EVALUATE, PROJECT, SOLVE, KEEP, CONVERGED, UNFINISHED, UNDEFINED = range(7)
 
@@ -39,6 +40,7 @@ _NEGLIGIBLE, _MOST_IDLE = 1e-7, 12
 
 @routine(FUSE | BORROW, inline=True)
 def _pose_step(control: OutVector, state: OutMatrix, request: int) -> None:
+    short_loops()
     weight = math.sqrt(control[_LAMBDA])
     for j in range(state.shape[1]):
         here = state[TRIAL, j] if request == PROJECT else state[POINT, j]
@@ -51,6 +53,7 @@ def _pose_step(control: OutVector, state: OutMatrix, request: int) -> None:
 @routine(FUSE | BORROW, inline=True)
 def _move(state: OutMatrix, origin: OutVector, target: OutVector) -> None:
     """Take the step, and land exactly on any bound that it reaches."""
+    short_loops()
     for j in range(state.shape[1]):
         step, value = state[STEP, j], origin[j] + state[STEP, j]
         if step != 0.0 and (step == state[LOW, j] or value < state[LOWER, j]):
@@ -62,6 +65,7 @@ def _move(state: OutMatrix, origin: OutVector, target: OutVector) -> None:
 
 @routine(FUSE | BORROW, inline=True)
 def _keep(control: OutVector, state: OutMatrix) -> int:
+    short_loops()
     size, extent = control[MAGNITUDE], 0.0
     for j in range(state.shape[1]):
         state[POINT, j] = state[TRIAL, j]
@@ -114,6 +118,7 @@ def _judge(control: OutVector, state: OutMatrix) -> int:
 
 @routine(FUSE | BORROW, inline=True)
 def _evaluated(control: OutVector, state: OutMatrix, objective: float, rss: float) -> int:
+    short_loops()
     linear, lengths = False, 0.0
     for j in range(state.shape[1]):
         linear |= state[LINEAR, j] != 0.0
@@ -175,6 +180,7 @@ def _retune(control: OutVector) -> bool:
 
 @routine(FUSE | BORROW, inline=True)
 def _solved(control: OutVector, state: OutMatrix, fall: float, rest: float) -> int:
+    short_loops()
     if control[_TRIES] == 0.0:
         if fall <= max(control[TOLERANCE] * control[_RSS], control[_GRAIN] * control[_GRAIN]):
             # Where the objective is flat, a negligible fall may come with an enormous step.
@@ -214,6 +220,7 @@ def _is_small(control: OutVector, state: OutMatrix) -> bool:
 @kernel(FUSE | BORROW)
 def advance(control: OutVector, state: OutMatrix, first: float, second: float) -> int:
     """Take the answer to the last request, and return the next. The result is state[POINT]."""
+    short_loops()
     if control[_ASKED] == EVALUATE:
         request = _evaluated(control, state, first, second)
     elif control[_ASKED] == PROJECT:

@@ -28,7 +28,7 @@ from curvewise.solvers.search.rounds import search
 from curvewise.solvers.search.templates import Screen, Templates, draw_stock
 
 # In standard errors. The last step, which is taken unseen, gains a digit or two more.
-TOLERANCE = 1e-5
+TOLERANCE = 3e-5
 _DOUBTFUL = 2.0
 _DOUBT_BANDS = (math.inf, 6.0, 3.0, -math.inf)
 # An optimum is weak if it beats the typical candidate by fewer noise variances than this.
