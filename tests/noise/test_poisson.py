@@ -132,3 +132,16 @@ def test_a_decay_that_is_over_within_one_bin_has_the_right_upper_limit():
     fit = cw.fit(np.arange(20), np.eye(20)[0] * 30, "a*exp(-x/tau)", noise="poisson")
     # The profile deviance is -2 * 30 * log(1 - exp(-1/tau)).
     assert fit["tau"].upper == pytest.approx(-1 / np.log(-np.expm1(-3.8415 / 60)), rel=1e-2)
+
+
+@pytest.mark.parametrize("height", [0, 25])
+def test_many_counts_need_no_start_even_for_a_peak_that_a_sample_barely_touches(rng, height):
+    x = np.linspace(0, 10, 40_000)
+    y = rng.poisson(30 * np.exp(-x / 4) + height * np.exp(-(((x - 6.3) / 0.004) ** 2)))
+    formula, truth = "a*exp(-x/tau)", {"a": 30, "tau": 4}
+    if height:
+        formula += " + h*exp(-((x - m)/w)**2)"
+        truth |= {"h": height, "m": 6.3, "w": 0.004}
+    fit, started = (cw.fit(x, y, formula, noise="poisson", start=s) for s in (None, truth))
+    assert_allclose((fit.params - started.params) / started.stderr, 0, atol=1e-4)
+    assert_allclose(fit.stderr, started.stderr, rtol=1e-4)

@@ -4,6 +4,8 @@ import math
 
 from curvewise.kernels.arrays import OutVector, Vector
 from curvewise.kernels.compiling import FUSE, kernel, routine
+from curvewise.kernels.elementary import log
+from curvewise.kernels.lanes import WIDTH, Lanes, fused, if_equal, if_less, load, spread, total
 
 _TINY = 1e-150
 # The degrees of freedom of the Student t that robust fits assume.
@@ -14,6 +16,14 @@ _GROSS = 0.01
 _SUSPECT = 6.25
 # The means of ψ' and ψ² for normal residuals, where ψ is the slope of -log(density).
 MEAN_SLOPE, MEAN_SQUARE = 0.758245811770727, 0.630098357297288
+
+
+@routine(inline=True)
+def _half_deviance(count: Lanes, mu: Lanes, give: float) -> Lanes:
+    ratio, gap = count / mu, mu - count
+    # What rounding took from the ratio comes back, or large counts would lose their digits.
+    filled = fused(count, log(ratio), gap) - fused(ratio, mu, 0.0 - count)
+    return if_equal(count, 0.0, if_less(mu, 0.0, mu + mu * mu / (2.0 * give), mu), filled)
 
 
 @kernel(FUSE)
@@ -30,17 +40,12 @@ def steer_counts(
         share = mu / count
         targets[i] = mu + (count - mu) * share if count > 0.0 else target
         sigmas[i] = math.sqrt(mu * share if count > 0.0 else variance) + _TINY
-    deviance = sunk = 0.0
-    for i in range(len(y)):
-        count, mu = y[i], mean[i]
-        if count == 0.0:
-            deviance += mu
-            sunk += min(mu, 0.0) ** 2
-        elif count < 1e3 or not mu < 2.0 * count:
-            deviance += count * math.log(count / mu) - (count - mu)
-        else:
-            deviance += count * math.log1p((count - mu) / mu) - (count - mu)
-    return 2.0 * deviance + sunk / give
+    sums, whole = spread(0.0), len(y) - len(y) % WIDTH
+    for i in range(0, whole, WIDTH):
+        sums = sums + _half_deviance(load(y, i), load(mean, i), give)
+    for i in range(whole, len(y)):
+        sums = sums + _half_deviance(spread(y[i]), spread(mean[i]), give) / float(WIDTH)
+    return 2.0 * total(sums)
 
 
 @routine(FUSE, inline=True)

@@ -50,9 +50,12 @@ def descend(
         return Optimum(point, misfit, None, converged)
     at = partial(linearise, noise, model, rows)
     if rows.n > 4 * _FEW_ROWS and not model.needs_all_x:
-        pilot = descend(noise, model, rows.sample(_FEW_ROWS), box, 1e-2)
+        pilot = descend(noise, model, sample := rows.sample(_FEW_ROWS), box, 1e-2)
+        before = linearise(noise, model, sample, box.start).objective
+        is_as_good = before - pilot.objective < 5 * model.size * abs(pilot.objective) / sample.n
+        gains = pilot.converged and not is_as_good
         # The sample may have missed a narrow feature, and wandered off.
-        if pilot.converged and (known := at(pilot.point)).objective < at(box.start).objective:
+        if gains and (known := at(pilot.point)).objective < at(box.start).objective:
             box = box.starting(pilot.point)
             at = partial(_remembering, at, pilot.point, known)
         tolerance = max(tolerance, 1e-5)
@@ -71,7 +74,9 @@ def whole_block(model: Model, rows: Rows, coefficients: Array) -> Array:
             f"Under correlated noise, rows times parameters may be at most {MAX_NUMBERS:,}. "
             "Average neighbouring rows, or use fewer parameters."
         )
-    return weighted_block(model, rows, coefficients)
+    # At zero, a basis writes its columns in place and has no curve to subtract.
+    is_plain = rows.n <= model.block_rows and not np.count_nonzero(coefficients)
+    return weighted_block(model, rows, None if is_plain else coefficients)
 
 
 def _linearise_part(

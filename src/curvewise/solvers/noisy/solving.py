@@ -6,7 +6,7 @@ least-squares fit, so that errors, priors, bounds and findings come from where t
 
 import math
 from collections.abc import Callable
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,8 +17,6 @@ from curvewise.kernels.arrays import Array
 from curvewise.models.base import Model
 from curvewise.models.basis import Basis
 from curvewise.models.formula.function import PythonFunction
-from curvewise.models.formula.model import Formula, plain_variables
-from curvewise.models.formula.program import Program
 from curvewise.models.grouped import Grouped
 from curvewise.models.splines import Splines
 from curvewise.noise.base import (
@@ -29,14 +27,14 @@ from curvewise.noise.base import (
     Opening,
     Trial,
     Verdict,
-    reweighted,
 )
 from curvewise.noise.poisson import Poisson
 from curvewise.priors.naming import Prior, needs_rows, rule_of
 from curvewise.priors.ridge import Ridge
 from curvewise.probability.normal import Normal
 from curvewise.solvers.constraints import box_of
-from curvewise.solvers.noisy.likelihood import TOLERANCE, descend, linearise, plausible_misfit
+from curvewise.solvers.noisy.likelihood import TOLERANCE, descend, linearise
+from curvewise.solvers.noisy.shortcuts import quick_optimum
 from curvewise.solvers.noisy.trials import ModelTrial, curve_of, whitened_source
 from curvewise.solvers.nonlinear.confined import solve_within
 from curvewise.solvers.nonlinear.modes import solve_from
@@ -72,7 +70,9 @@ def solve_noisy(problem: Problem, posed: Noise) -> Solution:
         noise, advance = noise.inexact(rows), partial(reweight, rows, fit, 1e-6)
     else:
         advance = partial(_descend, problem, rows)
-    if (opening := _from_guess(problem, rows, noise)) is None:
+    if (point := quick_optimum(problem, rows, noise, fit)) is not None:
+        opening = Opening(noise, _trial_at(problem, rows, noise, point), is_optimum=True)
+    else:
         opening = noise.open(rows, problem.model, fit)
         if problem.prior is not None or problem.constraints is not None:
             opening = opening._replace(is_optimum=False)
@@ -121,42 +121,6 @@ def with_verdict(solution: Solution, verdict: Verdict, scale: float) -> Solution
         solution.scale = scale
     solution.noise, solution.rss, solution.t_dof = verdict.noise, verdict.rss, verdict.t_dof
     return solution
-
-
-def _from_guess(problem: Problem, rows: Rows, noise: Noise) -> Opening | None:
-    """The optimum near a start that needs no search, if its misfit shows it to be right."""
-    model = problem.model
-    if not (isinstance(model, Formula) and noise.expects_unit_misfit and problem.prior is None):
-        return None
-    box = box_of(problem.constraints, model.names)
-    start = box.start if box.is_started else _log_linear_start(model, rows)
-    if start is None:
-        return None
-    optimum = descend(noise, model, rows, box.starting(start))
-    is_plausible = optimum.objective < plausible_misfit(rows.n)
-    # The exponential of a linear formula has one optimum for counts, however badly it fits.
-    if not (optimum.converged and (is_plausible or not box.is_started)):
-        return None
-    return Opening(noise, _trial_at(problem, rows, noise, optimum.point), is_optimum=True)
-
-
-def _log_linear_start(model: Formula, rows: Rows) -> Array | None:
-    """For counts whose log mean is linear in the parameters, the fit of their logarithms."""
-    if rows.sigma_x is not None or (exponent := _linear_exponent(model.program)) is None:
-        return None
-    counts = (sample := rows.sample(4096)).y + 0.5
-    logarithms = reweighted(sample, counts**-0.5, y=np.log(counts))
-    _, start, dependence = exponent.reduce_part(np.zeros(model.size), logarithms).inverse()
-    return start if dependence < 1e12 else None
-
-
-@lru_cache(maxsize=64)
-def _linear_exponent(program: Program) -> Formula | None:
-    if program.root.operation != "exp":
-        return None
-    variables = plain_variables(program.columns)
-    exponent = Formula.of_graph(program.root.operands[0], variables, program.names)
-    return exponent if exponent.is_linear else None
 
 
 def _descend(problem: Problem, rows: Rows, noise: Noise, trial: ModelTrial) -> ModelTrial:
