@@ -52,7 +52,7 @@ class Lines:
             values = (values - (earliest if self._origin is None else self._origin)) / DAY
         if values.shape[1:] != self.shape[1:]:
             values = np.broadcast_to(values, (len(values), *self.shape[1:]))
-        return np.require(values, requirements=["C", "A"])
+        return values if values.flags.c_contiguous and values.flags.aligned else values.copy()
 
     def survey(self, lowest: float, highest: float) -> list[int]:
         """Take the fingerprints, and list the lines with a value not strictly between these."""

@@ -12,11 +12,11 @@ GROUP = 4 * WIDTH
 def match(templates: Cube, offsets: Vector, y: Matrix, scores: OutMatrix) -> None:
     """Write how well each template explains each line of y; more is better.
 
-    `templates` is `(directions, rows, count)`, with a count that `GROUP` divides. The score is
-    the offset plus the squares of the products with the directions. If there are offsets, the
-    last direction's product is not squared.
+    `templates` is `(groups, directions, rows * GROUP)`, so that a group stays in the cache. The
+    score is the offset plus the squares of the products with the directions. If there are
+    offsets, the last direction's product is not squared.
     """
-    directions, rows, count = templates.shape
+    directions, rows, count = templates.shape[1], y.shape[1], scores.shape[1]
     for first in range(0, count, GROUP):
         for curve in range(len(y)):
             place = curve * count + first
@@ -25,7 +25,8 @@ def match(templates: Cube, offsets: Vector, y: Matrix, scores: OutMatrix) -> Non
             for direction in range(directions):
                 a = b = c = d = spread(0.0)
                 for i in range(rows):
-                    at, value = (direction * rows + i) * count + first, y[curve, i]
+                    at = (first * directions + direction * GROUP) * rows + i * GROUP
+                    value = y[curve, i]
                     a = fused(load(templates, at), value, a)
                     b = fused(load(templates, at + WIDTH), value, b)
                     c = fused(load(templates, at + 2 * WIDTH), value, c)

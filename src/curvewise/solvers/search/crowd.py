@@ -23,6 +23,7 @@ from curvewise.solvers.nonlinear.engines import (
     some_of,
 )
 from curvewise.solvers.nonlinear.levenberg import ITERATIONS
+from curvewise.solvers.search.hints import median
 from curvewise.solvers.search.mirrors import Mirrors
 from curvewise.solvers.search.rounds import search
 from curvewise.solvers.search.templates import Screen, Templates, draw_stock
@@ -35,6 +36,8 @@ _DOUBT_BANDS = (math.inf, 6.0, 3.0, -math.inf)
 _WEAK = 80.0
 # The ranks of the candidates that a doubtful curve tries. Near ranks are often alike.
 _RETRIES = (1, 2, 4, 7, 11, 16, 23, 32, 45)
+# The values of y that are retried at once. Each try has its own copy of them.
+_RETRIED_VALUES = 1 << 14
 _ROUGH = 30, 1e-2
 
 
@@ -75,14 +78,15 @@ class Crowd:
         projected = engine.project(data, screen.filled(starts, first))
         found = engine.descend(data, projected.points, ITERATIONS, TOLERANCE)
         with np.errstate(all="ignore"):
-            typical = np.median(scores[:, :: 1 + scores.shape[1] // 7], axis=1)
+            typical = median(scores[:, :: 1 + scores.shape[1] // 7])
             lead = scores[np.arange(len(first)), first] - typical
             if isinstance(screen, Templates) and len(data[2]) > 1:
                 lead = lead * found.n / np.nansum(np.square(data[2]), axis=1)
             is_weak = ~((lead + projected.rss - found.rss) * found.n > _WEAK * found.rss)
         is_weak |= found.n < 5 * len(engine.columns)
-        jobs = np.flatnonzero(self.is_wary | is_weak | (found.doubt > _DOUBTFUL))
-        if len(jobs):
+        doubtful = np.flatnonzero(self.is_wary | is_weak | (found.doubt > _DOUBTFUL))
+        step = max(_RETRIED_VALUES // data[1].shape[1], 1)
+        for jobs in (doubtful[i : i + step] for i in range(0, len(doubtful), step)):
             found.improve(
                 jobs,
                 self._retry(some_of(data, jobs), starts[jobs], scores[jobs], found.rss[jobs]),
@@ -90,14 +94,13 @@ class Crowd:
         return found
 
     def _retry(self, data: Data, starts: Array, scores: Array, rss: Array) -> Descents:
-        ranked, best = np.argsort(-scores, axis=1), None
-        for rank in _RETRIES:
-            points = self.screen.filled(starts, ranked[:, rank % ranked.shape[1]])
-            tried = self.engine.descend(data, self.engine.project(data, points).points, *_ROUGH)
-            if best is not None:
-                best.improve(np.arange(len(rss)), tried)
-            best = tried if best is None else best
-        assert best is not None
+        count, tries = len(rss), len(_RETRIES)
+        choices = np.argsort(-scores, axis=1).take(_RETRIES, axis=1, mode="wrap")
+        owners = np.arange(count).repeat(tries)
+        each, points = some_of(data, owners), self.screen.filled(starts[owners], choices.ravel())
+        tried = self.engine.descend(each, self.engine.project(each, points).points, *_ROUGH)
+        winners = tries * np.arange(count) + tried.rss.reshape(count, tries).argmin(axis=1)
+        best = Descents(*(array[winners] for array in tried))
         jobs = np.flatnonzero(best.beats(rss))
         best.rss[:] = math.inf
         final = self.engine.descend(some_of(data, jobs), best.points[jobs], ITERATIONS, TOLERANCE)

@@ -1,7 +1,7 @@
 """What the rows, and the residuals of the best curve so far, suggest to the search."""
 
 import math
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -44,7 +44,7 @@ class Hints:
         """Rows `(2, count)`: an anchor, drawn where residuals are large, and one near or far."""
         n = self.rows.n
         pick, reach, side = self.rng.random((3, count))
-        anchors = np.minimum(np.searchsorted(self._interest, pick), n - 1)
+        anchors = np.minimum(self._interest.searchsorted(pick), n - 1)
         steps = np.where(side % 0.5 < 0.25, n**reach, 1 + (n - 1) * reach).astype(int)
         others = anchors + np.where(side < 0.5, steps, -steps)
         others = np.where((others < 0) | (others >= n), 2 * anchors - others, others)
@@ -107,10 +107,13 @@ class Hints:
     @cached_property
     def _interest(self) -> Array:
         """The cumulative probability of each row as an anchor."""
-        half = min(1 + self.rows.n // 60, (self.rows.n - 1) // 2)
-        smooth = np.convolve(self.gaps, np.hanning(2 * half + 3)[1:-1], "same")
+        # The window grows with the rows, so many are first added up in runs much shorter than it.
+        n, run = self.rows.n, 1 + self.rows.n // 2000
+        sums = np.add.reduceat(self.gaps, np.arange(0, n, run))
+        half = min(1 + len(sums) // 60, (len(sums) - 1) // 2)
+        smooth = np.convolve(sums, _window(half), "same").repeat(run)[:n]
         power = np.square(smooth / (np.abs(smooth).max() or 1.0))
-        cumulative = np.cumsum(power + (0.7 * power.mean() or 1.0))
+        cumulative = (power + (0.7 * (power.sum() / n) or 1.0)).cumsum()
         return cumulative / cumulative[-1]
 
     @cached_property
@@ -133,6 +136,17 @@ class Hints:
         tops = tops[np.argsort(-power[tops])[:16]] if len(tops) else np.array([2])
         unit = 0.5 * math.pi / span
         return unit * np.append(tops, tops[0]), unit, 4 * unit * cycles
+
+
+@lru_cache(maxsize=64)
+def _window(half: int) -> Array:
+    return np.hanning(2 * half + 3)[1:-1]
+
+
+def median(values: Array) -> Any:
+    """Along the last axis. On short lines, NumPy's own takes several times as long."""
+    ordered, n = np.sort(values), values.shape[-1]
+    return (ordered[..., n // 2] + ordered[..., (n - 1) // 2]) / 2
 
 
 def is_structured(gaps: Array) -> bool:

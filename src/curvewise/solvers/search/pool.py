@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from curvewise.data.rows import Rows
 from curvewise.kernels.arrays import Array
@@ -11,7 +12,7 @@ from curvewise.models.formula.model import Formula, as_curve
 from curvewise.solvers.nonlinear.engines import Descents, Engine, TapeEngine
 from curvewise.solvers.nonlinear.levenberg import Optimum
 from curvewise.solvers.search.drawing import draw
-from curvewise.solvers.search.hints import Hints, is_structured
+from curvewise.solvers.search.hints import Hints, is_structured, median
 from curvewise.solvers.search.jumps import move_jumps
 from curvewise.solvers.search.mirrors import Mirrors, anatomy
 
@@ -85,7 +86,7 @@ class Pool:
         return self.widest.x, self._gaps(self.widest)
 
     def _gaps(self, rows: Rows) -> Array:
-        curve = np.median(rows.y) if not len(self.rss) else self.curves[0] * self._sigmas(self.rows)
+        curve = median(rows.y) if not len(self.rss) else self.curves[0] * self._sigmas(self.rows)
         if len(self.rss) and rows is not self.rows:
             curve = self.engine.values(rows.x, self.points[:1])[0, 0]
         gaps = (rows.y - curve) / self._sigmas(rows)
@@ -102,15 +103,14 @@ class Pool:
         points = np.concatenate([found.points for found in screened])
         rss = np.concatenate([found.rss for found in screened])
         # Variations on the best so far start lower than new draws, so each kind has its quota.
-        kinds = np.arange(len(points)) % 4
+        ranked = rss.argsort()[: np.count_nonzero(rss < math.inf)]
         chosen = []
         for kind in range(4):
-            members = np.flatnonzero((kinds == kind) & (rss < math.inf))
-            members = members[np.argsort(rss[members])]
+            members = ranked[ranked % 4 == kind].tolist()
             quota = (descents + 3 - kind) // 4
             # The very best draws are often alike, so later ones come from further down.
-            chosen.append(members[[i * i for i in range(quota) if i * i < len(members)]])
-        self._descend(points[np.concatenate(chosen)])
+            chosen += [members[i * i] for i in range(quota) if i * i < len(members)]
+        self._descend(points[chosen])
 
     def _given(self, count: int) -> Array:
         """Starts with NaN for what to draw. A quarter are wholly new; the rest vary an optimum."""
@@ -126,7 +126,7 @@ class Pool:
             redrawn = groups[rng.integers(len(groups))].copy()
             if kind == 2:
                 redrawn |= groups[rng.integers(len(groups))]
-            varied[np.ix_(kinds == kind, redrawn)] = math.nan
+            varied[kind::4, redrawn] = math.nan
         for j in self.open:
             given[:, j] = np.where(kinds > 0, varied[:, j], math.nan)
         return given
@@ -180,22 +180,21 @@ class Pool:
         points, rss = np.concatenate([self.points, points]), np.concatenate([self.rss, rss])
         curves = np.concatenate([self.curves, curves])
         kept: list[int] = []
-        for job in self._ranked(points, rss, tie):
-            gaps = curves[kept] - curves[job]
-            if (np.einsum("ij,ij->i", gaps, gaps) > 0.05 * rss[job] / n + self.rounding).all():
-                kept.append(job)
-                if len(kept) == _KEPT:
-                    break
+        left, alike = self._ranked(points, rss, tie), 0.05 * rss / n + self.rounding
+        while len(left) and len(kept) < _KEPT:
+            kept.append(left[0])
+            gaps = curves[left[1:]] - curves[left[0]]
+            left = left[1:][np.einsum("ij,ij->i", gaps, gaps) > alike[left[1:]]]
         self.points, self.rss, self.curves = points[kept], rss[kept], curves[kept]
 
-    def _ranked(self, points: Array, rss: Array, tie: float) -> list[int]:
+    def _ranked(self, points: Array, rss: Array, tie: float) -> NDArray[np.intp]:
         """Best first; among equals the slowest waves, since evenly spaced rows hide aliases."""
         angles = anatomy(self.engine.model).angles
         if angles is None:
-            return np.argsort(rss, kind="stable").tolist()
+            return rss.argsort(kind="stable")
         ends = angles.evaluate(self.rows.x[[0, -1]], points, len(angles.outputs))
         turns = np.abs(ends[..., 1] - ends[..., 0]).sum(axis=1)
-        return np.argsort(rss + 30 * tie * np.log1p(turns), kind="stable").tolist()
+        return np.argsort(rss + 30 * tie * np.log1p(turns), kind="stable")
 
     def optima(self) -> list[Optimum]:
         if not len(self.rss):

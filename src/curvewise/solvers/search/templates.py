@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from curvewise.kernels.arrays import Array
+from curvewise.kernels.lanes import WIDTH
 from curvewise.kernels.matching import GROUP, match
 from curvewise.solvers.nonlinear.engines import Data, Engine, rows_of
 from curvewise.solvers.search.drawing import draw
@@ -80,7 +81,13 @@ class Templates(Screen):
                 rest = rest - np.einsum("kij,kj->ki", basis, np.einsum("kij,ki->kj", basis, rest))
                 self.offsets = -np.square(rest).sum(axis=1)
             directions = np.concatenate([directions, 2 * rest[:, :, None]], axis=2)
-        self.directions = np.ascontiguousarray(directions.T)
+        count, rows, each = directions.shape
+        groups = directions.reshape(count // GROUP, GROUP, rows, each).transpose(0, 3, 2, 1)
+        # Loads that straddle two cache lines would take twice as long.
+        room = np.empty(groups.size + WIDTH)
+        room = room[-room.ctypes.data // 8 % WIDTH :][: groups.size]
+        room[:] = groups.ravel()
+        self.directions = room.reshape(len(groups), each, rows * GROUP)
 
     def scores(self, data: Data, starts: Array) -> Array:
         y = data[1].take(self.rows, 1)
