@@ -1,7 +1,7 @@
 """A tall dense matrix, centred as it is read, times a few vectors.
 
-Such products wait on memory. Eight rows at a time are multiplied by eight vectors, and by their
-transpose, while the next rows are on their way, so all of that costs little more than reading them.
+Such products wait on memory. A band of rows is multiplied by eight vectors, and its transpose by
+the result, while the next band is on its way. All that costs little more than reading the rows.
 """
 
 import numpy as np
@@ -13,8 +13,8 @@ from curvewise.kernels.lanes import WIDTH, Lanes, fused, load, spread, store
 from curvewise.kernels.memory import aligned_zeros, prefetch
 
 _ROWS = 264
-# Rows that stay in the second cache between the two products, and columns that stay in the first.
-_BAND, _STRIP = 32, 128
+# Rows that stay in the second cache between the two products.
+_BAND = 32
 
 
 @kernel(FUSE)
@@ -56,140 +56,110 @@ def _as_lanes(vectors: Matrix) -> OutMatrix:
 
 
 @routine(BORROW, inline=True)
-def _centre(panel: OutMatrix, x: Matrix, top: int, left: int, mean: Vector) -> None:
-    """Write the part of x from `top` and `left`, less its `mean`. Rows past the end are zeros."""
-    columns, count = len(mean), max(0, min(len(panel), len(x) - top))
+def _centre(band: OutMatrix, x: Matrix, top: int, mean: Vector) -> None:
+    """Write the rows from `top` less the mean, and zeros for those that x lacks."""
+    columns, count = len(mean), max(0, min(len(band), len(x) - top))
     whole = columns - columns % WIDTH
     for j in range(0, whole, WIDTH):
         centre = load(mean, j)
         for i in range(count):
-            store(
-                panel, i * panel.shape[1] + j, load(x, (top + i) * x.shape[1] + left + j) - centre
-            )
+            store(band, i * band.shape[1] + j, load(x, (top + i) * columns + j) - centre)
     for i in range(count):
         for j in range(np.uint64(whole), np.uint64(columns)):
-            panel[i, j] = x[np.uint64(top + i), np.uint64(left) + j] - mean[j]
-    for i in range(count, len(panel)):
+            band[i, j] = x[np.uint64(top + i), j] - mean[j]
+    for i in range(count, len(band)):
         for j in range(columns):
-            panel[i, j] = 0.0
+            band[i, j] = 0.0
 
 
 @routine(BORROW, inline=True)
-def _add_scores(scores: OutMatrix, panel: Matrix, lanes: Matrix, x: Matrix, ahead: int) -> None:
-    """Add each of eight rows times the vectors. Half as many entries of x are fetched meanwhile."""
-    a, b, c, d, e, f, g, h = _lines(scores)
-    for j in range(len(lanes)):
-        prefetch(x, ahead + 4 * j)
-        v = load(lanes, j * WIDTH)
-        a, b = fused(panel[0, j], v, a), fused(panel[1, j], v, b)
-        c, d = fused(panel[2, j], v, c), fused(panel[3, j], v, d)
-        e, f = fused(panel[4, j], v, e), fused(panel[5, j], v, f)
-        g, h = fused(panel[6, j], v, g), fused(panel[7, j], v, h)
-    for i, line in enumerate((a, b, c, d, e, f, g, h)):
-        store(scores, i * WIDTH, line)
+def _tile(
+    numbers: Matrix, first: int, lanes: Matrix, left: int, x: Matrix, ahead: int, pace: int
+) -> Lanes:
+    """Eight lines, `numbers[:, first : first + 8].T @ lanes[:, left : left + 8]`.
+
+    Meanwhile x is fetched from its flat index `ahead`, by `pace` entries for each row of `lanes`.
+    """
+    a = b = c = d = e = f = g = h = spread(0.0)
+    at = np.uint32(first)
+    for i in range(len(lanes)):
+        prefetch(x, ahead + pace * i)
+        v = load(lanes, i * lanes.shape[1] + left)
+        a, b = fused(numbers[i, at], v, a), fused(numbers[i, at + 1], v, b)
+        c, d = fused(numbers[i, at + 2], v, c), fused(numbers[i, at + 3], v, d)
+        e, f = fused(numbers[i, at + 4], v, e), fused(numbers[i, at + 5], v, f)
+        g, h = fused(numbers[i, at + 6], v, g), fused(numbers[i, at + 7], v, h)
+    return a, b, c, d, e, f, g, h
 
 
 @routine(BORROW, inline=True)
-def _add_rows(sums: OutMatrix, panel: Matrix, scores: Matrix, x: Matrix, ahead: int) -> None:
-    """Add each of eight rows times its scores, and fetch as `_add_scores` does."""
-    a, b, c, d, e, f, g, h = _lines(scores)
-    for j in range(len(sums)):
-        prefetch(x, ahead + 4 * j)
-        even, odd = fused(panel[0, j], a, load(sums, j * WIDTH)), panel[1, j] * b
-        even, odd = fused(panel[2, j], c, even), fused(panel[3, j], d, odd)
-        even, odd = fused(panel[4, j], e, even), fused(panel[5, j], f, odd)
-        even, odd = fused(panel[6, j], g, even), fused(panel[7, j], h, odd)
-        store(sums, j * WIDTH, even + odd)
-
-
-@routine(BORROW, inline=True)
-def _lines(tile: Matrix) -> Lanes:
-    a, b, c, d = load(tile, 0), load(tile, WIDTH), load(tile, 2 * WIDTH), load(tile, 3 * WIDTH)
-    e, f = load(tile, 4 * WIDTH), load(tile, 5 * WIDTH)
-    return a, b, c, d, e, f, load(tile, 6 * WIDTH), load(tile, 7 * WIDTH)
+def _add_tile(sums: OutMatrix, top: int, left: int, tile: Lanes) -> None:
+    for down, line in enumerate(tile):
+        place = (top + down) * sums.shape[1] + left
+        store(sums, place, load(sums, place) + line)
 
 
 @routine(BORROW)
 def _score_band(
-    scores: OutMatrix, panel: OutMatrix, x: Matrix, top: int, mean: Vector, lanes: Matrix
+    scores: OutMatrix, band: OutMatrix, x: Matrix, top: int, mean: Vector, lanes: Matrix, pace: int
 ) -> None:
-    """Write the scores of the band from `top`, and fetch the first half of the next."""
-    for i in range(_BAND):
-        store(scores, i * WIDTH, spread(0.0))
-    ahead = (top + _BAND) * len(mean)
-    for left in range(0, len(mean), _STRIP):
-        centres, strip = mean[left : left + _STRIP], lanes[left : left + _STRIP]
-        for i in range(0, _BAND, 8):
-            _centre(panel, x, top + i, left, centres)
-            _add_scores(scores[i:], panel, strip, x, ahead)
-            ahead += 4 * len(strip)
-
-
-@routine(BORROW)
-def _add_band(
-    sums: OutMatrix, panel: OutMatrix, x: Matrix, top: int, mean: Vector, scores: Matrix
-) -> None:
-    """Add the band from `top` times its scores, and fetch the second half of the next."""
-    ahead = (top + _BAND + _BAND // 2) * len(mean)
-    for left in range(0, len(mean), _STRIP):
-        centres, strip = mean[left : left + _STRIP], sums[left : left + _STRIP]
-        for i in range(0, _BAND, 8):
-            _centre(panel, x, top + i, left, centres)
-            _add_rows(strip, panel, scores[i:], x, ahead)
-            ahead += 4 * len(strip)
+    """Centre the band from `top` and write its scores. A `pace` of 8 fetches all the next band."""
+    for i in range(0, _BAND, 8):
+        rows, ahead = band[i : i + 8], ((top + _BAND) * 8 + i * pace) * len(mean) // 8
+        _centre(rows, x, top + i, mean)
+        for down, line in enumerate(_tile(rows.T, 0, lanes, 0, x, ahead, pace)):
+            store(scores, (i + down) * WIDTH, line)
 
 
 @kernel()
 def score_rows(
-    scores: OutMatrix, x: Matrix, mean: Vector, vectors: Matrix, start: int, stop: int
+    out: OutMatrix, x: Matrix, mean: Vector, vectors: Matrix, start: int, stop: int
 ) -> None:
     """Write columns `start` to `stop` of `vectors @ (x - mean).T`, for at most eight vectors."""
-    panel, band = aligned_zeros(8, _STRIP), aligned_zeros(_BAND, WIDTH)
+    band, scores = aligned_zeros(_BAND, len(mean)), aligned_zeros(_BAND, WIDTH)
     lanes = _as_lanes(vectors)
     for top in range(start, stop, _BAND):
-        _score_band(band, panel, x, top, mean, lanes)
+        _score_band(scores, band, x, top, mean, lanes, 8)
         for k in range(len(vectors)):
             for i in range(min(_BAND, stop - top)):
-                scores[k, top + i] = band[i, k]
+                out[k, top + i] = scores[i, k]
 
 
 @kernel()
 def gram_product(out: OutMatrix, x: Matrix, mean: Vector, vectors: Matrix) -> None:
     """Write `vectors @ (x - mean).T @ (x - mean)`, for at most eight vectors."""
-    panel, band = aligned_zeros(8, _STRIP), aligned_zeros(_BAND, WIDTH)
-    lanes, sums = _as_lanes(vectors), aligned_zeros(len(mean), WIDTH)
+    columns = len(mean)
+    band, scores = aligned_zeros(_BAND, columns), aligned_zeros(_BAND, WIDTH)
+    lanes, sums = _as_lanes(vectors), aligned_zeros(WIDTH, columns)
     for top in range(0, len(x), _BAND):
-        _score_band(band, panel, x, top, mean, lanes)
-        _add_band(sums, panel, x, top, mean, band)
+        # Each of the two products fetches half of the next band.
+        _score_band(scores, band, x, top, mean, lanes, 4)
+        half = (top + _BAND + _BAND // 2) * columns
+        for j in range(0, columns, WIDTH):
+            _add_tile(sums, 0, j, _tile(scores, 0, band, j, x, half + j * _BAND // 2, 4))
     for k in range(len(vectors)):
-        for j in range(len(mean)):
-            out[k, j] = sums[j, k]
+        for j in range(columns):
+            out[k, j] = sums[k, j]
+
+
+@routine(BORROW, inline=True)
+def _add_band_gram(sums: OutMatrix, band: OutMatrix, x: Matrix, top: int, mean: Vector) -> None:
+    _centre(band, x, top, mean)
+    ahead, end = (top + _BAND) * len(mean), (top + 3 * _BAND) * len(mean)
+    for j in range(0, len(mean), 8):
+        for k in range(j, len(mean), WIDTH):
+            _add_tile(sums, j, k, _tile(band, j, band, k, x, min(ahead, end), 8))
+            ahead += 8 * _BAND
 
 
 @kernel()
 def add_gram(gram: OutMatrix, x: Matrix, mean: Vector) -> None:
-    """Add `(x - mean).T @ (x - mean)` to the upper half of `gram`, in tiles of eight by eight."""
+    """Add `(x - mean).T @ (x - mean)` to the upper half of `gram`."""
     columns = len(mean)
-    panel = aligned_zeros(32, columns)
-    stride, flat = panel.shape[1], panel.ravel()
-    sums = aligned_zeros(stride, stride)
-    for top in range(0, len(x), len(panel)):
-        _centre(panel, x, top, 0, mean)
-        ahead, end = (top + len(panel)) * columns, (top + 3 * len(panel)) * columns
-        for j in range(0, stride, 8):
-            for k in range(j, stride, WIDTH):
-                a = b = c = d = e = f = g = h = spread(0.0)
-                for i in range(len(panel)):
-                    prefetch(x, min(ahead, end))
-                    ahead += WIDTH
-                    v, at = load(flat, i * stride + k), np.uint32(i * stride + j)
-                    a, b = fused(flat[at], v, a), fused(flat[at + 1], v, b)
-                    c, d = fused(flat[at + 2], v, c), fused(flat[at + 3], v, d)
-                    e, f = fused(flat[at + 4], v, e), fused(flat[at + 5], v, f)
-                    g, h = fused(flat[at + 6], v, g), fused(flat[at + 7], v, h)
-                for down, line in enumerate((a, b, c, d, e, f, g, h)):
-                    place = (j + down) * stride + k
-                    store(sums, place, load(sums, place) + line)
+    band = aligned_zeros(_BAND, columns)
+    sums = aligned_zeros(band.shape[1], columns)
+    for top in range(0, len(x), _BAND):
+        _add_band_gram(sums, band, x, top, mean)
     for j in range(columns):
         for k in range(j, columns):
             gram[j, k] += sums[j, k]
