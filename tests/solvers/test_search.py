@@ -167,3 +167,12 @@ def test_the_fold_of_a_magnitude_passes_between_few_rows(rng):
         noise = rng.normal(0, 0.003, len(x))
         y = np.abs(1 - 1.9 * np.exp(-x / time)) + noise
         assert cw.fit(x, y, text).rss <= noise @ noise
+
+
+@pytest.mark.parametrize("centre", [1.7, 4.2, 8.3])
+def test_a_faint_narrow_peak_among_many_rows_is_found(rng, centre):
+    x = np.linspace(0, 10, 60_000)
+    y = 20 * np.exp(-x / 3) + 5 + 2 * np.exp(-0.5 * ((x - centre) / 0.005) ** 2)
+    model = "a*exp(-x/tau) + b*exp(-(x - mu)**2/(2*w**2)) + c"
+    fit = cw.fit(x, y + rng.normal(size=len(x)), model)
+    assert fit["mu"].value == pytest.approx(centre, abs=0.005)

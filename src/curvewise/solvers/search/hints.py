@@ -10,6 +10,8 @@ from curvewise.data.rows import Rows
 from curvewise.kernels.arrays import Array
 
 _MOST_CELLS = 1 << 18
+# Up to this many rows, ordinary draws come near every one of them.
+_FEW_ROWS = 600
 # The powers of x and of y that a parameter's unit may have, with the common ones repeated.
 _UNITS = np.array(
     [(0, 0), (1, 0), (-1, 0), (0, 1)] * 4
@@ -46,6 +48,9 @@ class Hints:
         pick, reach, side = self.rng.random((3, count))
         anchors = np.minimum(self._interest.searchsorted(pick), n - 1)
         steps = np.where(side % 0.5 < 0.25, n**reach, 1 + (n - 1) * reach).astype(int)
+        if self._bump is not None:
+            is_aimed, (middle, width) = self.rng.random(count) < 0.4, self._bump
+            anchors[is_aimed], steps[is_aimed] = middle, np.ceil(width * reach[is_aimed])
         others = anchors + np.where(side < 0.5, steps, -steps)
         others = np.where((others < 0) | (others >= n), 2 * anchors - others, others)
         return np.array([anchors, np.minimum(np.maximum(others, 0), n - 1)])
@@ -105,6 +110,10 @@ class Hints:
         return ranked[(len(ranked) ** self.rng.random(count)).astype(int) - 1]
 
     @cached_property
+    def _bump(self) -> tuple[int, int] | None:
+        return strongest_bump(self.gaps)
+
+    @cached_property
     def _interest(self) -> Array:
         """The cumulative probability of each row as an anchor."""
         # The window grows with the rows, so many are first added up in runs much shorter than it.
@@ -149,8 +158,28 @@ def median(values: Array) -> Any:
     return (ordered[..., n // 2] + ordered[..., (n - 1) // 2]) / 2
 
 
+def strongest_bump(gaps: Array) -> tuple[int, int] | None:
+    """The middle and the width of the run of many rows whose sum noise explains least, if any.
+
+    Among many rows, a narrow peak is too small a part of the whole for other tests to see.
+    """
+    if len(gaps) <= _FEW_ROWS or not (largest := np.abs(gaps).max()):
+        return None
+    sums, width, found = gaps / largest, 1, None
+    least = (math.sqrt(2 * math.log(len(gaps))) + 0.7) * math.sqrt(np.square(sums).mean())
+    while len(sums) > 16:
+        runs, width = sums[:-1] + sums[1:], 2 * width
+        place = int(np.abs(runs).argmax())
+        if (score := abs(runs[place]) / math.sqrt(width)) > least:
+            least, found = score, ((place + 1) * width // 2, width)
+        sums = runs[::2]
+    return found
+
+
 def is_structured(gaps: Array) -> bool:
-    """Whether residuals in order of x look unlike noise, between neighbours or at any frequency."""
+    """Whether residuals in order of x look unlike noise: in a run, in pairs or at any frequency."""
+    if strongest_bump(gaps) is not None:
+        return True
     gaps = gaps / (np.abs(gaps).max() or 1.0)
     total, n = gaps @ gaps, len(gaps)
     if gaps[1:] @ gaps[:-1] * math.sqrt(n) > 1.5 * total:
