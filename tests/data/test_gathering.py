@@ -6,6 +6,7 @@ import polars as pl
 import pytest
 
 import curvewise as cw
+from curvewise.data.rows import survey
 
 X, Y = [0, 1, 2, 3, 4], [1, 3, 4, 8, 9]
 
@@ -94,3 +95,11 @@ def test_a_change_to_borrowed_data_is_noticed(rng):
 def test_a_parameter_beyond_float64_suggests_a_shift():
     with pytest.raises(cw.FitError, match="x - x0"):
         cw.fit(1.7e9 + np.arange(90.0), np.arange(90) % 3, "poly:60")
+
+
+def test_borrowed_data_are_checked_once_and_not_for_each_block(rng, monkeypatch):
+    x, y = rng.normal(size=(2, 600_000))
+    fit, checked = cw.fit(x, y, "poly:1"), []
+    monkeypatch.setattr("curvewise.data.rows.survey", lambda a: checked.append(a) or survey(a))
+    assert np.isfinite(fit.log_evidence)
+    assert len(checked) == 2

@@ -56,6 +56,7 @@ class Rows(Source):
             kept=None,
             places=None,
             dropped=0,
+            borrowed=(),
         )
 
     def fold(
@@ -89,7 +90,6 @@ class Rows(Source):
         return self.sigmas if self.sigma_per_row else self.sigma or 1.0
 
     def add_up(self) -> Totals:
-        self.held()
         # The mean lies nearest to the heaviest row, whose gap must not be rounding error.
         anchor = self.y[self.sigmas.argmin() if self.sigma_per_row else 0]
         gaps, variances = self.y - anchor, np.square(self.errors)

@@ -103,7 +103,8 @@ class Source:
 
     @cached_property
     def totals(self) -> Totals:
-        return self.fold(lambda rows: rows.add_up(), Totals.merge, 1 << 16)
+        source = self.held() if self.in_memory else self
+        return source.fold(lambda rows: rows.add_up(), Totals.merge, 1 << 16)
 
 
 def _rows_are_gone() -> InputError:
