@@ -63,6 +63,13 @@ FAMILIES = {
     "modulated": Family(
         "a*(1 + m*cos(v*x))*sin(w*x + phi) + c", f"{_WAVE}, m 0.3 0.8 1, v 0.7 1.5 1/X, w 5 10 1/X"
     ),
+    "vibrato": Family(
+        "a*sin(w*x + b*sin(v*x + psi) + phi) + c",
+        f"{_WAVE}, w 6 14 1/X, b 0.5 4 1, v 0.7 2 1/X, psi -3 3 1",
+    ),
+    "wobble": Family(
+        "a*cos(2*pi*(f*x + d*cos(2*pi*x/T)))", "a 1 3 Y, f 1 2 1/X, d 0.1 0.6 1, T 3 8 X"
+    ),
     # Resonances and peaks
     "oscillator": Family(
         "a/sqrt((w0**2 - x**2)**2 + (g*x)**2)", "a 1 9 Y*X**2, w0 2 8 X, g 0.2 2 X", (0.1, 10)

@@ -55,6 +55,14 @@ def test_an_optimum_nearly_as_good_is_reported(height, is_reported):
     assert bool(found) == is_reported
 
 
+def test_a_modulated_wave_is_found_where_its_carrier_has_no_power():
+    depth = 2.405  # The first zero of the Bessel function J0, which is the carrier's amplitude.
+    for carrier, rate in [(6.5, 1.8), (8.6, 1.3), (11.2, 2.4), (13.3, 1.9)]:
+        y = 2 * np.sin(carrier * X + depth * np.sin(rate * X)) + NOISE
+        fit = cw.fit(X, y, "a*sin(w*x + b*sin(v*x))")
+        np.testing.assert_allclose(fit.params, [2, carrier, depth, rate], atol=0.01)
+
+
 def test_the_slowest_of_aliased_waves_is_chosen():
     x = np.arange(40.0)
     for seed in range(5):

@@ -42,6 +42,7 @@ class Anatomy(NamedTuple):
     angles: Tape | None = None
     twins: tuple[tuple[tuple[int, ...], tuple[int, ...]], ...] = ()
     jumps: tuple[Jump, ...] = ()
+    has_nested_waves: bool = False
 
 
 @lru_cache(maxsize=256)
@@ -64,6 +65,7 @@ def anatomy_of(program: Program) -> Anatomy:
         compile_tape(angles, program.names, program.columns) if angles else None,
         _twins(nodes, index),
         _jumps(nodes, program),
+        any(map(has_wave, angles)),
     )
 
 
@@ -78,6 +80,11 @@ def positions_in(root: Node) -> frozenset[str]:
                 if len(parts) == 1 and parts[0][0] == 1 and parts[0][1].operation == "parameter":
                     found.add(parts[0][1].value)
     return frozenset(found)
+
+
+@lru_cache(maxsize=1024)
+def has_wave(root: Node) -> bool:
+    return any(node.varies and node.operation in WAVES for node in in_order([root]))
 
 
 def _jumps(nodes: list[Node], program: Program) -> tuple[Jump, ...]:

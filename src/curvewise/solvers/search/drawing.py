@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from curvewise.kernels.arrays import Array
-from curvewise.models.formula.anatomy import WAVES, positions_in
+from curvewise.models.formula.anatomy import WAVES, has_wave, positions_in
 from curvewise.models.formula.functions import PRIMITIVES
 from curvewise.models.formula.graph import Node, factors_of, in_order, terms_of
 from curvewise.solvers.nonlinear.engines import Engine, TapeEngine
@@ -28,7 +28,8 @@ class _Wish(NamedTuple):
     """The `target` for a node at the second of two `rows`, or None for any value.
 
     Inside a function's argument it is for the change from the first row, where `swing` is 1.
-    `known` holds values of nodes at the two rows.
+    `known` holds values of nodes at the two rows. Inside a wave's argument, the target is for a
+    turn of so many `radians`.
     """
 
     target: Any
@@ -36,9 +37,10 @@ class _Wish(NamedTuple):
     known: dict[Node, Any]
     swing: Any = None
     depth: int = 0
+    radians: Any = None
 
     def of(self, target: Any) -> "_Wish":
-        return _Wish(target, self.rows, self.known, self.swing, self.depth + 1)
+        return _Wish(target, self.rows, self.known, self.swing, self.depth + 1, self.radians)
 
 
 def draw(engine: Engine, hints: Hints, given: Array) -> Array:
@@ -164,7 +166,8 @@ class _Draft:
             return self.settle(node, outer.of(target))
         wish = self.fresh(outer.depth, 1.0)
         if function in (*WAVES, "floor"):
-            return self._angle(node, wish, 2 * math.pi if function == "floor" else 1.0)
+            radians = 2 * math.pi if function == "floor" else 1.0
+            return self._angle(node, wish, radians, modulates=outer.radians is not None)
         if function in ("log", "log1p", "arccosh", "gamma", "lgamma"):
             wish, target = wish._replace(swing=None), factors(count, -1, 1.5)
         elif function in ("arcsin", "arccos", "arctanh"):
@@ -176,12 +179,17 @@ class _Draft:
             wish = wish._replace(swing=swing)
         return self.settle(node, wish.of(target))
 
-    def _angle(self, node: Node, wish: _Wish, radians: float) -> None:
+    def _angle(self, node: Node, wish: _Wish, radians: float, *, modulates: bool) -> None:
         """Settle the argument of a wave, each unit of which is so many radians."""
         hints, count = self.hints, self.count
         changes = (hints.x[wish.rows[1]] - hints.x[wish.rows[0]]) / radians
         if hints.x.shape[1] == 1:
-            target = hints.frequencies(count, may_beat=self.may_beat) * changes[:, 0]
+            frequencies = hints.frequencies(count, may_beat=self.may_beat)
+            if modulates or has_wave(node):
+                special = hints.spacings(count) if modulates else hints.carriers(count)
+                frequencies = np.where(hints.rng.random(count) < 0.6, special, frequencies)
+            target = frequencies * changes[:, 0]
+            wish = wish._replace(radians=target * radians)
         elif len(columns := _columns_in(node)) > _MOST_WAVE_COLUMNS:
             target = hints.factors(count, -0.5, 1.3)
         else:
@@ -252,7 +260,8 @@ class _Draft:
 
     def _sum(self, terms: list[tuple[int, Node]], wish: _Wish) -> None:
         """Each term that is not known takes its size from those that are."""
-        terms = sorted(terms, key=lambda pair: not pair[1].varies)
+        modulating = set() if wish.radians is None else {t for _, t in terms if has_wave(t)}
+        terms = sorted(terms, key=lambda pair: (not pair[1].varies, pair[1] in modulating))
         for sign, term in terms:
             if self.is_known(term):
                 continue
@@ -262,7 +271,11 @@ class _Draft:
             known = [(s, other) for s, other in terms if self.is_known(other)]
             total: Any = sum(s * self.value(other, own) for s, other in known)
             target = wish.target
-            if known and term.varies and (wish.swing is None or target is None):
+            if known and term in modulating and target is not None:
+                # A wave shifts another's phase by a few radians, however far apart the rows are.
+                target = target / wish.radians * self.hints.factors(self.count, -0.3, 0.5, 0.5)
+                own = own._replace(swing=None)
+            elif known and term.varies and (wish.swing is None or target is None):
                 target = total[1] * self.hints.factors(self.count, -1.7, 1.7, 0.3)
             elif known and term.varies:
                 target = target * self.hints.factors(self.count, -1.5, 0.3, 0.5)

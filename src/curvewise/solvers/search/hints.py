@@ -89,6 +89,20 @@ class Hints:
         chosen = np.minimum(chosen + lowest * self.rng.normal(0, 0.3, count), highest)
         return np.where(kind < 0.75, chosen, lowest * (highest / lowest) ** place)
 
+    def carriers(self, count: int) -> Array:
+        """The middles of pairs of the data's peaks: a modulated wave may have none of its own."""
+        return self._peak_pairs(count).mean(axis=0)
+
+    def spacings(self, count: int) -> Array:
+        """The gaps between the data's peaks, which are multiples of a modulation's frequency."""
+        first, second = self._peak_pairs(count)
+        return np.abs(first - second) / self.rng.choice([1, 1, 2, 2, 3, 4], count)
+
+    def _peak_pairs(self, count: int) -> Array:
+        peaks, lowest, _ = (self._first or self)._spectrum
+        chosen = self._some_of(peaks, 2 * count) + lowest * self.rng.normal(0, 0.3, 2 * count)
+        return chosen.reshape(2, count)
+
     def wave_vectors(self, count: int, columns: list[int]) -> Array:
         """`(count, columns)`: radians for each unit of these columns of x, like `frequencies`."""
         x, most = self.x[:, columns], _MOST_CELLS ** (1 / len(columns))

@@ -54,7 +54,8 @@ class Pool:
         """Draw until several rounds in a row have found nothing better."""
         idle, wider = 0, None if self.widest is self.rows else self._wider
         first = None
-        for round_number in range(20 + 10 * len(self.open)):
+        effort = 4 if anatomy(self.engine.model).has_nested_waves else 1
+        for round_number in range(effort * (20 + 10 * len(self.open))):
             best, gaps = self.rss.min(initial=math.inf), self._gaps(self.rows)
             has_begun = round_number or not self.is_first
             if has_begun and (best <= self.rounding or idle >= self._patience(gaps)):
@@ -75,8 +76,8 @@ class Pool:
         patience = min(size, 20) + 3 if is_doubtful else (size > 1) + size // 3
         if size > 1 and self.rows.n < _ROWS_TO_JUDGE * len(self.engine.columns):
             patience += 2
-        if is_doubtful and len(anatomy(self.engine.model).waves) > 1:
-            patience *= 3
+        if is_doubtful and len((roles := anatomy(self.engine.model)).waves) > 1:
+            patience *= 12 if roles.has_nested_waves else 3
         if self.hits < 4:
             patience += 10 if is_doubtful else 2
         # Draws for a function are blind.
