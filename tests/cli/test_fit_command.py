@@ -179,6 +179,15 @@ def test_files_are_fitted_one_by_one_and_a_quoted_pattern_as_one(curvewise):
     assert as_json(curvewise("fit 'run*.csv' -m poly:1 --json"))["n"] == 6
 
 
+def test_each_reads_a_pipe_once(curvewise):
+    out, into = os.pipe()
+    os.write(into, b"x,y\n0,0\n1,3\n2,6\n")
+    os.close(into)
+    run = curvewise(f"fit /dev/fd/{out} decay.csv --each -m poly:1 --json")
+    os.close(out)
+    assert as_json(run)[0]["params"][1] == pytest.approx(3)
+
+
 def test_one_failure_spares_the_other_fits(curvewise):
     Path("bad.csv").write_text("x,y\n0,0\n1,inf\n2,2\n")
     run = curvewise("fit bad.csv decay.csv -m poly:1 --format csv")

@@ -158,6 +158,27 @@ def test_the_command_uses_a_scheduler(workers, frame, tmp_path):
     assert workers.scheduler.n_tasks > tasks
 
 
+def test_workers_hold_every_file_to_the_units_of_the_first(workers, tmp_path):
+    for name, unit in [("a", "V"), ("b", "mV")]:
+        lines = "".join(f"{i},{2 * i}.5 {unit}\n" for i in range(50))
+        (tmp_path / f"{name}.csv").write_text("t,y\n" + lines)
+    with (
+        cluster.connect(workers.scheduler_address),
+        pytest.raises(cw.InputError, match=r"b\.csv, line 2"),
+    ):
+        cw.fit("t", "y", "poly:1", data=scan(tmp_path / "*.csv"))
+
+
+def test_workers_know_every_file_by_the_names_of_the_first(workers, tmp_path):
+    for name, header in [("a", "t,y"), ("b", "T,Y")]:
+        lines = "".join(f"{i},{2 * i + i % 3}\n" for i in range(50))
+        (tmp_path / f"{name}.csv").write_text(f"{header}\n{lines}")
+    batch = cw.fit("t", "y", "poly:1", noise="robust", data=tmp_path / "*.csv")
+    with cluster.connect(workers.scheduler_address):
+        fit = cw.fit("t", "y", "poly:1", noise="robust", data=scan(tmp_path / "*.csv"))
+    assert fit.params == pytest.approx(batch.params, rel=1e-9)
+
+
 def test_a_worker_names_the_line_of_a_flaw(workers, tmp_path, monkeypatch):
     monkeypatch.setattr(files, "PART_BYTES", 10_000)
     lines = ["x,y", *(f"{i},{i % 7}.5" for i in range(5000))]

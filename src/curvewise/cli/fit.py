@@ -96,10 +96,10 @@ def command(files: tuple[str, ...], **options: Any) -> None:
 
 
 def _plan(files: tuple[str, ...], options: Options) -> deque[_Curve]:
-    if options["each"] and "-" not in files:
-        from curvewise.data.tables.storage import find_files
+    if options["each"]:
+        from curvewise.data.tables.storage import find_paths
 
-        files = tuple(stored.name for name in files for stored in find_files(name))
+        files = tuple(path for name in files for path in find_paths(name))
     curves: deque[_Curve] = deque()
     for file in files:
         table = open_table(file, options)

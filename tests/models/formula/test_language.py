@@ -136,7 +136,7 @@ def test_random_formulas_agree_with_python_and_with_complex_steps(rng):
         np.testing.assert_allclose(model.jacobian(X, point), slopes, **close)
         along_x = truth(X + 1e-30j, *point).imag * 1e30
         np.testing.assert_allclose(model.slope().evaluate(X, point), along_x, **close)
-        written = Formula(to_text(model.program.root, ["x"]), ["x"], ["a", "b"])
+        written = Formula(to_text(model.program.root, ["x"], model.names), ["x"], ["a", "b"])
         assert written.program.root is model.program.root
 
 

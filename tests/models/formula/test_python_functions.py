@@ -1,4 +1,5 @@
 import math
+import sys
 from types import SimpleNamespace
 
 import numpy as np
@@ -151,3 +152,28 @@ def test_the_sum_of_two_masks_is_their_union():
         return a * ((abs(x - 5) < 0.6) + (abs(x - 5.3) < 0.6)) + c
 
     np.testing.assert_allclose(cw.fit(X, windows(X, 2, 1), windows).params, [2, 1])
+
+
+def test_a_change_in_what_a_function_imports_is_seen(monkeypatch):
+    def power(x, a):
+        from fit_settings import EXPONENT
+
+        return a * x**EXPONENT
+
+    for exponent in (1, 2):
+        monkeypatch.setitem(sys.modules, "fit_settings", SimpleNamespace(EXPONENT=exponent))
+        assert cw.fit(X, 2 * X**exponent, power).params == pytest.approx([2])
+
+
+def test_a_function_may_name_what_has_no_value_yet():
+    def line(x, a):
+        return a * x if np.ndim(x) < 5 else later
+
+    later = cw.fit(X, 2 * X, line)
+    assert later.params == pytest.approx([2])
+
+
+def test_a_parameter_called_pi_is_saved_apart_from_the_number(tmp_path):
+    y = 2 * np.sin(np.pi * X)
+    cw.fit(X, y, lambda x, pi: pi * np.sin(np.pi * x)).save(tmp_path / "fit.json")
+    assert cw.load(tmp_path / "fit.json")(X) == pytest.approx(y, abs=1e-9)

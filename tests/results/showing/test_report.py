@@ -118,3 +118,11 @@ def test_the_call_reproduces_an_average(tmp_path):
     (tmp_path / "call.py").write_text(call_of(average))
     again = runpy.run_path(str(tmp_path / "call.py"), {"x": X, "y": Y})["fit"]
     assert again(X) == pytest.approx(average(X), rel=1e-9)
+
+
+def test_each_estimate_stands_under_its_own_level(tmp_path):
+    fit = cw.fit(X, Y, "poly:1")
+    estimates = [fit.derive("2*c1", 0.9), fit.derive("3*c1", 0.5), fit.derive("4*c1", 0.9)]
+    fit.report(tmp_path / "fit.html", estimates=estimates)
+    found = re.findall(r"lower [59]0%|\d\*c1", (tmp_path / "fit.html").read_text("utf-8"))
+    assert found == ["lower 90%", "2*c1", "4*c1", "lower 50%", "3*c1"]

@@ -1,5 +1,6 @@
 """Opening a table, and going through it in blocks."""
 
+import copy
 import os
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -9,7 +10,7 @@ from curvewise.data.tables.columns import Column, Lines, as_text
 from curvewise.data.tables.contents import Contents, fold
 from curvewise.data.tables.files import TableFile
 from curvewise.data.tables.options import Options
-from curvewise.data.tables.storage import Stored, find_files
+from curvewise.data.tables.storage import Stored, find_paths
 from curvewise.data.tables.table import Table
 from curvewise.data.tables.text import TextFile
 from curvewise.data.tables.workbooks import Sheet, is_workbook
@@ -63,8 +64,10 @@ class Scan(Contents):
 
     def part(self, index: int, start: int, stop: int) -> "Scan":
         """The rows of one of the files that start between two of its bytes."""
-        part = Scan(self.name, [self._files[index].part(start, stop)], self._options)
-        part._whole = self._whole
+        # A copy keeps the names and units of the first file, which hold for all of them.
+        part = copy.copy(self)
+        part._files = [self._files[index].part(start, stop)]
+        part._table = part._counted = None
         return part
 
     def blocks(
@@ -87,7 +90,7 @@ class Scan(Contents):
 def scan(path: str | os.PathLike[str], **overrides: Any) -> Scan:
     """Open a table without reading more than its head. The arguments are those of `read`."""
     options = Options(**overrides)
-    files = [_open(stored, options) for stored in find_files(path)]
+    files = [_open(Stored(name), options) for name in find_paths(path)]
     for file in files[1:]:
         if _labels(file) != _labels(files[0]):
             raise InputError(

@@ -117,18 +117,18 @@ class Stored:
         return stack.enter_context(archive.open(names[0]))
 
 
-def find_files(path: str | os.PathLike[str]) -> list[Stored]:
+def find_paths(path: str | os.PathLike[str]) -> list[str]:
     """The file at a path, or the files that match a pattern, with run2 before run10."""
     if not isinstance(path, str | os.PathLike) or "\0" in str(path):
         raise InputError(f"Expected the path of a file, not {type(path).__name__}.")
     name = os.path.expanduser(path)
     if os.path.exists(name) or glob.escape(name) == name:
-        return [Stored(name)]
+        return [name]
     matches = [match for match in glob.glob(name, recursive=True) if not os.path.isdir(match)]
     if not matches:
         raise InputError(f"No file matches {name}.")
     matches.sort(key=lambda match: (re.sub(r"\d+", lambda n: n[0].zfill(20), match), match))
-    return [Stored(match) for match in matches]
+    return matches
 
 
 def guess_encoding(stored: Stored) -> str:

@@ -82,7 +82,7 @@ class Formula(Model):
         names = self.variables or ()
         plain = plain_variables(len(names))
         shown = [a if a.isidentifier() else b for a, b in zip(names, plain, strict=True)]
-        return to_text(self.program.root, shown)
+        return to_text(self.program.root, shown, self.names)
 
     def bind(self, rows: Source) -> "Formula":
         if self.variables is None:

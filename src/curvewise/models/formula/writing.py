@@ -20,8 +20,9 @@ _OPERATORS = {
 }
 
 
-def to_text(root: Node, variables: Sequence[str]) -> str:
-    """`variables` names the columns of x."""
+def to_text(root: Node, variables: Sequence[str], parameters: Sequence[str]) -> str:
+    """`variables` names the columns of x. They and the `parameters` may hide the name of pi."""
+    pi = "np.pi" if "pi" in (*variables, *parameters) else "pi"
     written: dict[Node, tuple[str, int]] = {}
 
     def operand(node: Node, needed: int) -> str:
@@ -35,7 +36,7 @@ def to_text(root: Node, variables: Sequence[str]) -> str:
         elif node.operation == "neg":
             text, strength = "-" + operand(node.operands[0], _POWER), _SIGN
         elif node.operation == "number":
-            text = "pi" if node.value == math.pi else repr(node.value).removesuffix(".0")
+            text = pi if node.value == math.pi else repr(node.value).removesuffix(".0")
             text, strength = text.replace("inf", "(1/0)"), _SIGN if node.value < 0 else _ATOM
         elif node.operands:
             arguments = ", ".join(operand(part, _COMPARISON) for part in node.operands)

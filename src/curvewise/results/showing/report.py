@@ -42,8 +42,10 @@ def write_report(
     tables = list(summary.tables)
     if isinstance(fit, Average):
         tables.append(fit.table().abridged())
-    if estimates := list(estimates):
-        tables.append(estimate_table(estimates, "quantity", estimates[0].level))
+    estimates = list(estimates)
+    for level in dict.fromkeys(each.level for each in estimates):
+        alike = [each for each in estimates if each.level == level]
+        tables.append(estimate_table(alike, "quantity", level))
     summary = replace(summary, title=title or summary.title, tables=tables)
     curve = None
     if fit.rows.can_revisit or fit.rows.own_columns == 1:
