@@ -10,7 +10,7 @@ from curvewise.batches.lines import Lines
 from curvewise.data.gathering import gather
 from curvewise.data.rows import Rows
 from curvewise.errors import InputError
-from curvewise.solvers.nonlinear.engines import Data
+from curvewise.solvers.nonlinear.engines import NO_SIGMAS, Data
 
 # A curve with a value that is not strictly between these is left to `gather` to judge.
 _LIMITS = {
@@ -19,7 +19,6 @@ _LIMITS = {
     "sigma": (1e-140, 1e140),
     "sigma_x": (-math.ulp(0.0), math.inf),
 }
-NO_SIGMAS = np.empty((1, 0))
 
 
 class Stack:

@@ -112,3 +112,7 @@ def _rows_are_gone() -> InputError:
         "This needs the rows, which a streamed or loaded fit does not hold. "
         "Fit the data in memory with curvewise.fit to get it."
     )
+
+
+def plain_variables(columns: int) -> tuple[str, ...]:
+    return ("x",) if columns == 1 else tuple(f"x{i + 1}" for i in range(columns))

@@ -1,6 +1,6 @@
 """Drives the Levenberg-Marquardt machine for a formula's tape, under noise that is not normal.
 
-It does what `solvers.likelihood.linearise` and `minimise` do, without returning to Python.
+It does what `solvers.noisy.likelihood.descend` does, without returning to Python.
 """
 
 import math

@@ -13,6 +13,7 @@ from curvewise.data.triangle import Triangle
 from curvewise.errors import InputError
 from curvewise.kernels.arrays import Array
 from curvewise.kernels.householder import complete_block
+from curvewise.kernels.threads import in_blocks
 
 # A dense triangle of this many parameters takes 200 MB.
 MAX_PARAMETERS = 5000
@@ -117,6 +118,11 @@ class Model:
         copy = object.__new__(type(self))
         copy.__dict__.update(self.__dict__, **changes)
         return copy
+
+
+def curve_of(model: Model, coefficients: Array, x: Array) -> Array:
+    """The curve at any number of x, a block at a time."""
+    return in_blocks(lambda part: model.evaluate(part, coefficients), x, model.curve_rows)
 
 
 def as_length(value: Any, argument: str) -> float:

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from curvewise.data.rows import Rows
-from curvewise.data.source import Source
+from curvewise.data.source import Source, plain_variables
 from curvewise.errors import InputError
 from curvewise.kernels import gram, outer
 from curvewise.kernels.arrays import Array
@@ -87,8 +87,7 @@ def _as_matrix(x: Array) -> Array:
 
 @lru_cache(maxsize=64)
 def _names(labels: tuple[str, ...], columns: int, intercept: bool) -> tuple[str, ...]:
-    numbered = ("x",) if columns == 1 else tuple(f"x{j}" for j in range(1, columns + 1))
-    names = ("intercept",) * intercept + (labels or numbered)
+    names = ("intercept",) * intercept + (labels or plain_variables(columns))
     if len(set(names)) < len(names):
         raise InputError(
             "The columns of x need distinct names, none of them 'intercept' while the model "

@@ -43,12 +43,12 @@ def outliers(values: Array, effective: float, is_known: bool) -> NDArray[np.intp
     smaller = sizes @ sizes + np.append(np.cumsum(np.square(large[:0:-1]))[::-1], 0.0)
     others = count - 1 - np.arange(len(large))
     scales = np.sqrt(smaller / others)
-    # The bar hardly changes after the first few, and each quantile is slow.
-    bars = -stdtrit(np.maximum(others[:50] - effective, 1), 0.5 * ALARM / count)
-    bars = np.pad(bars, (0, len(large) - len(bars)), "edge")
-    is_far = large > bars * scales
     if is_known:
         is_far = large > -ndtri(0.5 * ALARM / count) * np.maximum(scales, 1)
+    else:
+        # The bar hardly changes after the first few, and each quantile is slow.
+        bars = -stdtrit(np.maximum(others[:50] - effective, 1), 0.5 * ALARM / count)
+        is_far = large > np.pad(bars, (0, len(large) - len(bars)), "edge") * scales
     return np.sort(suspects[: np.flatnonzero(is_far)[-1] + 1] if is_far.any() else suspects[:0])
 
 

@@ -13,8 +13,7 @@ from curvewise.data.rows import Rows
 from curvewise.data.source import Source
 from curvewise.errors import InputError
 from curvewise.kernels.arrays import Array
-from curvewise.kernels.threads import in_blocks
-from curvewise.models.base import Model
+from curvewise.models.base import Model, curve_of
 from curvewise.present.listing import Listing
 from curvewise.present.synopsis import Synopsis
 from curvewise.probability.arguments import check_cells, generator, whole
@@ -195,14 +194,10 @@ class NoParametersError(InputError, AttributeError):
     """Also an `AttributeError`, so that `hasattr(fit, "params")` is false for an average."""
 
 
-def _curve(model: Model, coefficients: Array, points: Array) -> Array:
-    return in_blocks(lambda x: model.evaluate(x, coefficients), points, model.curve_rows)
-
-
 def _squares(curves: list[tuple[float, Model, Array]], rows: Rows) -> float:
     gaps = np.zeros(rows.n)
     for weight, model, coefficients in curves:
-        gaps += weight * (rows.y - _curve(model, coefficients, rows.x))
+        gaps += weight * (rows.y - curve_of(model, coefficients, rows.x))
     return float(np.square(gaps / rows.sigmas if rows.sigma_per_row else gaps).sum())
 
 
@@ -214,4 +209,4 @@ def _draw_curves(fit: Fit, count: int, points: Array, rng: np.random.Generator) 
         raise InputError(f"There is nothing to draw from: {fit.model} has unknown errors.")
     steps = rng.standard_normal((count, solution.spread.root.shape[1])) @ solution.spread.root.T
     draws = solution.coefficients + solution.scale * steps
-    return np.array([_curve(fit.model, draw, points) for draw in draws])
+    return np.array([curve_of(fit.model, draw, points) for draw in draws])

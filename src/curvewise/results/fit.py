@@ -15,7 +15,7 @@ from curvewise.data.source import Source
 from curvewise.errors import InputError
 from curvewise.kernels.arrays import Array
 from curvewise.kernels.threads import in_blocks
-from curvewise.models.base import Model
+from curvewise.models.base import Model, curve_of
 from curvewise.present.listing import Listing
 from curvewise.present.synopsis import Displayed, Synopsis
 from curvewise.present.wording import listed
@@ -290,9 +290,9 @@ class Fit(Immutable, Displayed):
         """Where the true curve lies at each x, or with `of="data"` where a new reading will."""
         check_band_kind(of)
         points, shape = as_points(x, self.rows, group)
-        mean, variance = self.curve_at(points), self.variance_at(points)
         if of == "data" and self.noise is not None and sigma is None:
             return scatter.band_of_readings(self, points, shape, level)
+        mean, variance = self.curve_at(points), self.variance_at(points)
         if of == "data":
             variance = variance + self.noise_at(points, shape, sigma) ** 2
         mean, sd = mean.reshape(shape)[()], np.sqrt(variance).reshape(shape)[()]
@@ -419,8 +419,7 @@ class Fit(Immutable, Displayed):
 
     def curve_at(self, points: Array) -> Array:
         """The curve at x that is already in the form of the fitted x."""
-        model, coefficients = self.model, self.solution.coefficients
-        return in_blocks(lambda x: model.evaluate(x, coefficients), points, model.curve_rows)
+        return curve_of(self.model, self.solution.coefficients, points)
 
     def variance_at(self, points: Array) -> Array:
         """The variance of `curve_at`."""

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from curvewise.kernels.arrays import EPSILON, Array
+from curvewise.models.base import curve_of
 from curvewise.noise.base import with_y
 from curvewise.priors.ridge import Ridge
-from curvewise.solvers.noisy.trials import curve_of
 from curvewise.solvers.solving import solve
 
 if TYPE_CHECKING:

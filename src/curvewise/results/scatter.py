@@ -72,3 +72,7 @@ def _as_trial(fit: "Fit") -> Any:
     from curvewise.solvers.noisy.trials import ModelTrial
 
     return ModelTrial(fit.problem, fit.rows.held(), fit.solution)
+
+
+def noise_is_estimated(fit: "Fit") -> bool:
+    return fit.problem.estimates_noise if fit.noise is None else fit.noise.is_estimated

@@ -11,6 +11,7 @@ from curvewise.errors import InputError, suggest
 from curvewise.kernels.arrays import EPSILON, Array
 from curvewise.probability.arguments import finite
 from curvewise.results.fit import Fit
+from curvewise.results.scatter import noise_is_estimated
 from curvewise.solvers.evidence import log_density
 
 # What each criterion's score is called. Only the evidence is better for being larger.
@@ -41,8 +42,7 @@ def rounding_error(rows: Rows) -> float:
 
 def information(fit: Fit, rows: Rows, by: str) -> float:
     """AICc or BIC. The effective parameters count, and so does the noise if it is estimated."""
-    noise = fit.solution.noise
-    is_estimated = fit.problem.estimates_noise if noise is None else noise.is_estimated
+    is_estimated = noise_is_estimated(fit)
     n, count = rows.n, rows.n - fit.dof + is_estimated
     if is_estimated and fit.dof < 1:
         return math.inf

@@ -13,7 +13,7 @@ from curvewise.errors import InputError
 from curvewise.kernels.threads import map_items
 from curvewise.present.progress import progress
 from curvewise.streams.cluster import connected_client, fold_tasks
-from curvewise.streams.scattered import Block, Scattered
+from curvewise.streams.scattered import Block, Scattered, either
 
 # The bytes of a file that one task on a cluster reads.
 PART_BYTES = 2**26
@@ -40,9 +40,9 @@ class FileSource(Scattered):
         self._passes += 1
         fold = self._fold_here if connected_client() is None else self._fold_on_cluster
         found = fold(work, merge)
-        if not found:
+        if found is None:
             raise InputError(f"{self._scan.name} has no rows of numbers.")
-        return found[0]
+        return found
 
     def likely_origin(self) -> np.datetime64 | None:
         """A log starts with its earliest date."""
@@ -59,18 +59,18 @@ class FileSource(Scattered):
 
     def _fold_here(
         self, work: Callable[[Block], Part], merge: Callable[[Part, Part], Part]
-    ) -> list[Part]:
+    ) -> Part | None:
         label = self._scan.name + f", pass {self._passes}" * (self._passes > 1)
-        merged: list[Part] = []
+        merged: Part | None = None
         with progress(label, self._scan.size) as report:
             for part, done in map_items(lambda b: (work(b[0]), b[1]), self._blocks(self._scan)):
-                merged = _merge_found(merge, merged, [part])
+                merged = either(merge, merged, part)
                 report(done)
         return merged
 
     def _fold_on_cluster(
         self, work: Callable[[Block], Part], merge: Callable[[Part, Part], Part]
-    ) -> list[Part]:
+    ) -> Part | None:
         from dask import delayed
 
         scan = delayed(self._scan, traverse=False)
@@ -93,26 +93,19 @@ def _blocks(
         yield Block(columns, constants, block.where), block.bytes_done
 
 
-def _merge_found(
-    merge: Callable[[Part, Part], Part], first: list[Part], second: list[Part]
-) -> list[Part]:
-    """Each list holds one result, or none if there were no rows."""
-    return [merge(*first, *second)] if first and second else first or second
-
-
 def _fold_part(
     blocks: Callable[[Scan], Iterator[tuple[Block, int]]],
     work: Callable[[Block], Part],
     merge: Callable[[Part, Part], Part],
     scan: Scan,
     *part: int,
-) -> tuple[list[Part], int, int]:
+) -> tuple[Part | None, int, int]:
     scan = scan.part(*part)
-    results = ([work(block)] for block, _ in blocks(scan))
-    merged: list[Part] = functools.reduce(partial(_merge_found, merge), results, [])
+    results = (work(block) for block, _ in blocks(scan))
+    merged = functools.reduce(partial(either, merge), results, None)
     rows, skipped = scan.counts or (0, 0)
     return merged, rows, skipped
 
 
 def _merge_parts(merge: Callable[[Part, Part], Part], first: Any, second: Any) -> Any:
-    return _merge_found(merge, first[0], second[0]), first[1] + second[1], first[2] + second[2]
+    return either(merge, first[0], second[0]), first[1] + second[1], first[2] + second[2]

@@ -161,10 +161,10 @@ class _Survey(NamedTuple):
 
     def merge(self, other: "_Survey") -> "_Survey":
         return _Survey(
-            _either(lambda first, second: first.merge(second), self.known, other.known),
-            _either(Sample.merge, self.sample, other.sample),
+            either(lambda first, second: first.merge(second), self.known, other.known),
+            either(Sample.merge, self.sample, other.sample),
             self.dropped + other.dropped,
-            _either(min, self.earliest, other.earliest),
+            either(min, self.earliest, other.earliest),
         )
 
 
@@ -198,7 +198,7 @@ def _joined(parts: list[Any]) -> Any:
     return np.ma.concatenate(parts) if np.ma.isMaskedArray(parts[0]) else np.concatenate(parts)
 
 
-def _either(merge: Callable[[Any, Any], Any], first: Any, second: Any) -> Any:
+def either(merge: Callable[[Any, Any], Any], first: Any, second: Any) -> Any:
     """Merge results, of which None is that of no rows."""
     return second if first is None else first if second is None else merge(first, second)
 
@@ -213,7 +213,7 @@ def _on_rows(
 def _merge_counted(
     merge: Callable[[Any, Any], Any], first: tuple[int, Any], second: tuple[int, Any]
 ) -> tuple[int, Any]:
-    return first[0] + second[0], _either(merge, first[1], second[1])
+    return first[0] + second[0], either(merge, first[1], second[1])
 
 
 def _in_steps(

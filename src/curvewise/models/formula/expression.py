@@ -24,7 +24,7 @@ class Expression:
         self.used = [index for index, name in enumerate(names) if name in root.names]
         program = program_of(root, tuple(names[index] for index in self.used), 1)
         self._tape = program.tape
-        self.is_linear = program.plan(np.ones(len(self.used), bool)).linear == len(self.used)
+        self.is_linear = program.is_linear
 
     def values(self, points: Array) -> Array:
         """The value at each line of `points`."""

@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from curvewise.data.source import Source
+from curvewise.data.source import Source, plain_variables
 from curvewise.errors import InputError
 from curvewise.kernels.arrays import Array
 from curvewise.models.base import Model
 from curvewise.models.formula.differences import slope_along
 from curvewise.models.formula.fingerprint import fingerprint
-from curvewise.models.formula.model import MAX_PARAMETERS, Formula, plain_variables
+from curvewise.models.formula.model import MAX_PARAMETERS, Formula
 from curvewise.models.formula.tracing import trace
 
 # Arbitrary numbers near 1, at which most formulas are defined and none is special.

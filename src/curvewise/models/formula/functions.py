@@ -148,6 +148,21 @@ def either(a: Node, b: Node) -> Node:
     return where(a, 1, where(b, 1, 0))
 
 
+def both(a: Node, b: Node) -> Node:
+    return where(a, where(b, 1, 0), 0)
+
+
+# By the names of NumPy's ufuncs.
+COMPARISONS: dict[str, Callable[[Node, Node], Node]] = {
+    "less": less,
+    "less_equal": lambda a, b: apply("at_most", a, b),
+    "greater": lambda a, b: less(b, a),
+    "greater_equal": lambda a, b: apply("at_most", b, a),
+    "equal": equal,
+    "not_equal": lambda a, b: 1 - equal(a, b),
+}
+
+
 def derivative(root: Node, leaf: Node) -> Node:
     """The exact derivative with respect to a parameter or a column."""
     slopes = {leaf: ONE}

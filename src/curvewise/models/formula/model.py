@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from curvewise.data.rows import Rows
-from curvewise.data.source import Source
+from curvewise.data.source import Source, plain_variables
 from curvewise.data.triangle import Triangle
 from curvewise.errors import InputError, suggest
 from curvewise.kernels import curves
@@ -133,7 +133,7 @@ class Formula(Model):
 
     @cached_property
     def is_linear(self) -> bool:  # type: ignore[override]
-        return self.program.plan(np.ones(self.size, bool)).linear == self.size
+        return self.program.is_linear
 
     @property
     def has_constant(self) -> bool:  # type: ignore[override]
@@ -172,10 +172,6 @@ class Formula(Model):
 def as_curve(rows: Rows) -> tuple[Array, Array, Array]:
     """x, y and the sigmas of each row, as the kernels take one curve among many."""
     return rows.x.ravel().reshape(1, rows.n, -1), rows.y.ravel()[None], rows.sigmas.ravel()[None]
-
-
-def plain_variables(columns: int) -> tuple[str, ...]:
-    return ("x",) if columns == 1 else tuple(f"x{i + 1}" for i in range(columns))
 
 
 @lru_cache(maxsize=256)

@@ -9,8 +9,13 @@ from functools import reduce
 from typing import NamedTuple, NoReturn
 
 from curvewise.errors import InputError, suggest
-from curvewise.models.formula.functions import FUNCTIONS, either, equal, less, where
-from curvewise.models.formula.graph import Node, apply, number, parameter
+from curvewise.models.formula.functions import (
+    COMPARISONS,
+    FUNCTIONS,
+    both,
+    either,
+)
+from curvewise.models.formula.graph import Node, number, parameter
 
 MAX_LENGTH = 10_000
 MAX_NESTING = 40
@@ -28,16 +33,16 @@ _ARITHMETIC: dict[type, Callable[[Node, Node], Node]] = {
     ast.Div: operator.truediv,
     ast.Pow: operator.pow,
     ast.Mod: FUNCTIONS["mod"].build,
-    ast.BitAnd: lambda a, b: where(a, where(b, 1, 0), 0),
+    ast.BitAnd: both,
     ast.BitOr: either,
 }
 _COMPARISONS: dict[type, Callable[[Node, Node], Node]] = {
-    ast.Lt: less,
-    ast.LtE: lambda a, b: apply("at_most", a, b),
-    ast.Gt: lambda a, b: less(b, a),
-    ast.GtE: lambda a, b: apply("at_most", b, a),
-    ast.Eq: equal,
-    ast.NotEq: lambda a, b: 1 - equal(a, b),
+    ast.Lt: COMPARISONS["less"],
+    ast.LtE: COMPARISONS["less_equal"],
+    ast.Gt: COMPARISONS["greater"],
+    ast.GtE: COMPARISONS["greater_equal"],
+    ast.Eq: COMPARISONS["equal"],
+    ast.NotEq: COMPARISONS["not_equal"],
 }
 
 

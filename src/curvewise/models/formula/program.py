@@ -48,6 +48,10 @@ class Program:
         """The parameters of each subexpression that varies with x."""
         return {node.names for node in in_order([self.root]) if node.varies}
 
+    @cached_property
+    def is_linear(self) -> bool:
+        return bool(self.linear_among(np.ones(len(self.names), bool)).all())
+
     def plan(self, free: NDArray[np.bool_]) -> Plan:
         """The plan for fitting the parameters that the mask `free` marks."""
         key = free.tobytes()

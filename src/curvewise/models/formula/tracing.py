@@ -3,15 +3,15 @@
 import math
 import operator
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from curvewise.models.formula.functions import (
+    COMPARISONS,
     FUNCTIONS,
+    both,
     either,
-    equal,
     exp,
     less,
     log,
@@ -41,14 +41,9 @@ _UFUNCS: dict[str, Callable[..., Node]] = _build | {
     "exp2": lambda a: number(2) ** a,
     "deg2rad": lambda a: a * (math.pi / 180),
     "radians": lambda a: a * (math.pi / 180),
-    "less": less,
-    "greater": lambda a, b: less(b, a),
-    "less_equal": partial(apply, "at_most"),
-    "greater_equal": lambda a, b: apply("at_most", b, a),
-    "equal": equal,
-    "not_equal": lambda a, b: 1 - equal(a, b),
+    **COMPARISONS,
     "bitwise_and": operator.mul,
-    "logical_and": lambda a, b: where(a, where(b, 1, 0), 0),
+    "logical_and": both,
     "bitwise_or": either,
     "logical_or": either,
     "invert": lambda a: where(a, 0, 1),
@@ -60,8 +55,7 @@ _UFUNCS: dict[str, Callable[..., Node]] = _build | {
         voigt_shape(offset, sigma, gamma) / (math.sqrt(2 * math.pi) * apply("abs", sigma))
     ),
 }
-_TESTS = {"less", "greater", "less_equal", "greater_equal", "equal", "not_equal"}
-_TESTS |= {"logical_and", "logical_or"}
+_TESTS = {*COMPARISONS, "logical_and", "logical_or"}
 _KEEP_TRUTHS = ("add", "multiply", "bitwise_and", "bitwise_or", "invert", "minimum", "maximum")
 _ARRAY_FUNCTIONS: dict[str, Callable[..., Node]] = {
     "where": where,

@@ -22,6 +22,7 @@ from curvewise.present.numbers import plain_number
 from curvewise.present.wording import listed
 from curvewise.results.average import Average
 from curvewise.results.doubts.chi_square import doubts_of_chi_square, doubts_of_counts
+from curvewise.results.scatter import noise_is_estimated
 from curvewise.solvers.solution import Finding
 
 if TYPE_CHECKING:
@@ -108,11 +109,9 @@ def _doubts_of_residuals(fit: "Fit", rows: Rows) -> list[Finding]:
 
 
 def _outliers(fit: "Fit", values: Array) -> NDArray[np.intp]:
-    noise = fit.noise
-    if isinstance(noise, Robust):
+    if isinstance(fit.noise, Robust):
         return np.empty(0, np.intp)
-    is_estimated = fit.problem.estimates_noise if noise is None else noise.is_estimated
-    return patterns.outliers(values, fit.solution.effective, not is_estimated)
+    return patterns.outliers(values, fit.solution.effective, not noise_is_estimated(fit))
 
 
 def _patterns(fit: "Fit", rows: Rows, scores: Scores) -> list[Finding]:
@@ -169,10 +168,7 @@ def _shape_under_correlation(fit: "Fit", rows: Rows, scores: Scores) -> list[Fin
 
 
 def _rss_is_chi_square(fit: "Fit") -> bool:
-    noise = fit.noise
-    if noise is None:
-        return not fit.problem.estimates_noise
-    return not noise.is_estimated and not isinstance(noise, Poisson | Robust)
+    return not noise_is_estimated(fit) and not isinstance(fit.noise, Poisson | Robust)
 
 
 def _correlation(rows: Rows, scores: Scores) -> list[Finding]:

@@ -42,11 +42,19 @@ def read_model(fields: Fields, rows: Source | None) -> Model:
     return model if rows is None else model.bind(rows)
 
 
+def write_band(spread: BandedSpread) -> Record:
+    return {"triangle": TRIANGLES.write(spread.triangle), "covariance": spread.covariance}
+
+
+def read_band(fields: Fields, model: Model) -> Spread:
+    triangle = read_banded(fields.part("triangle"), model)
+    return BandedSpread(triangle, fields.array("covariance", model.size, 4))
+
+
 def write_spread(spread: FlexibleSpread) -> Record:
     inner = spread.inner
     if isinstance(inner, BandedSpread):
-        own = {"triangle": TRIANGLES.write(inner.triangle), "covariance": inner.covariance}
-        return own | {"drifts": spread.drifts}
+        return write_band(inner) | {"drifts": spread.drifts}
     return {"root": [line[j:] for j, line in enumerate(inner.root)], "drifts": spread.drifts}
 
 
@@ -55,8 +63,7 @@ def read_spread(fields: Fields, model: Model) -> Spread:
         raise fields.wrong("kind", "another for a model that is not flexible")
     spline, mixing = model.layout[:2]
     if mixing is None:
-        triangle = read_banded(fields.part("triangle"), spline)
-        inner: Spread = BandedSpread(triangle, fields.array("covariance", spline.size, 4))
+        inner = read_band(fields, spline)
     else:
         inner = Spread(fields.upper_triangle("root", model.size - 2))
     return FlexibleSpread(model, inner, fields.array("drifts", 2))

@@ -6,7 +6,6 @@ from curvewise.models.base import Model
 from curvewise.models.grouped import Grouped
 from curvewise.results.saving import flexible
 from curvewise.results.saving.fields import Fields, Kinds, Record
-from curvewise.results.saving.rows import TRIANGLES, read_banded
 from curvewise.solvers.automatic.spread import FlexibleSpread
 from curvewise.solvers.groups.arrow import Arrow, ArrowSpread, columns_of
 from curvewise.solvers.penalised.smoothing import BandedSpread
@@ -33,15 +32,6 @@ def _read_root(fields: Fields, model: Model) -> Spread:
     return Spread(fields.array("root", model.size, None, finite=False), determined)
 
 
-def _write_band(spread: BandedSpread) -> Record:
-    return {"triangle": TRIANGLES.write(spread.triangle), "covariance": spread.covariance}
-
-
-def _read_band(fields: Fields, model: Model) -> Spread:
-    triangle = read_banded(fields.part("triangle"), model)
-    return BandedSpread(triangle, fields.array("covariance", model.size, 4))
-
-
 def _write_arrow(spread: ArrowSpread) -> Record:
     held = np.unique(spread.places[~spread.free])
     names = spread.model.names
@@ -63,5 +53,5 @@ def _read_arrow(fields: Fields, model: Model) -> Spread:
 
 SPREADS.add("root", Spread, _write_root, _read_root)
 SPREADS.add("flexible", FlexibleSpread, flexible.write_spread, flexible.read_spread)
-SPREADS.add("banded", BandedSpread, _write_band, _read_band)
+SPREADS.add("banded", BandedSpread, flexible.write_band, flexible.read_band)
 SPREADS.add("arrow", ArrowSpread, _write_arrow, _read_arrow)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from curvewise.data.source import Source
+from curvewise.data.source import Source, plain_variables
 from curvewise.models.polynomial import Polynomial
 from curvewise.present.listing import MOST_ROWS, Listing, rounded, shown_rows
 from curvewise.present.numbers import plain_number
@@ -65,8 +65,7 @@ def estimate_table(estimates: Iterable[Estimate], heading: str, level: float = 0
 
 
 def x_names(rows: Source) -> list[str]:
-    numbered = ["x"] if rows.own_columns == 1 else [f"x{j + 1}" for j in range(rows.own_columns)]
-    return list(rows.labels.x or numbered)
+    return list(rows.labels.x or plain_variables(rows.own_columns))
 
 
 def x_labels(rows: Source) -> list[str]:

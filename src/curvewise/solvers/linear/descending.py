@@ -13,6 +13,7 @@ from curvewise.kernels.arrays import EPSILON, Array
 from curvewise.kernels.descent import descend
 from curvewise.priors.lasso import Lasso
 from curvewise.priors.relevance import Relevance
+from curvewise.solvers.constraints import box_of
 from curvewise.solvers.folds import rows_for
 from curvewise.solvers.linear.descent import CLOSE_ENOUGH, SGD, Descent, Schedule, Terrain
 from curvewise.solvers.linear.rank import standardiser
@@ -113,8 +114,6 @@ def _start(problem: Problem, solver: Descent, triangle: Triangle) -> Array:
     """The user's start, with zeros for the rest. On standardised columns y is centred too."""
     model, start = problem.model, np.zeros(problem.model.size)
     if problem.constraints is not None:
-        from curvewise.solvers.constraints import box_of
-
         return model.to_coefficients(np.nan_to_num(box_of(problem.constraints, model.names).start))
     if solver.is_standardized and model.has_constant:
         start[0] = triangle.response[0] / triangle.factor[0, 0]

@@ -5,15 +5,17 @@ from functools import lru_cache, partial
 import numpy as np
 
 from curvewise.data.rows import Rows
+from curvewise.data.source import plain_variables
 from curvewise.errors import FitError
 from curvewise.kernels.arrays import Array
-from curvewise.models.formula.model import Formula, plain_variables
+from curvewise.models.base import curve_of
+from curvewise.models.formula.model import Formula
 from curvewise.models.formula.program import Program
 from curvewise.noise.base import Fitter, Noise, in_order_of_x, reweighted
 from curvewise.noise.poisson import Poisson
 from curvewise.solvers.constraints import Box, box_of
 from curvewise.solvers.noisy.likelihood import descend, plausible_misfit
-from curvewise.solvers.noisy.trials import ModelTrial, curve_of
+from curvewise.solvers.noisy.trials import ModelTrial
 from curvewise.solvers.problem import Problem
 from curvewise.solvers.search.hints import is_structured
 from curvewise.solvers.search.rounds import SAMPLES

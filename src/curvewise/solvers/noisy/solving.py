@@ -14,7 +14,7 @@ import numpy as np
 from curvewise.data.rows import Rows
 from curvewise.errors import FitError, InputError
 from curvewise.kernels.arrays import Array
-from curvewise.models.base import Model
+from curvewise.models.base import Model, curve_of
 from curvewise.models.basis import Basis
 from curvewise.models.formula.function import PythonFunction
 from curvewise.models.grouped import Grouped
@@ -30,13 +30,12 @@ from curvewise.noise.base import (
 )
 from curvewise.noise.poisson import Poisson
 from curvewise.priors.naming import Prior, needs_rows, rule_of
-from curvewise.priors.ridge import Ridge
 from curvewise.probability.normal import Normal
 from curvewise.solvers.constraints import box_of
 from curvewise.solvers.noisy.likelihood import TOLERANCE, descend, linearise
 from curvewise.solvers.noisy.shortcuts import quick_optimum
-from curvewise.solvers.noisy.trials import ModelTrial, curve_of, whitened_source
-from curvewise.solvers.nonlinear.confined import solve_within
+from curvewise.solvers.noisy.trials import ModelTrial, whitened_source
+from curvewise.solvers.nonlinear.confined import is_plain_ridge, solve_within
 from curvewise.solvers.nonlinear.modes import solve_from
 from curvewise.solvers.problem import Problem
 from curvewise.solvers.solution import Solution, rescaled
@@ -167,9 +166,7 @@ def _whitened_fit(posed: Problem, rows: Rows, noise: Correlated, trial: ModelTri
 
 def _is_fixed(prior: Prior | None, rescale: bool) -> bool:
     """Whether the prior is a penalty that does not depend on the weights of the rows."""
-    if isinstance(prior, Ridge):
-        return not (prior.is_standardized or isinstance(prior.lam, str))
-    return prior is None or (isinstance(prior, Normal) and not rescale)
+    return prior is None or is_plain_ridge(prior) or (isinstance(prior, Normal) and not rescale)
 
 
 def _is_vast(model: Model) -> bool:

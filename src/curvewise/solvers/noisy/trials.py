@@ -11,7 +11,7 @@ from curvewise.data.source import Source
 from curvewise.data.triangle import Triangle
 from curvewise.kernels.arrays import Array
 from curvewise.kernels.threads import in_blocks
-from curvewise.models.base import Model
+from curvewise.models.base import curve_of
 from curvewise.models.basis import Basis
 from curvewise.models.formula.model import Formula
 from curvewise.priors.ridge import Automatic, Ridge
@@ -134,10 +134,6 @@ class ModelTrial:
         density, spared = marginal_of(solution) or (-math.inf, 0)
         # The marginal measures spared curves by the noise, which is here what varies.
         return density - spared * math.log(triangle.matrix.item(0)), solution.scale**2
-
-
-def curve_of(model: Model, coefficients: Array, x: Array) -> Array:
-    return in_blocks(lambda part: model.evaluate(part, coefficients), x, model.curve_rows)
 
 
 def whitened_source(rows: Rows, count: int) -> Source:

@@ -1,7 +1,7 @@
 """A descent for a function that only Python can compute, in as few calls of it as will do.
 
 It takes forward differences and knows nothing of linear parameters. So it declines whatever is
-not plain, which is then left to the careful route of `solvers.local`.
+not plain, which is then left to the careful route of `solvers.nonlinear.local`.
 """
 
 import math

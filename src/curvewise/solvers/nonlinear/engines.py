@@ -21,6 +21,7 @@ from curvewise.solvers.nonlinear.levenberg import ITERATIONS, Dense, Optimum, mi
 
 # x is `(m, n, k)`, and y and the sigmas are `(m, n)`, or `(1, 0)` for none. m may be 1 for all.
 Data = tuple[Array, Array, Array]
+NO_SIGMAS = np.empty((1, 0))
 
 _ONE_STEP = 1e100
 

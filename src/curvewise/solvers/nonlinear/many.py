@@ -13,7 +13,7 @@ from curvewise.kernels.threads import map_ranges
 from curvewise.models.base import Model
 from curvewise.models.formula.model import Formula
 from curvewise.solvers.constraints import Box
-from curvewise.solvers.nonlinear.engines import Data, Descents, rows_of, some_of
+from curvewise.solvers.nonlinear.engines import NO_SIGMAS, Data, Descents, rows_of, some_of
 from curvewise.solvers.nonlinear.laplace import Errors, is_offset
 from curvewise.solvers.search import crowd
 from curvewise.solvers.search.jumps import move_jumps
@@ -23,7 +23,6 @@ from curvewise.solvers.search.rounds import engine_to_search
 # The values of y in a chunk: enough to hide the cost of Python, and quick to interrupt.
 _CHUNK_VALUES = 1 << 17
 _SAMPLE_CURVES = 100
-_NO_SIGMAS = np.empty((1, 0))
 
 
 class Curves(NamedTuple):
@@ -62,7 +61,7 @@ def fit_curves(
     )
     if not count:
         return results
-    batch = _Batch(model, (x, y, _NO_SIGMAS if sigma is None else sigma), box, seed, results)
+    batch = _Batch(model, (x, y, NO_SIGMAS if sigma is None else sigma), box, seed, results)
     step = max(min(_CHUNK_VALUES // y.shape[1] // (1 + size // 8), 4096), 1)
     if isinstance(model, Formula):
         chunks = map_ranges(batch.fit_chunk, count, step // (4 if batch.is_slow else 1) or 1)

@@ -22,14 +22,13 @@ def solve_from(
     problem: Problem,
     starts: Sequence[Array],
     linearise: Callable[[Array], Triangle | Dense],
-    information: Callable[[Array], Triangle] | None = None,
     tolerance: float = TOLERANCE,
 ) -> Solution:
     """Descend from each of the coefficients in `starts`, and conclude at the best optimum.
 
     `linearise` is as for `minimise`, and its objective becomes the solution's `rss`. The errors
-    come from its triangle, unless `information` gives another. The weight of a prior depends on
-    the noise, so the two are settled in turn.
+    come from its triangle. The weight of a prior depends on the noise, so the two are settled in
+    turn.
     """
     model, box = problem.model, box_of(problem.constraints, problem.model.names)
     # Bounds are on parameters; without them, the better conditioned coefficients can be moved.
@@ -57,7 +56,7 @@ def solve_from(
             break
         local = _as_dense(linearise(coefficients))
     assert local is not None
-    triangle = local.triangle if information is None else information(coefficients)
+    triangle = local.triangle
     params = None if change is None else points[0]
     solution = conclude_at(problem, box, coefficients, triangle, local.objective, penalty, params)
     solution.prior = prior

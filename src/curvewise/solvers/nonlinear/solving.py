@@ -18,7 +18,7 @@ from curvewise.priors.ridge import Automatic
 from curvewise.probability.normal import Normal
 from curvewise.solvers.constraints import Box, box_of
 from curvewise.solvers.linear.reduction import reduce
-from curvewise.solvers.nonlinear.confined import conclude_at, is_plain_ridge, solve_within
+from curvewise.solvers.nonlinear.confined import is_plain_ridge, solve_within
 from curvewise.solvers.nonlinear.laplace import Errors, bounds_reached, is_offset
 from curvewise.solvers.nonlinear.levenberg import Optimum
 from curvewise.solvers.nonlinear.local import descend
@@ -37,8 +37,6 @@ from curvewise.solvers.search.rounds import SAMPLES, search
 from curvewise.solvers.solution import Finding, Solution, with_noise
 from curvewise.solvers.solving import solve_reduced
 from curvewise.solvers.spread import Spread
-
-__all__ = ["conclude_at", "descend", "solve_from", "solve_nonlinear"]
 
 # An optimum within this many noise variances of the best is inside its 95% region.
 _NEARLY_AS_GOOD = 4.0
