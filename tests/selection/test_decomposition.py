@@ -95,3 +95,12 @@ def test_bad_requests_are_refused(x, y, options, named):
 )
 def test_the_ways_to_give_a_sweep(models, prior, names):
     assert cw.bias_variance(*SINE, models, prior=prior, sets=2).names == names
+
+
+def test_the_terms_for_many_rows_of_several_columns_do_not_depend_on_their_order():
+    x = np.random.default_rng(0).random((2500, 2))
+    first, second = (
+        cw.bias_variance(each, lambda x: x[:, 0] * x[:, 1], "linear", noise_sd=0.1, sets=2)
+        for each in (x, x[::-1])
+    )
+    assert first.bias2 == pytest.approx(second.bias2, 1e-9)

@@ -65,3 +65,12 @@ def test_mere_noise_is_a_constant():
 def test_several_columns_need_a_list_of_models():
     with pytest.raises(cw.InputError, match="list of models"):
         cw.compare(np.column_stack([X, X**2]), X)
+
+
+def test_the_laws_listed_for_many_rows_do_not_depend_on_their_order():
+    x = np.linspace(0.25, 10, 900)
+    y = 4 * x / (1.5 + x) + np.random.default_rng(1).normal(0, 0.15, len(x))
+    order = np.random.default_rng(1).permutation(len(x))
+    first, second = cw.compare(x, y), cw.compare(x[order], y[order])
+    assert first.names == second.names
+    np.testing.assert_allclose(first.weights, second.weights, atol=1e-4)

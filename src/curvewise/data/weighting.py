@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from curvewise.data.rows import Rows
+from curvewise.data.source import Source
 from curvewise.errors import InputError
 from curvewise.kernels.arrays import Array
 
@@ -40,6 +41,11 @@ def in_order_of_x(rows: Rows) -> Rows:
     tied = np.sort(order[is_tied])
     order[is_tied] = tied[np.lexsort([key[tied] for key in keys])]
     return rows.take(order)
+
+
+def sample_in_order(rows: Source, count: int) -> Rows:
+    """`rows.sample`, of the same rows whatever order they came in. It costs a sort."""
+    return (in_order_of_x(rows.held()) if rows.in_memory else rows).sample(count)
 
 
 def first_column(x: Array) -> Array:

@@ -115,7 +115,9 @@ def _span(fit: FittedCurve, points: Array, index: int) -> tuple[float, float]:
     """The range of one column of x, whose units need not be those of the others."""
     if fit.rows.own_columns == 1:
         return fit.rows.x_range
-    x = (fit.rows.sample(2048).x if fit.rows.can_revisit else points)[:, index]
+    if fit.rows.can_revisit:
+        points = fit.rows.sample(fit.n if fit.rows.in_memory else 2048).x
+    x = points[:, index]
     return np.fmin.reduce(x, initial=np.inf), np.fmax.reduce(x, initial=-np.inf)
 
 

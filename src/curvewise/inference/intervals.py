@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from curvewise.data.groups import members_of, own_x
+from curvewise.data.weighting import sample_in_order
 from curvewise.errors import FitError, InputError
 from curvewise.inference.estimates import Band, Estimate, half_width, quantile, two_sided
 from curvewise.kernels.arrays import EPSILON, Array
@@ -202,11 +203,16 @@ class Intervals:
         profile_of = partial(self._seeded, target=target)
         return bands.blended(delta, bands.profile_limits(model, points, target, profile_of))
 
+    @cached_property
+    def _probes(self) -> Array:
+        """The x at which the curve is compared with its linear approximation."""
+        rows = self.problem.rows
+        return (rows.held() if self.problem.model.needs_all_x else sample_in_order(rows, 256)).x
+
     def _is_nearly_linear(self, target: float, *points: Array) -> bool:
         from curvewise.inference.profile.bands import is_nearly_linear
 
-        rows = self.problem.rows
-        x = (rows.held() if self.problem.model.needs_all_x else rows.sample(256)).x
+        x = self._probes
         low, high, x = x.min(axis=0), x.max(axis=0), np.concatenate([x, *points])
         x = x[((low <= x) & (x <= high)).reshape(len(x), -1).all(axis=1)]
         return is_nearly_linear(self.problem.model, self.solution, x, target)

@@ -10,7 +10,7 @@ from curvewise.data.groups import codes_of
 from curvewise.data.new_rows import as_own_points
 from curvewise.data.responses import response_code, with_response
 from curvewise.data.source import Source, plain_variables
-from curvewise.data.weighting import first_column
+from curvewise.data.weighting import first_column, sample_in_order
 from curvewise.errors import InputError, suggest
 from curvewise.kernels.arrays import Array
 from curvewise.models.base import Model
@@ -66,7 +66,7 @@ class Along:
         self.ends, self.known = rows.x_range, np.empty(0)
         self.extent = self.ends[1] - self.ends[0] or abs(self.ends[0]) or 1.0
         if rows.in_memory:
-            self.known = first_column(rows.sample(2048).x)
+            self.known = first_column(sample_in_order(rows, 2048).x)
 
     def position(self, x: Any, argument: str, *, may_be_infinite: bool = False) -> float:
         if may_be_infinite and isinstance(x, float | np.floating) and np.isinf(x):

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from curvewise.data.weighting import sample_in_order
 from curvewise.errors import FitError
 from curvewise.kernels.arrays import Array
 from curvewise.kernels.reml import GROUPS, RSS
@@ -227,7 +228,7 @@ def _pooled_optima(rounds: _Rounds, box: Box) -> list[Array]:
     is_open = np.isnan(box.start[box.free]).all() and equivalent is None
     if not (is_open and model.program and reach < math.inf):
         return points + rivals
-    backend, sample = CompiledBackend(model, box), rows.sample(SAMPLES[0])
+    backend, sample = CompiledBackend(model, box), sample_in_order(rows, SAMPLES[0])
     if pairs := model.structure.like_terms:
         # A covariate in one of two like terms makes their exchange another optimum.
         starts = box.starting(np.array([points[0], *(_exchanged(points[0], *p) for p in pairs)]))

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from curvewise.data.source import Source
+from curvewise.data.weighting import sample_in_order
 from curvewise.errors import FitError
 from curvewise.kernels.arrays import Array
 from curvewise.models.base import Model
@@ -46,10 +47,7 @@ def from_near_origin(problem: Problem, box: Box, best: Optimum) -> Optimum | Non
     # A grid or an equation's x0 cannot be moved, and peaks are written in x - center already.
     if not model.is_pointwise or model.untied.structure.trajectory or model.peaks:
         return None
-    sample, origin = (
-        rows.sample(_SAMPLE) if model.is_pointwise else rows.held(),
-        rows.x_range[0],
-    )
+    sample, origin = sample_in_order(rows, _SAMPLE), rows.x_range[0]
     near = sample.replace(x=sample.x - origin)
     unstarted = box._replace(start=np.where(box.free, np.nan, box.start))
     found = multistart(model, near, unstarted).distinct[0]

@@ -66,7 +66,8 @@ def order_by_value(rows: Rows) -> Positions:
     for key in _keys(rows):
         values = key[order[tied]]
         sorter = values.argsort()
-        sorter = sorter[runs[sorter].argsort(kind="stable")]
+        if runs.any():
+            sorter = sorter[runs[sorter].argsort(kind="stable")]
         order[tied], values = order[tied][sorter], values[sorter]
         is_new = np.r_[True, (values[1:] != values[:-1]) | (runs[1:] != runs[:-1]), True]
         still = ~(is_new[:-1] & is_new[1:])

@@ -13,6 +13,7 @@ from curvewise.data.frames import DataLike
 from curvewise.data.gathering import gather
 from curvewise.data.lookup import gather_from
 from curvewise.data.rows import Rows
+from curvewise.data.weighting import sample_in_order
 from curvewise.errors import InputError
 from curvewise.inference.prediction import as_points
 from curvewise.kernels.arrays import Array
@@ -36,7 +37,7 @@ from curvewise.selection.criteria import midpoints, values_of
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_GRID_POINTS = 200
+_GRID_POINTS, _MOST_ROWS = 200, 2000
 _MOST_SETS = 1_000_000
 
 
@@ -175,7 +176,9 @@ def _as_grid(grid: Any, rows: Rows) -> Array:
         if not len(points):
             raise InputError("grid is empty. Give it points, or leave it out.")
         return points
-    return midpoints(*rows.x_range, _GRID_POINTS) if rows.columns == 1 else rows.sample(2000).x
+    if rows.columns == 1:
+        return midpoints(*rows.x_range, _GRID_POINTS)
+    return rows.x if rows.n <= _MOST_ROWS else sample_in_order(rows, _MOST_ROWS).x
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -264,7 +267,7 @@ class Decomposition(Displayed):
             self.names[index]: (self.curves[index], self.averages[index])
             for index in (whole(index, "A setting's position", 0, last) for index in shown)
         }
-        sample = self._rows.sample(2000)
+        sample = sample_in_order(self._rows, _MOST_ROWS)
         target = (sample.x.ravel(), sample.y) if self.truth is None else self.truth
         return choosing.draw_fits(self.grid, panels, target)
 

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from curvewise.data.rows import Rows
+from curvewise.data.weighting import sample_in_order
 from curvewise.errors import FitError, InputError
 from curvewise.fitting import fit_rows, pose
 from curvewise.models.formula.laws import LAWS, WAVY, Law
@@ -31,7 +32,7 @@ def suitable_laws(rows: Rows, seed: int) -> dict[str, Any]:
             "Give a list of models, or one curve at a time."
         )
     # The screening is by least squares, whatever the noise.
-    sample = rows.sample(SAMPLES[0])
+    sample = sample_in_order(rows, SAMPLES[0])
     sample = sample.replace(labels=sample.labels._replace(per_trial=False))
     turns = _turns(sample)
     tried = {

@@ -117,3 +117,11 @@ def test_large_residuals_leave_parameters_identified(start):
     fit = cw.fit(x, 0 * x, model, start=start, noise="normal")
     assert fit.rss == pytest.approx(85822.2, rel=1e-6)
     assert "unidentified" not in dict(fit.findings)
+
+
+def test_the_findings_of_many_rows_do_not_depend_on_their_order(rng):
+    x = rng.random(50_000)
+    y = x + 0.3 * x**2 + rng.normal(0, 0.05 + 0.05 * x)
+    fits = [cw.fit(x[order], y[order], "line") for order in (x.argsort(), y.argsort(), slice(None))]
+    found = [[f.message for f in fit.findings if f.code != "outliers"] for fit in fits]
+    assert found[0] and found[0] == found[1] == found[2]

@@ -8,6 +8,7 @@ from itertools import combinations
 
 import numpy as np
 
+from curvewise.data.weighting import sample_in_order
 from curvewise.inference.fitted import FittedCurve
 from curvewise.inference.terms import terms_of
 from curvewise.present.wording import listed
@@ -24,7 +25,7 @@ def diagnose_interactions(fit: FittedCurve) -> list[Finding]:
     terms = sorted(terms_of(fit).values(), key=lambda term: -term.share)[:_MOST_TERMS]
     if not (terms[1:] and fit.rows.in_memory and fit.noise.is_independent and fit.dof > 10):
         return []
-    rows = fit.noise.fisher_rows(fit.rows.held().sample(_MOST_ROWS), fit.curve_at)
+    rows = fit.noise.fisher_rows(sample_in_order(fit.rows, _MOST_ROWS), fit.curve_at)
     weights, residuals = 1 / rows.errors, rows.y - fit.curve_at(rows.x)
     if not np.abs(residuals).max() > 1e-8 * np.abs(rows.y).max():  # Only rounding is left.
         return []

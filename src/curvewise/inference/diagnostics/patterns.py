@@ -151,7 +151,6 @@ def heteroscedasticity(along: Array, values: Array, freedom: float) -> float | N
 
 def _typical(sizes: Array) -> float:
     """The standard deviation that the median of absolute values implies."""
-    sizes = sizes[:: max(len(sizes) // 20_000, 1)]
     return float(np.partition(sizes, len(sizes) // 2)[len(sizes) // 2]) / _QUARTILE
 
 

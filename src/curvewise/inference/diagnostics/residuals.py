@@ -7,7 +7,6 @@ enough to matter, since with many rows even a slight one is significant.
 import math
 
 import numpy as np
-from numpy.typing import NDArray
 
 from curvewise.data.images import has_patches
 from curvewise.data.rows import Rows
@@ -22,6 +21,7 @@ from curvewise.likelihoods.series import Series
 from curvewise.likelihoods.short_names import NAMED
 from curvewise.present.numbers import plain_number
 from curvewise.present.wording import listed
+from curvewise.regression.folds import Positions, order_by_value
 from curvewise.regression.solution import Finding
 
 # Patterns are sought among this many rows at most. Outliers are sought among all.
@@ -115,7 +115,7 @@ def _diagnose_residuals(fit: FittedCurve, rows: Rows) -> list[Finding]:
     return findings
 
 
-def _outliers(fit: FittedCurve, values: Array) -> NDArray[np.intp]:
+def _outliers(fit: FittedCurve, values: Array) -> Positions:
     if fit.noise.marginal.discounts_outliers:
         return np.empty(0, np.intp)
     # The scores of limits are small, and would understate the noise.
@@ -125,7 +125,9 @@ def _outliers(fit: FittedCurve, values: Array) -> NDArray[np.intp]:
 
 def _patterns(fit: FittedCurve, rows: Rows, scores: Scores) -> list[Finding]:
     """Lack of fit, autocorrelation and heteroscedasticity."""
-    picked = np.arange(rows.n) if rows.n <= SAMPLE else _stratified_sample(rows.n)
+    picked = neighbours = np.arange(rows.n)
+    if rows.n > SAMPLE:
+        picked, neighbours = _samples(rows)
     picked = picked[scores.usable[picked]]
     if len(picked) < min(fit.solution.effective + _FEWEST_DOF, SAMPLE / 2):
         return []
@@ -153,7 +155,7 @@ def _patterns(fit: FittedCurve, rows: Rows, scores: Scores) -> list[Finding]:
         )
         findings.append(Finding("poor_fit", message))
     if rows.own_columns == 1 and not rows.cluster_names:
-        findings += _correlation(fit, rows, scores._replace(values=near))
+        findings += _correlation(fit, rows, scores._replace(values=near), neighbours)
     return findings if uneven is None or rows.cluster_names else [*findings, _uneven(fit, uneven)]
 
 
@@ -199,14 +201,7 @@ def _rss_is_chi_square(fit: FittedCurve) -> bool:
     return not fit.noise.is_estimated and fit.noise.marginal.is_normal
 
 
-def _correlation(fit: FittedCurve, rows: Rows, scores: Scores) -> list[Finding]:
-    picked = np.arange(rows.n)
-    if rows.n > SAMPLE:
-        # Neighbours are needed, so the rows come from one stretch in the middle of x.
-        reach = 0.5 * SAMPLE / rows.n
-        x = first_column(rows.x)
-        low, high = np.quantile(x[_stratified_sample(rows.n)], [0.5 - reach, 0.5 + reach])
-        picked = np.flatnonzero((x >= low) & (x <= high))
+def _correlation(fit: FittedCurve, rows: Rows, scores: Scores, picked: Positions) -> list[Finding]:
     picked = picked[scores.usable[picked]]
     if len(picked) < 8:
         return []
@@ -243,7 +238,7 @@ def _uneven(fit: FittedCurve, ratio: float) -> Finding:
     return Finding("uneven_noise", message)
 
 
-def _directions(fit: FittedCurve, scores: Scores, picked: NDArray[np.intp]) -> Array | None:
+def _directions(fit: FittedCurve, scores: Scores, picked: Positions) -> Array | None:
     """The Jacobian of the standardised residuals; None for a model too flexible to test."""
     if fit.model.size > _MOST_SHAPED:
         return None
@@ -267,12 +262,17 @@ def _is_rounding(rows: Rows, scores: Scores) -> bool:
     return is_exact or not 1e-9 < np.abs(scores.values[::step]).max() < math.inf
 
 
-def _stratified_sample(count: int) -> NDArray[np.intp]:
+def _samples(rows: Rows) -> tuple[Positions, Positions]:
+    """A stratified sample, and as many neighbours from the middle of x, in any order of rows."""
     strata = np.arange(SAMPLE) + np.random.default_rng(0).random(SAMPLE)
-    return (strata * (count / SAMPLE)).astype(np.intp)
+    order = order_by_value(rows)
+    if rows.own_columns == 1 < rows.columns:  # Groups or responses: that order is not along x.
+        order = order[rows.x[order, 0].argsort(kind="stable")]
+    first = (rows.n - SAMPLE) // 2
+    return order[(strata * (rows.n / SAMPLE)).astype(np.intp)], order[first : first + SAMPLE]
 
 
-def _name_rows(rows: Rows, positions: NDArray[np.intp]) -> str:
+def _name_rows(rows: Rows, positions: Positions) -> str:
     """The start of a sentence that names fitted rows by their place in the input."""
     word, numbers = rows.as_given(positions[:_MOST_NAMED])
     numbers += [""] * (len(positions) - len(numbers))
