@@ -275,8 +275,8 @@ def pose(
 def _likelihood(noise: Any, rows: Source, model: Model, prior: Prior, solver: Any) -> Likelihood:
     """The `noise` that was asked for, suited to the rows' errors in x, responses and limits."""
     name = noise if type(noise) is str else None
-    if name == "auto" and rows.labels.per_trial:
-        noise = name = "binomial"
+    if name == "auto" and (plain := plain_noise(rows)) != "normal":
+        noise = name = plain
     is_open, has_sigma_x = name == "auto" and not model.random, rows.sigma_x is not None
     per_response = len(rows.response_names) > 1 and not (rows.has_sigma or rows.is_complex)
     if has_sigma_x or per_response or name not in ("auto", "normal"):
@@ -292,6 +292,11 @@ def _likelihood(noise: Any, rows: Source, model: Model, prior: Prior, solver: An
 
         scatter = for_outcomes(scatter, rows)
     return scatter
+
+
+def plain_noise(rows: Source) -> str:
+    """What `noise="auto"` assumes before it has seen any residuals."""
+    return "binomial" if rows.labels.per_trial else "normal"
 
 
 def undecided_within(outer: Likelihood, rows: Source, prior: Prior, solver: Any) -> Likelihood:

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import curvewise as cw
+from curvewise.results import automatic
 
 X = np.linspace(0.25, 10, 40)
 TRUTHS = {
@@ -74,3 +75,24 @@ def test_the_laws_listed_for_many_rows_do_not_depend_on_their_order():
     first, second = cw.compare(x, y), cw.compare(x[order], y[order])
     assert first.names == second.names
     np.testing.assert_allclose(first.weights, second.weights, atol=1e-4)
+
+
+def test_a_shape_leaves_out_the_laws_that_lack_it():
+    y = noisy(TRUTHS["michaelis_menten"])
+    free, shaped = cw.compare(X, y), cw.compare(X, y, shape=["increasing", "concave"])
+    assert ranked(shaped)[0] == "michaelis_menten"
+    assert "logistic" in set(free.names) - set(shaped.names)
+    for fit in filter(None, shaped.fits):
+        assert np.diff(fit(X)).min() > -1e-9 and np.diff(fit(X), 2).max() < 1e-9
+
+
+def test_the_automatic_curve_is_fitted_once(monkeypatch):
+    calls, solve = [], automatic.solve_automatic
+    monkeypatch.setattr(automatic, "solve_automatic", lambda p: calls.append(p) or solve(p))
+    cw.compare(X, noisy(TRUTHS["line"]))
+    assert len(calls) == 1
+
+
+def test_trials_make_the_noise_of_every_law_binomial():
+    y = np.random.default_rng(0).binomial(50, 0.9 * X / (2 + X))
+    assert {fit.noise.name for fit in cw.compare(X, y, trials=50).fits if fit} == {"binomial"}

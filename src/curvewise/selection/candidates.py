@@ -46,6 +46,18 @@ class Candidate(NamedTuple):
     def prior(self) -> Prior:
         return as_prior(self.options.get("prior"))
 
+    @property
+    def is_undecided(self) -> bool:
+        """Whether it leaves the noise to the data."""
+        return isinstance(noise := self.options.get("noise", "auto"), str) and noise == "auto"
+
+    def under(self, noise: Any) -> "Candidate":
+        """With this noise, if it is undecided."""
+        if not self.is_undecided:
+            return self
+        basis = self.basis if isinstance(noise, str) else None
+        return self._replace(options=self.options | {"noise": noise}, basis=basis)
+
 
 def as_candidates(models: Any, options: dict[str, Any]) -> list[Candidate]:
     """From a list of entries, or a dict of them by name. Their own options override `options`."""

@@ -28,7 +28,7 @@ from curvewise.results.curve import Curve
 from curvewise.selection.candidates import Entries, as_candidates, origin_of, sweep_of
 from curvewise.selection.contest import Contest
 from curvewise.selection.criteria import CRITERIA, PREDICTIVE, support_of
-from curvewise.selection.laws import AUTOMATIC, CLOSE, is_degenerate, suitable_laws
+from curvewise.selection.laws import AUTOMATIC, CLOSE, objection_to, suitable_laws
 from curvewise.streams.sources import find_any
 
 if TYPE_CHECKING:
@@ -97,25 +97,26 @@ def compare(
     >>> cw.compare(x, y, ["poly:1", "poly:2", "poly:4"]).best.model
     Polynomial(2)
     """
-    seed = whole(seed, "seed", 0, 2**63 - 1)
-    options["seed"] = seed
+    options["seed"] = seed = whole(seed, "seed", 0, 2**63 - 1)
     candidates = [] if models is None else as_candidates(models, options)
     columns = {"x": x, "y": y, "sigma": sigma, "sigma_x": sigma_x, "groups": groups}
     columns |= {"trials": trials, "censored": censored, "cluster": cluster}
     are_several = any(has_responses(candidate.model, y) for candidate in candidates)
     rows = find_any(data, columns, origin_of(candidates), None, are_several).held()
     rows = windowed(rows, within, exclude)
+    candidates, known = (candidates, {}) if candidates else suitable_laws(rows, options)
     contest = Contest(
         rows,
-        candidates or as_candidates(suitable_laws(rows, seed), options),
+        candidates,
         by,
         folds=folds,
         test=test,
         train_weight=train_weight,
         truth=truth,
         seed=seed,
+        known=known,
     )
-    return Comparison(contest) if candidates else LawComparison(contest)
+    return LawComparison(contest) if models is None else Comparison(contest)
 
 
 class Comparison(Immutable, Displayed):
@@ -253,10 +254,11 @@ class LawComparison(Comparison):
     """The laws that suit the data, with the automatic curve as a yardstick."""
 
     def __init__(self, contest: Contest) -> None:
-        # They were chosen by least squares, and may be degenerate under the contest's own noise.
+        # They were screened by least squares, and may fail the same checks under their own noise.
+        shape = contest.candidates[-1].options.get("shape")
         for i, outcome in enumerate(contest.outcomes[1:-1], 1):
-            if not isinstance(outcome, FitError) and is_degenerate(outcome):
-                contest.outcomes[i], contest.scores[i] = FitError("It is degenerate."), math.nan
+            if not isinstance(outcome, FitError) and (error := objection_to(outcome, shape)):
+                contest.outcomes[i], contest.scores[i] = error, math.nan
         if contest.by == "evidence":
             contest.scores[-1] -= CLOSE
         super().__init__(contest)

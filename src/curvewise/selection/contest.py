@@ -1,7 +1,7 @@
 """Fits the candidates to the same rows, and scores them."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -12,7 +12,7 @@ import numpy as np
 from curvewise.data.new_rows import gather_more
 from curvewise.data.rows import Rows
 from curvewise.errors import FitError, InputError
-from curvewise.fitting import undecided_within
+from curvewise.fitting import plain_noise, undecided_within
 from curvewise.kernels.arrays import Array
 from curvewise.optimise.pipeline import with_chosen_noise
 from curvewise.probability.arguments import finite, fraction, whole
@@ -26,7 +26,10 @@ _MOST_CLUSTER_FOLDS = 20
 
 
 class Contest:
-    """Holds the fits, and works out their errors only if the criterion or the reader needs them."""
+    """Holds the fits, and works out their errors only if the criterion or the reader needs them.
+
+    `known` has the outcomes, by name, of candidates that were already fitted under `plain_noise`.
+    """
 
     def __init__(
         self,
@@ -39,8 +42,10 @@ class Contest:
         train_weight: float,
         truth: Callable[[Array], Any] | None,
         seed: int,
+        known: Mapping[str, Curve | FitError],
     ) -> None:
-        self.rows, self.candidates, self.by = rows, candidates, criteria.as_criterion(by)
+        self.rows, self.by = rows, criteria.as_criterion(by)
+        self.candidates = self._given = candidates
         self.train_weight = float(finite(train_weight, "train_weight", 0))
         self._check(truth, has_test_rows=isinstance(test, tuple | list))
         if rows.clusters is not None and self.by in ("evidence", "loo"):
@@ -54,20 +59,14 @@ class Contest:
             self.test_rows = _as_test_rows(test, rows)
         elif self.by == "holdout":
             self.folds = [hold_out(rows, fraction(test, "test"), seed)]
-        asked = [c.options.get("noise", "auto") for c in candidates]
-        self._undecided = [i for i, n in enumerate(asked) if isinstance(n, str) and n == "auto"]
-        self._run(candidates, "binomial" if rows.labels.per_trial else "normal", truth)
+        self._run(plain_noise(rows), truth, known)
         self._choose_noise(truth)
 
-    def _run(self, given: Sequence[Candidate], noise: Any, truth: Any) -> None:
+    def _run(self, noise: Any, truth: Any, known: Mapping[str, Curve | FitError]) -> None:
         """Fit and score the candidates, with this noise for those that left it open."""
-        candidates = list(given)
-        for i in self._undecided:
-            basis = given[i].basis if isinstance(noise, str) else None
-            options = given[i].options | {"noise": noise}
-            candidates[i] = given[i]._replace(options=options, basis=basis)
+        candidates = [each.under(noise) for each in self._given]
         reductions = Reductions(self.rows, candidates)
-        self.outcomes = [reductions.fit(candidate) for candidate in candidates]
+        self.outcomes = [known.get(each.name) or reductions.fit(each) for each in candidates]
         self.candidates = candidates
         self.scores = self._scores(truth)
 
@@ -78,7 +77,8 @@ class Contest:
         """
         support = criteria.support_of(self.by, self.scores, self.tested, self.estimates_noise)
         fits: list[Any] = self.outcomes
-        if not (named := [i for i in self._undecided if isinstance(fits[i], Fit)]):
+        undecided = [i for i, candidate in enumerate(self._given) if candidate.is_undecided]
+        if not (named := [i for i in undecided if isinstance(fits[i], Fit)]):
             return
         best = max(named, key=lambda i: support[i])
         problem = fits[best].problem
@@ -91,7 +91,7 @@ class Contest:
         fits[best], noise = chosen, chosen.problem.noise
         if self.by == "evidence" and noise.argument not in ("auto", "normal", "misfit"):
             with suppress(InputError):
-                self._run(self.candidates, noise, truth)
+                self._run(noise, truth, {})
 
     @property
     def tested(self) -> int:

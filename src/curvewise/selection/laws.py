@@ -1,7 +1,8 @@
 """The candidates of `compare` when it is given none: the laws that suit the data.
 
 A law is passed over if it is undefined at some x, or cannot turn as often as the automatic curve
-does. It is dropped if its fit is degenerate, since it is then a simpler law under another name.
+does. It is dropped if its fit is degenerate, since it is then a simpler law under another name, or
+if it lacks the `shape` that was asked for.
 """
 
 import math
@@ -12,10 +13,13 @@ import numpy as np
 from curvewise.data.rows import Rows
 from curvewise.data.weighting import sample_in_order
 from curvewise.errors import FitError, InputError
-from curvewise.fitting import fit_rows, pose
+from curvewise.fitting import fit_rows, plain_noise, pose
 from curvewise.models.formula.laws import LAWS, WAVY, Law
 from curvewise.optimise.multistart.search import SAMPLES, multistart
+from curvewise.optimise.shapes import SHAPES, as_shape
 from curvewise.regression.constraints import box_of
+from curvewise.results.curve import Curve
+from curvewise.selection.candidates import Candidate, Reductions, as_candidates
 
 AUTOMATIC = "auto"
 # The automatic curve can mimic any law, so it must lead by this log evidence to beat one.
@@ -24,38 +28,37 @@ CLOSE = 3.0
 _SEARCHED = 2
 
 
-def suitable_laws(rows: Rows, seed: int) -> dict[str, Any]:
-    """The entries of `compare`, by name. The last is the automatic curve."""
+def suitable_laws(
+    rows: Rows, options: dict[str, Any]
+) -> tuple[list[Candidate], dict[str, Curve | FitError]]:
+    """The candidates, of which the last is the automatic curve; and its outcome, by its name."""
     if rows.columns > 1 or rows.is_complex or rows.group_names or rows.cluster_names:
         raise InputError(
             "Laws are found for one real y against one x, without groups or clusters. "
             "Give a list of models, or one curve at a time."
         )
+    (automatic,) = as_candidates([AUTOMATIC], options)
+    curve = Reductions(rows, [automatic]).fit(automatic.under(plain_noise(rows)))
     # The screening is by least squares, whatever the noise.
     sample = sample_in_order(rows, SAMPLES[0])
     sample = sample.replace(labels=sample.labels._replace(per_trial=False))
-    turns = _turns(sample)
-    tried = {
-        name: _tried(name, sample, seed) for name, law in LAWS.items() if _suits(law, rows, turns)
-    }
-    fits = {name: fit for name, fit in tried.items() if fit is not None}
+    turns = None if isinstance(curve, FitError) else _turns(curve, sample)
+    suitable = (name for name, law in LAWS.items() if _suits(law, rows, turns))
+    tried = ((name, _tried(name, sample, options["seed"])) for name in suitable)
+    fits = {name: fit for name, fit in tried if fit and not objection_to(fit, options.get("shape"))}
     leaders = sorted(fits, key=lambda name: -fits[name].log_evidence)[:_SEARCHED]
     entries: dict[str, Any] = {"constant": "c"}
     for name, fit in fits.items():
         entries[name] = {"model": name, "bounds": _bounds(LAWS[name])}
         if name not in leaders and not fit.model.is_linear:
             entries[name]["start"] = dict(zip(fit.model.names, fit.params, strict=True))
-    return entries | {AUTOMATIC: AUTOMATIC}
+    return [*as_candidates(entries, options | {"shape": None}), automatic], {AUTOMATIC: curve}
 
 
-def _turns(rows: Rows) -> float | None:
+def _turns(curve: Curve, rows: Rows) -> float | None:
     """How often the automatic curve turns by well more than the noise; None if it sees little."""
-    try:
-        curve = fit_rows(rows, AUTOMATIC)
-    except (FitError, InputError):
-        return None
-    heights = curve.curve_at(np.sort(rows.x))
-    noise = float(np.std(rows.y - curve.curve_at(rows.x)))
+    heights = curve.curve_at(rows.x)
+    noise = float(np.std(rows.y - heights))
     if np.std(heights) < 2 * noise:
         return None
     least = max(5 * noise, 0.1 * np.ptp(heights))
@@ -83,7 +86,7 @@ def _bounds(law: Law) -> dict[str, Any] | None:
 
 
 def _tried(name: str, rows: Rows, seed: int) -> Any:
-    """The law's fit from one run of the search, or None if that fails or is degenerate."""
+    """The law's fit from one run of the search, or None if that fails."""
     bounds = _bounds(LAWS[name])
     try:
         problem = pose(rows, name, bounds=bounds)
@@ -96,13 +99,18 @@ def _tried(name: str, rows: Rows, seed: int) -> Any:
             if best.objective == math.inf:
                 return None
             start = dict(zip(model.names, best.point, strict=True))
-        fit = fit_rows(rows, name, start=start, bounds=bounds)
+        return fit_rows(rows, name, start=start, bounds=bounds)
     except (FitError, InputError):
         return None
-    return None if is_degenerate(fit) else fit
 
 
-def is_degenerate(fit: Any) -> bool:
-    """Whether a parameter of a law's fit is undetermined, or has gone to zero."""
+def objection_to(fit: Any, shape: Any) -> FitError | None:
+    """Why a law's fit is dropped: a parameter is undetermined or zero, or its shape is wrong."""
     is_on_bound = any(finding.code == "at_bound" for finding in fit.solution.findings)
-    return is_on_bound or not np.isfinite(fit.stderr).all()
+    if is_on_bound or not np.isfinite(fit.stderr).all():
+        return FitError("It is degenerate.")
+    for name in () if shape is None else as_shape(shape):
+        (order, sign), curve = SHAPES[name], fit.curve_at(np.linspace(*fit.rows.x_range, 513))
+        if (sign * np.diff(curve, order)).min() < -1e-12 * np.abs(curve).max():
+            return FitError(f"It is not {name}.")
+    return None
