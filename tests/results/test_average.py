@@ -89,3 +89,10 @@ def test_the_summary_says_what_was_chosen():
     assert "a smooth curve with about" in str(cw.fit(X, np.sin(12 * X) + NOISE))
     assert "sharp changes" in str(cw.fit(X, (X > 0.5) + NOISE / 5))
     assert len(line.table().rows) == len(line.members)
+
+
+def test_an_average_keeps_the_degrees_of_freedom_of_uneven_clusters(rng):
+    cluster = np.repeat(range(5), [20, 3, 3, 2, 2])
+    x = cluster + rng.random(30)
+    compared = cw.compare(x, x + rng.normal(size=30), ["line"], cluster=cluster)
+    assert compared.average.band([0, 5]).upper == pytest.approx(compared.best.band([0, 5]).upper)

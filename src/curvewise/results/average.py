@@ -121,7 +121,8 @@ class Average(Curve):
         points, shape = as_points(x, self.rows, group)
         means = np.array([member.curve_at(points) for member in members])
         sds = np.sqrt([member.variance_at(points) for member in members])
-        reaches = [half_width(sds[k], level, m.solution.t_dof) for k, m in enumerate(members)]
+        pairs = zip(members, sds, strict=True)
+        reaches = [half_width(sd, level, member.dof_at(points, sd**2)) for member, sd in pairs]
         means, sds, reach = (np.reshape(a, (len(members), *shape)) for a in (means, sds, reaches))
         return self._mixed(means, sds, reach, reach, level)
 
