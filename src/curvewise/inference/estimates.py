@@ -169,6 +169,11 @@ class Band:
         reach = half_width(sd, level, dof)
         return cls(mean, sd, mean - reach, mean + reach, level)
 
+    def __repr__(self) -> str:
+        arrays = ((name, np.asarray(value)) for name, value in vars(self).items())
+        parts = (f"{name}={np.array2string(array, separator=', ')}" for name, array in arrays)
+        return f"Band({', '.join(parts)})"
+
 
 def quantile(level: float, dof: float) -> float:
     """How many standard errors to each side hold `level` of Student's t; dof may be infinite."""
