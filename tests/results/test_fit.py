@@ -173,3 +173,11 @@ def test_the_posterior_of_no_rows_is_the_prior():
     assert "c1" in str(fit)
     batch = cw.fit([0, 1, 3], [1, 3, 8], "poly:1", sigma=0.5, prior=prior)
     assert fit.update([0, 1, 3], [1, 3, 8]).params == pytest.approx(batch.params)
+
+
+def test_positions_in_place_of_column_names_are_refused_as_such(tmp_path):
+    (path := tmp_path / "rows.csv").write_text("t,y\n0,1\n1,3\n2,4\n")
+    for data in (path, {"t": [0, 1, 2], "y": [1, 3, 4]}):
+        for x, y in ((0, 1), ("t", 1)):
+            with pytest.raises(cw.InputError, match="name of a column, not a position"):
+                cw.fit(x, y, "line", data=data)

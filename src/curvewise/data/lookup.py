@@ -1,6 +1,7 @@
 """Looks up the columns that arguments name in `data=`: a frame, a dict, a table or a file."""
 
 import os
+from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -30,6 +31,12 @@ def gather_from(
     """`gather`, where any argument may be the name of a column of `data`, and x a list of them."""
     if data is None:
         return gather(x, y, sigma, sigma_x, groups, origin=origin, **more)
+    for argument, given in ("x", x), ("y", y):
+        if isinstance(given, Integral):
+            raise InputError(
+                f"With data=, {argument} is the name of a column, not a position such as {given}. "
+                "Give its name, or pass the columns themselves and leave data out."
+            )
     from curvewise.data.tables import Scan, Table, read
 
     if isinstance(data, str | os.PathLike):
