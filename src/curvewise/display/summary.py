@@ -83,7 +83,7 @@ def _summarise_mixed(
     population = fit.names[: len(fit.names) - len(names) * len(fit.model.groups)]
     tables = [
         estimate_table((fit.estimate(name, level) for name in population), "population", level),
-        estimate_table(fit.spreads(level), "sd between groups", level),
+        estimate_table(fit.spreads(level).values(), "sd between groups", level),
     ]
     notes.insert(
         0,

@@ -439,14 +439,14 @@ class FittedModel(FittedCurve):
         )
         return self.intervals.band_of_readings(delta, curve, points, noise)
 
-    def spreads(self, level: float) -> list[Estimate]:
-        """The standard deviation between groups of each random parameter."""
-        lines = zip(
-            self.model.random, self.prior.sd(level) if self.model.random else (), strict=True
-        )
-        return [
-            Estimate(name, sd, error, (low, high), level) for name, (sd, error, low, high) in lines
-        ]
+    def spreads(self, level: float, label: str = "{}") -> dict[str, Estimate]:
+        """The standard deviation between groups of each random parameter, named by `label`."""
+        names = self.model.random
+        lines = zip(names, self.prior.sd(level) if names else (), strict=True)
+        return {
+            name: Estimate(label.format(name), sd, error, (low, high), level)
+            for name, (sd, error, low, high) in lines
+        }
 
     def delta_band(self, x: Any, level: float, of: str, sigma: Any, group: Any) -> Band:
         """`band` by the delta method alone."""

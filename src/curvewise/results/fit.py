@@ -87,7 +87,7 @@ class Fit(Curve, FittedModel):
         >>> round(fit.random_sd["a"].value, 1)
         2.7
         """
-        return {each.name: each for each in self.spreads(0.95)}
+        return self.spreads(0.95, "sd({})")
 
     @property
     def random_corr(self) -> Array:
