@@ -149,3 +149,26 @@ def test_the_nyquist_and_bode_plots_show_the_readings():
         modulus.lines[0].get_ydata() * np.exp(1j * np.radians(phase.lines[0].get_ydata())), Z
     )
     plt.close("all")
+
+
+@pytest.mark.parametrize("groups", [None, [0, 1] * 10])
+@pytest.mark.parametrize(
+    "model", ["poly:1", "splines:3", "peaks", cw.Functions(np.sin), cw.ODE({"A": "-k*A"})]
+)
+def test_every_real_model_says_that_it_cannot_fit_a_complex_y(model, groups):
+    x = np.linspace(1, 2, 20)
+    with pytest.raises(cw.InputError, match="y is complex"):
+        cw.fit(x, 1 / (1 + 1j * x), model, groups=groups)
+
+
+def test_a_complex_model_takes_random_effects(rng):
+    x, groups = np.tile(np.geomspace(0.1, 10, 12), 8), np.repeat(range(8), 12)
+    heights = rng.normal(5, 1, 8)
+    z = heights[groups] / (1 + 2j * x) + rng.normal(0, 1e-3, (96, 2)) @ [1, 1j]
+    fit = cw.fit(x, z, "R/(1 + 1j*x*tau)", groups=groups, random=["R"])
+    assert fit.params[:2] == pytest.approx([heights.mean(), 2], 1e-3)
+    assert fit.random_sd["R"].value == pytest.approx(heights.std(ddof=1), 1e-2)
+    assert fit["R"].stderr == pytest.approx(heights.std(ddof=1) / 8**0.5, 1e-2)
+    assert fit(1.0, group=3) == pytest.approx(heights[3] / (1 + 2j), 1e-3)
+    assert str(fit.random_sd["R"]).startswith("sd(R) = ") and str(fit["R"]).startswith("R = ")
+    assert "sd between groups" in str(fit) and fit.plot()

@@ -15,7 +15,6 @@ from curvewise.data.windows import windowed
 from curvewise.errors import InputError
 from curvewise.likelihoods.base import AUTO, GAUSSIAN, Likelihood, NoiseLike
 from curvewise.models.base import Model, ModelLike
-from curvewise.models.basis import Basis
 from curvewise.models.grouped import Grouped
 from curvewise.models.short_names import as_model, has_responses
 from curvewise.objective.problem import Problem
@@ -253,14 +252,9 @@ def pose(
     elif shared is not None or isinstance(bound, Grouped):
         subject = "The model of a joint fit" if shared is None else "shared"
         raise InputError(f"{subject} needs groups: pass groups=, with a label for each row.")
-    is_real_basis = rows.is_complex and isinstance(bound, Basis)
-    if (not rows.is_coded or prior.frozen_model) and not is_real_basis:
+    if not rows.is_coded or prior.frozen_model:
         bound = _settled(prior.bind(bound, rows), lambda: [rows.held()], constraints, seed)
-    if rows.is_complex and not bound.is_complex:
-        raise InputError(
-            f"y is complex, or a pair of columns, but the model {str(bound)!r:.80} is real. Write "
-            'the imaginary unit as 1j, as in "R/(1 + 2j*pi*x*tau)", or fit one real y.'
-        )
+    bound.check_complex(rows)
     if (domain := bound.domain) or bound.ties:
         constraints = (constraints or Constraints()).within(domain, bound.formulas)
     scatter = _likelihood(noise, rows, bound, prior, solver)

@@ -101,6 +101,14 @@ class Model:
         """A copy fitted out for these rows, which keeps all that earlier rows have frozen."""
         return self.having(is_bound=True, origin=rows.origin)
 
+    def check_complex(self, rows: Source) -> None:
+        """Refuse a complex y, unless the model is complex too."""
+        if rows.is_complex and not self.is_complex:
+            raise InputError(
+                f"y is complex, or a pair of columns, but the model {str(self)!r:.80} is real. "
+                'Write the imaginary unit as 1j, as in "R/(1 + 2j*pi*x*tau)", or fit one real y.'
+            )
+
     def value_and_jacobian(self, x: Array, theta: Array) -> tuple[Array, Array]:
         """The curve and its derivatives.
 

@@ -100,6 +100,7 @@ class Basis(Model):
 
     def _require_one_column(self, rows: Source) -> None:
         if rows.columns != 1:
+            self.check_complex(rows)  # Its parts are told apart by a second column.
             raise InputError(
                 f"{self!r} takes one column of x, not {rows.columns}. "
                 "For several use Linear(), Functions(...) or a formula in x1, x2, ..."

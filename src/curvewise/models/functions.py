@@ -41,6 +41,7 @@ class Functions(Basis):
         self.names = ("c0",) * self.has_constant + own
 
     def bind(self, rows: Source) -> Self:
+        self.check_complex(rows)
         if rows.can_revisit:
             self._require_row_by_row(rows.sample(16).x)
         return self.having(is_bound=True, origin=rows.origin)

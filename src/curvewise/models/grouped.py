@@ -32,7 +32,7 @@ class Grouped(Model):
     members: tuple[Model, ...] = ()
 
     def __init__(self, model: Model, groups: Sequence[str], shared: Any = ()) -> None:
-        self.model, self.groups, self.origin = model, tuple(groups), model.origin
+        self._adopt(model, groups)
         self.shared = _as_shared(shared, model.names)
         self.arguments: tuple[Any, ...] = (self.shared,)
         self.is_shared = np.isin(model.names, self.shared)
@@ -48,12 +48,15 @@ class Grouped(Model):
             self.places = _places(self.is_shared, len(groups))
             self.param_places = np.empty(self.size, np.intp)
             self.param_places[named] = self.places[:, model.param_places]
-        self.is_linear, self.needs_all_x = model.is_linear, model.needs_all_x
-        self.is_pointwise, self.has_responses = model.is_pointwise, model.has_responses
-        self.is_complex = model.is_complex
         self.change, self.to_own_params = coordinates(model, self.is_shared)
         if model.ties:
             self.formulas, self.ties = model.formulas, self._ties_in_groups()
+
+    def _adopt(self, model: Model, groups: Sequence[str]) -> None:
+        self.model, self.groups, self.origin = model, tuple(groups), model.origin
+        self.is_linear, self.needs_all_x = model.is_linear, model.needs_all_x
+        self.is_pointwise, self.has_responses = model.is_pointwise, model.has_responses
+        self.is_complex = model.is_complex
 
     def _ties_in_groups(self) -> dict[str, Node]:
         ties, own = {}, self.model.names

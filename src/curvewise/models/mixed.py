@@ -25,7 +25,7 @@ class Mixed(Grouped):
     def __init__(
         self, model: Model, groups: tuple[str, ...], random: Any, is_plain: bool = False
     ) -> None:
-        self.model, self.groups, self.origin = model, tuple(groups), model.origin
+        self._adopt(model, groups)
         self.random, self.blocks = _as_random(random, model.names)
         self.arguments = self.blocks or self.random, is_plain
         self.shared = tuple(name for name in model.names if name not in self.random)
@@ -36,8 +36,6 @@ class Mixed(Grouped):
         places = np.tile(np.arange(model.size), (count + 2, 1))
         places[:count, is_random] = model.size + np.arange(count * size).reshape(size, count).T
         self.places, self.is_shared = places[:, model.param_order], ~is_random[model.param_order]
-        self.is_linear, self.needs_all_x = model.is_linear, model.needs_all_x
-        self.is_pointwise, self.has_responses = model.is_pointwise, model.has_responses
         self.change, self.to_own_params = None, np.eye(model.size)
         if model.conversion is not None and is_plain:
             self.change = np.asarray(np.linalg.inv(model.upper_param_matrix()), float)

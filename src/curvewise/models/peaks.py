@@ -102,6 +102,7 @@ class Peaks(Model):
         return other.having(span=self.span, origin=self.origin, is_bound=self.is_bound)
 
     def bind(self, rows: Source) -> Self:
+        self.check_complex(rows)
         if rows.columns != 1:
             raise InputError(f"{self!r} takes one column of x, not {rows.columns}.")
         return self.having(is_bound=True, origin=rows.origin, span=self.span or rows.x_range)

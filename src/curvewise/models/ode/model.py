@@ -95,6 +95,7 @@ class ODE(Model):
         self.names = self.system.names
 
     def bind(self, rows: Source) -> "ODE":
+        self.check_complex(rows)
         if rows.own_columns != 1:
             raise InputError(f"An ODE takes one column of x, not {rows.own_columns}.")
         for name in rows.response_names:
