@@ -7,7 +7,9 @@ from scipy.signal import lfilter
 
 import curvewise as cw
 from curvewise.data.gathering import gather
+from curvewise.data.weighting import order_of_x
 from curvewise.likelihoods.misfit import discrepancies
+from curvewise.likelihoods.screen import runs, sorted_sample
 
 DECAY, TRUTH = "a*exp(-x/tau) + c", {"a": 100.0, "tau": 2.0, "c": 5.0}
 KINDS = ["relative", "varying", "ar1", "replicates", "misfit"]
@@ -223,3 +225,13 @@ def test_a_batch_refuses_bad_input_before_it_has_chosen_a_noise(rng):
 def test_with_no_row_clear_of_the_limit_the_noise_stays_constant(model):
     fit = cw.fit(np.arange(40), np.eye(40)[9], model, censored=-1 * (np.arange(40) % 7 == 3))
     assert fit.noise.argument == "normal"
+
+
+@pytest.mark.parametrize("spread", ["uniform", "lognormal", "poisson"])
+def test_the_sample_of_many_rows_is_that_of_the_sorted_rows(rng, spread):
+    x, y = 1.0 * getattr(rng, spread)(size=30_000), rng.normal(size=30_000)
+    order = np.lexsort((y, x))
+    assert_array_equal(order_of_x(gather(x, y)), order)
+    picked = sorted_sample(gather(x, y))
+    assert_array_equal(x[picked], x[order][runs(len(x))])
+    assert_array_equal(y[picked], y[order][sorted_sample(gather(x[order], y[order]))])

@@ -4,11 +4,17 @@ import math
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from curvewise.data.rows import Rows
 from curvewise.data.source import Source
 from curvewise.errors import InputError
+from curvewise.kernels import ordering
 from curvewise.kernels.arrays import Array
+from curvewise.kernels.fingerprint import scan
+
+# Fewer values are sorted as fast by comparisons, which need no kernel.
+_MANY = 512
 
 
 def reweighted(rows: Rows, sigmas: Array, **changes: Any) -> Rows:
@@ -20,27 +26,45 @@ def with_y(rows: Rows, y: Array) -> Rows:
     return rows.replace(y=y, y_range=(float(y.min()), float(y.max())), borrowed=())
 
 
+def argsort(values: Array) -> NDArray[np.intp]:
+    """The positions of the values in rising order. Equal values keep their order."""
+    if len(values) < _MANY or not (values[1:] < values[:-1]).any():
+        return values.argsort(kind="stable")
+    copy, order = values.astype(float), np.arange(len(values))
+    low, high, _ = scan(copy)
+    if not math.isfinite(high - low):
+        return values.argsort(kind="stable")
+    ordering.sort(order, copy)
+    return order
+
+
 def in_order_of_x(rows: Rows) -> Rows:
     """The rows in an order that does not depend on the one they came in."""
-    if (curves := rows.curves) is None:
-        x = first_column(rows.x)
-        if (x[1:] > x[:-1]).all():
-            return rows
-        order = x.argsort()
-        if (gaps := np.diff(x[order])).all():
-            return rows.take(order)
-    keys = [rows.sigmas] * rows.sigma_per_row + [rows.y, *np.atleast_2d(rows.x.T)[::-1]]
-    if rows.is_sequence:
-        keys = keys[1 + rows.sigma_per_row :]
-    elif rows.censored is not None:
-        keys.insert(0, rows.censored)
-    if curves is not None:
-        return rows.take(np.lexsort([*keys, curves]))
-    # Sorting by several keys is slow, so it is kept for the rows that share an x.
-    is_tied = np.r_[gaps == 0, False] | np.r_[False, gaps == 0]
-    tied = np.sort(order[is_tied])
-    order[is_tied] = tied[np.lexsort([key[tied] for key in keys])]
-    return rows.take(order)
+    return rows if is_rising(rows) else rows.take(order_of_x(rows))
+
+
+def is_rising(rows: Rows) -> bool:
+    """Whether the rows are one series, in which each x is above the one before."""
+    x = first_column(rows.x)
+    return rows.curves is None and bool((x[1:] > x[:-1]).all())
+
+
+def order_of_x(rows: Rows) -> NDArray[np.intp]:
+    """The positions of the rows by curve and by x. All else that they hold decides a tie."""
+    x, *keys = np.atleast_2d(rows.x.T)
+    if not rows.is_sequence:
+        keys += [rows.y] + [rows.sigmas] * rows.sigma_per_row
+        keys += [] if rows.censored is None else [rows.censored]
+    order = argsort(x)
+    ordered = x[order]
+    if (is_repeat := ordered[1:] == ordered[:-1]).any():
+        # Sorting by several keys is slow, so it is kept for the rows that share an x.
+        is_tied = np.append(is_repeat, False) | np.append(False, is_repeat)
+        tied = order[is_tied]
+        for key in (*keys[::-1], x):
+            tied = tied[argsort(key[tied])]
+        order[is_tied] = tied
+    return order if (curves := rows.curves) is None else order[argsort(curves[order])]
 
 
 def sample_in_order(rows: Source, count: int) -> Rows:

@@ -19,8 +19,11 @@ from curvewise.data.rows import Rows
 from curvewise.data.weighting import first_column, typical_sigma, with_y
 from curvewise.kernels import matern
 from curvewise.kernels.arrays import Array
+from curvewise.kernels.autoregressive import FORGOTTEN
+from curvewise.kernels.simd import WIDTH
 from curvewise.likelihoods.base import Fitted, Fitter, Likelihood, Mean, Start, WorkingFit
 from curvewise.likelihoods.series import Series
+from curvewise.linalg.triangle import Triangle
 from curvewise.models.base import Model
 from curvewise.present.numbers import plain_number
 
@@ -76,16 +79,20 @@ def discrepancies(rows: Rows, block: Array) -> tuple[Array, Array]:
     The rows are in order of x. Distance is measured along a coarse rank, which evens out a
     dilution series, yet keeps what is smooth in x smooth where x is irregular.
     """
-    x, levels = first_column(rows.x), len(Series.of(rows).gaps)
-    distinct = np.unique(x)
-    ranks = np.linspace(0, 1, min(len(distinct), _PIECES + 1))
-    places = np.interp(x, distinct[(ranks * (len(distinct) - 1)).round().astype(int)], ranks)
-    gaps = np.diff(places, prepend=-math.inf)
-    if (curves := rows.curves) is not None:
-        gaps[1:][np.diff(curves) != 0] = math.inf
-    lengths = 0.5 * max(3 / min(levels, len(distinct)), 0.004) ** np.linspace(0, 1, _LENGTHS)
-    triangles = np.zeros((_LENGTHS, len(_RATIOS), len(block), len(block)))
-    log_dets = np.zeros(triangles.shape[:2])
-    for k, length in enumerate(lengths):
-        matern.scan(triangles[k], log_dets[k], block, gaps / length, _RATIOS)
-    return triangles.reshape(-1, len(block), len(block)), log_dets.ravel()
+    x, curves = first_column(rows.x), rows.curves
+    distinct = np.unique(x) if curves is not None else x[np.append(True, x[1:] > x[:-1])]
+    pieces = min(len(distinct) - 1, _PIECES)
+    ranks = np.arange(pieces + 1) / max(pieces, 1)
+    places = np.interp(x, distinct[np.rint(ranks * (len(distinct) - 1)).astype(int)], ranks)
+    gaps = np.append(math.inf, places[1:] - places[:-1])
+    if curves is not None:
+        gaps[1:][curves[1:] != curves[:-1]] = math.inf
+    levels, width = min(len(Series.of(rows).gaps), len(distinct)), len(block)
+    rates = 2 / max(3 / levels, 0.004) ** (np.arange(WIDTH) / (_LENGTHS - 1))
+    steps = np.minimum(gaps[:, None] * rates, FORGOTTEN)
+    grams, log_dets = np.zeros((len(_RATIOS), width**2, WIDTH)), np.zeros((len(_RATIOS), WIDTH))
+    # Sums of products keep enough digits if the lines are orthonormal to begin with.
+    triangle = Triangle.of_block(block.copy()).matrix
+    matern.scan(grams, log_dets, np.linalg.inv(triangle).T @ block, steps, np.exp(-steps), _RATIOS)
+    grams = grams.transpose(2, 0, 1)[:_LENGTHS].reshape(-1, width, width)
+    return np.linalg.cholesky(grams).mT @ triangle, log_dets.T[:_LENGTHS].ravel()

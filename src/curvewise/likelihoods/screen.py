@@ -1,6 +1,6 @@
 """The quick look at least-squares residuals that decides whether other noises are worth a fit."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import Any
 
@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from curvewise.data.rows import Rows
-from curvewise.data.weighting import first_column
+from curvewise.data.weighting import argsort, first_column, is_rising, order_of_x
 from curvewise.kernels.arrays import Array
+from curvewise.kernels.ordering import select
 from curvewise.kernels.screening import CORRELATED, SLIGHT, UNEVEN, find_within, screen
 
 # Up to this many rows, all are looked at.
@@ -17,6 +18,8 @@ ALL_ROWS = 4096
 _RUN = 64
 # For each look at more rows: the size of its samples, its slack, and the correlation that passes.
 _LOOKS = (1024, 1.8, 0.0), (8192, 1.0, 0.7 * SLIGHT)
+# A sample that fails with this slack needs no further look.
+_BEYOND_DOUBT = -1.0
 # Among rows in no order, neighbours in x are sought in the first so many.
 _MOST_SEARCHED = 1 << 20
 
@@ -29,7 +32,7 @@ def departures(
     Several columns of x have no neighbours, so then only the size along the curve is tested.
     """
     if rows.x.ndim == 1:
-        return screen(rows.x, y, mean, rows.x.argsort(), effective, slack, slight)
+        return screen(rows.x, y, mean, argsort(rows.x), effective, slack, slight)
     if rows.response_names:  # Each has its own size, and its own curve.
         found = 0
         for code in range(len(rows.response_names)):
@@ -42,9 +45,10 @@ def departures(
                 )
         return found
     along = first_column(rows.x) if rows.own_columns == 1 else mean
-    found = screen(along, y, mean, along.argsort(), effective, slack, slight) & UNEVEN
+    order = argsort(along)
+    found = screen(along, y, mean, order, effective, slack, slight) & UNEVEN
     if rows.own_columns == 1:
-        order = along.argsort() if rows.groups is None else np.lexsort((along, rows.groups))
+        order = order if rows.groups is None else order[argsort(rows.groups[order])]
         found |= screen(along, y, mean, order, effective, slack, slight) & CORRELATED
     return found
 
@@ -59,30 +63,44 @@ def runs(count: int, total: int = ALL_ROWS) -> NDArray[np.intp]:
 
 
 def sorted_sample(rows: Rows) -> NDArray[np.intp]:
-    """`runs` of sorted rows. Replicates are in order of y, so many are drawn at random."""
-    if len(picked := runs(rows.n)) == rows.n:
-        return picked
-    is_new = rows.x[1:] != rows.x[:-1]
-    is_new = is_new if is_new.ndim == 1 else is_new.any(axis=1)
-    if np.count_nonzero(is_new) > 0.98 * rows.n:
-        return picked
-    keys = np.r_[0, is_new.cumsum()] + np.random.default_rng(0).random(rows.n)
-    return np.sort(keys.argsort()[picked])
+    """The positions of the rows that would be the `runs`, if the rows were sorted."""
+    ranks, (low, high) = runs(rows.n), rows.x_range
+    if is_rising(rows):
+        return ranks
+    if len(ranks) == rows.n:
+        return order_of_x(rows)
+    if rows.x.ndim == 1 and low < high:  # Only rows near those ranks need sorting.
+        near, ranks = np.empty(rows.n, np.intp), ranks.copy()
+        near = near[: select(near, ranks, rows.x, low, high)]
+        order = near[order_of_x(rows.take(near))]
+    else:
+        order = order_of_x(rows)
+    x = rows.x[order].reshape(len(order), -1)
+    levels = np.append(0, (x[1:] != x[:-1]).any(axis=1).cumsum())
+    # Replicates are in order of y, so a run that holds only some of them draws those at random.
+    taken = np.bincount(levels[ranks], minlength=levels[-1] + 1)
+    shuffled = np.flatnonzero(((taken > 0) & (taken < np.bincount(levels)))[levels])
+    if not len(shuffled):
+        return order[ranks]
+    places, draws = np.arange(len(order)), np.random.default_rng(0).random(len(shuffled))
+    places[shuffled] = shuffled[argsort(levels[shuffled] + draws)]
+    return order[np.sort(places[ranks])]
 
 
-def samples(rows: Rows, total: int = _LOOKS[0][0]) -> list[NDArray[np.intp]]:
+def samples(rows: Rows, total: int = _LOOKS[0][0]) -> Iterator[NDArray[np.intp]]:
     """The positions of about `total` rows from all over x, found without sorting the rows.
 
     If the rows are in no order, those of as many neighbours in x follow.
     """
     picked = runs(rows.n, total)
     if rows.x.ndim > 1 or len(picked) == rows.n or ((x := rows.x[picked])[1:] >= x[:-1]).all():
-        return [picked]
-    picked = picked[x.argsort()]
+        yield picked
+        return
+    yield (picked := picked[argsort(x)])
     searched, found = rows.x[:_MOST_SEARCHED], np.empty(2 * total, np.intp)
     low, centre, high = rows.x[picked[3 * total // 8 : 5 * total // 8 + 1 : total // 8]]
     count = find_within(found, searched, centre, 2 * (high - low) * total / len(searched))
-    return [picked, found[:count]]
+    yield found[:count]
 
 
 def samples_depart(rows: Rows, mean_at: Callable[[Any], Array], effective: float) -> bool:
@@ -97,7 +115,10 @@ def samples_depart(rows: Rows, mean_at: Callable[[Any], Array], effective: float
         return departures(part, part.y, mean_at(picked), effective * part.n / rows.n, slack, slight)
 
     for total, *bars in _LOOKS:
-        spread, *near = samples(rows, total)
-        if not (flags(spread, *bars) or any(flags(each, *bars) & CORRELATED for each in near)):
+        each = samples(rows, total)
+        if flags(spread := next(each), *bars):
+            if flags(spread, _BEYOND_DOUBT, SLIGHT):
+                break
+        elif not any(flags(near, *bars) & CORRELATED for near in each):
             return False
     return True

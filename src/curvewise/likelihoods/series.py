@@ -1,13 +1,13 @@
 """Rows seen as a series along x, in which rows at one x count as one."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from curvewise.data.rows import Rows
-from curvewise.data.weighting import first_column
+from curvewise.data.weighting import argsort, first_column
 from curvewise.kernels.arrays import Array
 
 # Values of x nearer than this share of the mean gap differ only by rounding.
@@ -30,15 +30,19 @@ class Series(NamedTuple):
         gaps = np.empty(rows.n)
         gaps[0] = math.inf
         np.subtract(x[1:], x[:-1], out=gaps[1:])
-        if groups is None and gaps.min() > least:
-            return cls(gaps, None)
-        order = x.argsort(kind="stable") if groups is None else np.lexsort((x, groups))
-        gaps[1:] = np.diff(x[order])
+        if groups is None and (smallest := gaps.min()) >= 0:
+            if smallest > least:
+                return cls(gaps, None)
+            order: Any = slice(None)
+        else:
+            order = argsort(x)
+            order = order if groups is None else order[argsort(groups[order])]
+            gaps[1:] = np.diff(x[order])
         if groups is not None:
             gaps[1:][np.diff(groups[order]) != 0] = math.inf
-        places = np.empty(rows.n, np.intp)
-        places[order] = np.cumsum(gaps > least) - 1
-        return cls(gaps[gaps > least], places)
+        places, is_new = np.empty(rows.n, np.intp), gaps > least
+        places[order] = is_new.cumsum() - 1
+        return cls(gaps[is_new], places)
 
     @property
     def counts(self) -> NDArray[np.intp]:
@@ -51,11 +55,11 @@ class Series(NamedTuple):
             return block
         places = self.places + len(self.gaps) * np.arange(len(block))[:, None]
         sums = np.bincount(places.ravel(), block.ravel()).reshape(len(block), -1)
-        return sums / np.bincount(self.places)
+        return sums / self.counts
 
     def expand(self, merged: Array) -> Array:
         """A value for each row, from one for each distinct x."""
-        return merged if self.places is None else merged[..., self.places]
+        return merged if self.places is None else merged.take(self.places, axis=-1)
 
     def scatter_of(self, residuals: Array) -> tuple[float, float]:
         """Their root mean square about the means at each x, and the log density of that part."""

@@ -16,13 +16,13 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from curvewise.data.images import has_patches
 from curvewise.data.rows import Rows
-from curvewise.data.weighting import in_order_of_x
+from curvewise.data.source import Source
 from curvewise.errors import FitError, InputError
 from curvewise.kernels.arrays import Array
 from curvewise.kernels.screening import CORRELATED, UNEVEN
@@ -72,7 +72,7 @@ class Candidate(NamedTuple):
 
 def select_noise(problem: Problem, plain: Solution) -> tuple[Likelihood, Solution]:
     """The noise with the greatest evidence, and its solution. `plain` is that of least squares."""
-    if _is_exact(problem.rows.held(), plain):
+    if _is_exact(problem.rows, plain):
         return GAUSSIAN, plain
     with suppress(*_FAILURES), np.errstate(all="ignore"):
         found = [each for each in _candidates(problem, plain) if math.isfinite(each.log_evidence)]
@@ -98,20 +98,21 @@ def select_beside_limits(problem: Problem, plain: Solution) -> tuple[Likelihood,
 
 def _is_misfit_image(problem: Problem, solution: Solution) -> bool:
     """Whether the residuals of an image come in patches, which could pass for uneven noise."""
-    if not (rows := problem.rows.held()).labels.shape:
+    if not problem.rows.labels.shape:
         return False
+    rows = problem.rows.held()
     return has_patches(rows, rows.y - curve_of(problem.model, solution.coefficients, rows.x))
 
 
-def _is_exact(rows: Rows, plain: Solution) -> bool:
+def _is_exact(rows: Source, plain: Solution) -> bool:
     """Whether the residuals may be only rounding, or what the descent left."""
     low, high = rows.y_range
     return not max(1e-7 * (high - low), 1e-13 * max(-low, high)) < plain.scale < math.inf
 
 
 def _candidates(problem: Problem, plain: Solution) -> Iterator[Candidate]:
-    rows = in_order_of_x(problem.rows.held())
-    constant = _Residuals(problem, rows, plain, plain)
+    picked = sorted_sample(cast(Rows, problem.rows))
+    constant = _Residuals(problem, picked, plain, plain)
     if not constant.departures(0.0):
         return
     best = max(constant.candidates(GAUSSIAN, 0.0, plain), key=lambda each: each.log_evidence)
@@ -119,6 +120,9 @@ def _candidates(problem: Problem, plain: Solution) -> Iterator[Candidate]:
     if best.noise.name == Misfit.name:
         rival = max(constant.log_evidence, constant.in_proportion().log_evidence)
         if best.log_evidence > rival + _MOSTLY_SMOOTH * constant.rows.n:
+            return
+        # A misfit makes the residuals uneven, but not the steps between them.
+        if not constant.departures(_SLACK, of_steps=True) & UNEVEN:
             return
     # Correlated residuals come in runs, which look uneven more often.
     if not constant.departures(_SLACK if best.noise.is_independent else -_SLACK) & UNEVEN:
@@ -128,7 +132,7 @@ def _candidates(problem: Problem, plain: Solution) -> Iterator[Candidate]:
     for noise in map(plain.noise.around, SIZES):
         with suppress(*_FAILURES):
             solution = _fit(problem, noise, plain)
-            last = _Residuals(problem, rows, solution, plain)
+            last = _Residuals(problem, picked, solution, plain)
             for each in last.candidates(
                 noise, solution.noise.log_occam - plain.noise.log_occam - _ODDS, plain
             ):
@@ -162,9 +166,9 @@ class _Residuals:
 
     log_occam = 0.0
 
-    def __init__(self, problem: Problem, rows: Rows, solution: Solution, plain: Solution) -> None:
+    def __init__(self, problem: Problem, picked: Any, solution: Solution, plain: Solution) -> None:
         self.problem, self.solution = problem, solution
-        model, picked = problem.model, sorted_sample(rows)
+        model, rows = problem.model, cast(Rows, problem.rows)
         self.rows = sample = rows.take(picked)
         self.effective = solution.effective * sample.n / (rows.n if model.groups else sample.n)
         fit = ModelFit(problem, rows, solution)
@@ -195,8 +199,9 @@ class _Residuals:
         count -= len(self.block) - 1
         return log_density(occam, rss, count, False), rss / count
 
-    def departures(self, slack: float) -> int:
-        return departures(self.rows, self.mean + self.block[-1], self.mean, self.effective, slack)
+    def departures(self, slack: float, of_steps: bool = False) -> int:
+        residuals = np.gradient(self.block[-1]) if of_steps else self.block[-1]
+        return departures(self.rows, self.mean + residuals, self.mean, self.effective, slack)
 
     def in_proportion(self) -> "_Residuals":
         """Roughly, under noise in proportion to the readings."""
@@ -252,7 +257,7 @@ class _Residuals:
         errors = variances * np.square(roots).sum(axis=(1, 2)) + np.square(shifts).sum(axis=1)
         error = np.exp(scores - log_dets - log_total) @ np.sqrt(errors / roots.shape[1])
         # The discrepancy does not average away, so rows beyond the sample widen the errors more.
-        rows = self.problem.rows.held()
+        rows = cast(Rows, self.problem.rows)
         widening = error / plain.scale * math.sqrt(rows.n / self.rows.n)
         # At most, all the residuals count as one.
         noise = Misfit(widening=float(min(max(widening, 1.0), math.sqrt(plain.t_dof))))
