@@ -11,7 +11,6 @@ from curvewise.results.curve import Curve
 from curvewise.results.fit import Fit
 from curvewise.saving import fits
 from curvewise.saving.fields import Fields
-from curvewise.saving.forecasts import read_forecast
 from curvewise.saving.rows import read_source
 from curvewise.saving.text import read_document
 from curvewise.streams import saving
@@ -69,7 +68,7 @@ def _read_curve(fields: Fields, rows: Source, is_edited: bool = False) -> Curve:
 def _read_fit(fields: Fields, rows: Source) -> Fit:
     fit = Fit(*fits.read_model(fields, rows))
     vars(fit)["log_evidence"] = fields.number("log_evidence", finite=False)
-    vars(fit)["forecast"] = read_forecast(fields, rows, fit.model.size)
+    vars(fit)["forecast"] = fits.read_forecast(fields, rows, fit.model.size)
     return fit
 
 

@@ -31,6 +31,7 @@ def _write_root(cov_factor: CovarianceFactor) -> Record:
     }
 
 
+@COVARIANCES.reader("root", CovarianceFactor, _write_root)
 def _read_root(fields: Fields, model: Model) -> CovarianceFactor:
     determined = None
     if fields.has("determined"):
@@ -41,15 +42,12 @@ def _read_root(fields: Fields, model: Model) -> CovarianceFactor:
 
 
 def _write_arrow(cov_factor: ArrowCovariance) -> Record:
+    arrow, names = cov_factor.arrow, cov_factor.model.names
     held = np.unique(cov_factor.places[~cov_factor.free])
-    names = cov_factor.model.names
-    return {
-        "n": cov_factor.arrow.n,
-        "stack": cov_factor.arrow.stack,
-        "held": [names[j] for j in held],
-    }
+    return {"n": arrow.n, "stack": arrow.stack, "held": [names[j] for j in held]}
 
 
+@COVARIANCES.reader("arrow", ArrowCovariance, _write_arrow)
 def _read_arrow(fields: Fields, model: Model) -> CovarianceFactor:
     if not isinstance(model, Grouped):
         raise fields.wrong("kind", "another for a model without groups")
@@ -70,6 +68,7 @@ def _write_clusters(cov_factor: ClusterCovariance) -> Record:
     return _write_root(cov_factor) | {"plain": cov_factor.plain, "leverages": cov_factor.leverages}
 
 
+@COVARIANCES.reader("clusters", ClusterCovariance, _write_clusters)
 def _read_clusters(fields: Fields, model: Model) -> CovarianceFactor:
     robust, plain = _read_root(fields, model), fields.array("plain", model.size, None)
     leverages = fields.array("leverages", None, plain.shape[1], plain.shape[1])
@@ -84,6 +83,7 @@ def _write_mixed(cov_factor: MixedCovariance) -> Record:
     }
 
 
+@COVARIANCES.reader("mixed", MixedCovariance, _write_mixed)
 def _read_mixed(fields: Fields, model: Model) -> CovarianceFactor:
     if not isinstance(model, Mixed):
         raise fields.wrong("kind", "another for a model without random effects")
@@ -106,16 +106,12 @@ def _write_sampled(cov_factor: SampledCovariance) -> Record:
     return _write_root(cov_factor) | {"draws": cov_factor.draws}
 
 
+@COVARIANCES.reader("sampled", SampledCovariance, _write_sampled)
 def _read_sampled(fields: Fields, model: Model) -> CovarianceFactor:
     if not len(draws := fields.array("draws", None, model.size)) or not model.is_linear:
         raise fields.wrong("draws", "the coefficients of at least one spline")
     return SampledCovariance(_read_root(fields, model).root, draws)
 
 
-COVARIANCES.add("sampled", SampledCovariance, _write_sampled, _read_sampled)
-COVARIANCES.add("clusters", ClusterCovariance, _write_clusters, _read_clusters)
-COVARIANCES.add("mixed", MixedCovariance, _write_mixed, _read_mixed)
-COVARIANCES.add("root", CovarianceFactor, _write_root, _read_root)
 COVARIANCES.add("flexible", FlexibleCovariance, flexible.write_covariance, flexible.read_covariance)
 COVARIANCES.add("banded", BandedCovariance, flexible.write_band, flexible.read_band)
-COVARIANCES.add("arrow", ArrowCovariance, _write_arrow, _read_arrow)

@@ -13,6 +13,7 @@ from curvewise.errors import InputError
 from curvewise.kernels.arrays import Array
 
 Value = TypeVar("Value")
+Reader = TypeVar("Reader", bound=Callable[..., Any])
 Record = dict[str, Any]
 
 _INFINITIES = {"inf": math.inf, "-inf": -math.inf}
@@ -38,7 +39,7 @@ def plain(value: Any) -> Any:
 
 
 class Fields:
-    """An object from a file that nobody vouches for. Each getter checks what it hands out.
+    """An object from an untrusted file. Each getter checks what it hands out.
 
     Kernels do not check their indices, so no array leaves here without a checked shape.
     """
@@ -50,6 +51,10 @@ class Fields:
 
     def wrong(self, key: str, needed: str) -> InputError:
         return InputError(f"{self._place}{key} must be {needed}.")
+
+    def with_defaults(self, **defaults: Any) -> "Fields":
+        """The same object, in which these fields may be absent."""
+        return Fields(defaults | self.record, self._place)
 
     def has(self, key: str) -> bool:
         """Whether a field that may be null holds something."""
@@ -196,6 +201,17 @@ class Kinds(Generic[Value]):
     ) -> None:
         """`read` gets the fields that `write` returned, and then the context of `self.read`."""
         self._writers[cls], self._readers[kind] = (kind, write), read
+
+    def reader(
+        self, kind: str, cls: type, write: Callable[[Any], Record]
+    ) -> Callable[[Reader], Reader]:
+        """`add`, as a decorator of `read`."""
+
+        def register(read: Reader) -> Reader:
+            self.add(kind, cls, write, read)
+            return read
+
+        return register
 
     def write(self, value: Any) -> Record | None:
         if value is None:

@@ -8,6 +8,7 @@ from curvewise.data.rows import EMPTY
 from curvewise.data.source import Source
 from curvewise.errors import InputError
 from curvewise.inference.fitted import FittedCurve, FittedModel
+from curvewise.inference.forecast import Forecast
 from curvewise.inference.updating import can_continue
 from curvewise.kernels.arrays import Array
 from curvewise.models.grouped import Grouped
@@ -19,7 +20,6 @@ from curvewise.regression.constraints import Constraints
 from curvewise.regression.solution import Finding, Solution
 from curvewise.saving.covariances import COVARIANCES
 from curvewise.saving.fields import Fields, Record
-from curvewise.saving.forecasts import write_forecast
 from curvewise.saving.models import MODELS
 from curvewise.saving.noises import read_noise, write_noise
 from curvewise.saving.priors import PRIORS
@@ -95,7 +95,7 @@ def write_model(fit: FittedModel) -> Record:
             "spread": COVARIANCES.write(solution.cov_factor),
             "triangle": TRIANGLES.write(solution.triangle if can_continue(fit) else None),
         },
-    } | write_forecast(fit.forecast)
+    } | ({} if fit.forecast is None else {"forecast": fit.forecast._asdict()})
 
 
 def write_average(
@@ -107,7 +107,7 @@ def write_average(
 
 
 def write_briefly(fit: FittedModel) -> Record:
-    """A member of the automatic curve, whose findings and intervals nobody needs."""
+    """A member of the automatic curve, less its findings and intervals."""
     keys = "names", "params", "stderr", "rss", "log_evidence"
     return {key: getattr(fit, key) for key in keys} | write_model(fit)
 
@@ -120,10 +120,8 @@ def read_model(fields: Fields, rows: Source) -> tuple[Problem, Solution]:
         raise fields.wrong("model", "mixed exactly if the rows have a population")
     if fields.texts("names") != model.names:
         raise fields.wrong("names", "those of the model's parameters")
-    request, solved = fields.part("request"), fields.part("solution")
-    noise = asked = read_noise(fields, "noise")
-    if "chooses_noise" in request.record and request.flag("chooses_noise"):
-        asked = noise.having(is_chosen=True)
+    request = fields.part("request").with_defaults(chooses_noise=False, shape=[])
+    solved, noise = fields.part("solution"), read_noise(fields, "noise")
     problem = Problem(
         rows,
         model,
@@ -132,9 +130,9 @@ def read_model(fields: Fields, rows: Source) -> tuple[Problem, Solution]:
         else as_prior(PRIORS.read_optional(request, "prior", model)),
         rescale=request.flag("rescale"),
         seed=request.whole("seed"),
-        noise=asked,
+        noise=noise.having(is_chosen=True) if request.flag("chooses_noise") else noise,
         constraints=_read_constraints(request),
-        shape=as_shape(request.texts("shape")) if "shape" in request.record else (),
+        shape=as_shape(shape) if (shape := request.texts("shape")) else (),
     )
     solution = Solution(
         coefficients=solved.array("coefficients", model.size),
@@ -150,6 +148,19 @@ def read_model(fields: Fields, rows: Source) -> tuple[Problem, Solution]:
         noise=noise,
     )
     return problem, solution
+
+
+def read_forecast(fields: Fields, rows: Source, size: int) -> Forecast | None:
+    """Each field is the array of the same name."""
+    if "forecast" not in fields.record:
+        return None
+    own = fields.part("forecast")
+    r = own.array("root", size, None).shape[1]
+    s, k = (len(own.array(key, None)) for key in ("last", "weights"))
+    shapes: list[tuple[int, ...]] = [(size, r), (s, rows.columns - 1), (s,), *[(k,)] * 4]
+    shapes += [(k, r), (k, r, r), (k, s, 2, r + 1), (k, s, 2, 2)]
+    pairs = zip(Forecast._fields, shapes, strict=True)
+    return Forecast._make(own.array(key, *shape) for key, shape in pairs)
 
 
 def _write_constraints(given: Constraints | None) -> Record | None:

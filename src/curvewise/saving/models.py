@@ -4,7 +4,6 @@ Readers bind them to the description of the rows. A stream's model has none unti
 """
 
 import copy
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -34,16 +33,15 @@ from curvewise.models.sums import CalledSum, FormulaSum, ModelSum, sum_of
 from curvewise.models.tied import Tied
 from curvewise.saving import flexible
 from curvewise.saving.additive import read_additive, write_additive
-from curvewise.saving.equations import read_ode, write_ode
 from curvewise.saving.fields import Fields, Kinds, Record, python_code
 
 MODELS: Kinds[Model] = Kinds("model")
 
 
-def _over(span: tuple[float, float], rows: Source) -> Source:
-    spanning = copy.copy(rows)
-    spanning.x_range = span
-    return spanning
+def _changed(rows: Source, **changes: Any) -> Source:
+    changed = copy.copy(rows)
+    vars(changed).update(changes)
+    return changed
 
 
 def _bound(model: Model, rows: Source | None) -> Model:
@@ -54,8 +52,10 @@ def _write_polynomial(model: Polynomial) -> Record:
     return {"degree": model.degree, "span": model.span if model.is_bound else None}
 
 
+@MODELS.reader("polynomial", Polynomial, _write_polynomial)
 def _read_polynomial(fields: Fields, rows: Source | None) -> Model:
-    return _bound(Polynomial(fields.whole("degree")), rows and _over(fields.span("span"), rows))
+    spanning = rows and _changed(rows, x_range=fields.span("span"))
+    return _bound(Polynomial(fields.whole("degree")), spanning)
 
 
 def _write_linear(model: Linear) -> Record:
@@ -65,6 +65,7 @@ def _write_linear(model: Linear) -> Record:
     return {"intercept": model.intercept, "columns": names, "centers": model.centres}
 
 
+@MODELS.reader("linear", Linear, _write_linear)
 def _read_linear(fields: Fields, rows: Source | None) -> Model:
     model = Linear(fields.flag("intercept"))
     if rows is None:
@@ -82,24 +83,21 @@ def _write_bumps(model: Gaussians | Sigmoids) -> Record:
     return {"centers": model.centers, "width": model.width}
 
 
-def _read_bumps(shape: Any, fields: Fields, rows: Source | None) -> Model:
+@MODELS.reader("gaussians", Gaussians, _write_bumps)
+@MODELS.reader("sigmoids", Sigmoids, _write_bumps)
+def _read_bumps(fields: Fields, rows: Source | None) -> Model:
+    shape = Gaussians if fields.text("kind") == "gaussians" else Sigmoids
     dated = rows is None and fields.holds_texts("centers")
     centers = fields.dates("centers") if dated else fields.array("centers", None)
     return _bound(shape(centers=centers, width=fields.optional("width", fields.positive)), rows)
 
 
-def _write_fourier(model: Fourier) -> Record:
-    return {"harmonics": model.n, "period": model.period}
-
-
+@MODELS.reader("fourier", Fourier, lambda model: {"harmonics": model.n, "period": model.period})
 def _read_fourier(fields: Fields, rows: Source | None) -> Model:
     return _bound(Fourier(fields.whole("harmonics"), fields.positive("period")), rows)
 
 
-def _write_splines(model: Splines) -> Record:
-    return {"count": model.n, "span": model.span}
-
-
+@MODELS.reader("splines", Splines, lambda model: {"count": model.n, "span": model.span})
 def _read_splines(fields: Fields, rows: Source | None) -> Model:
     return _bound(Splines(fields.whole("count"), fields.span("span")), rows)
 
@@ -114,6 +112,7 @@ def _write_formula(model: Formula) -> Record:
     return {"text": model.text, "variables": model.variables, "parameters": model.names}
 
 
+@MODELS.reader("formula", Formula, _write_formula)
 def _read_formula(fields: Fields, rows: Source | None) -> Formula:
     variables, parameters = (
         fields.optional(key, fields.texts) for key in ("variables", "parameters")
@@ -128,6 +127,7 @@ def _write_linear_formula(model: LinearFormula) -> Record:
     return _write_formula(model.written) | {"span": model.span}
 
 
+@MODELS.reader("linear formula", LinearFormula, _write_linear_formula)
 def _read_linear_formula(fields: Fields, rows: Source | None) -> Model:
     is_sum = "sum" in fields.record
     formula = (
@@ -138,10 +138,7 @@ def _read_linear_formula(fields: Fields, rows: Source | None) -> Model:
     return LinearFormula(formula, fields.span("span"))
 
 
-def _write_sum(model: Sum) -> Record:
-    return {"terms": [MODELS.write(basis) for basis in model.bases]}
-
-
+@MODELS.reader("sum", Sum, lambda model: {"terms": [MODELS.write(basis) for basis in model.bases]})
 def _read_sum(fields: Fields, rows: Source | None) -> Model:
     bases, size = [], 0
     for term in fields.parts("terms"):
@@ -154,7 +151,7 @@ def _read_sum(fields: Fields, rows: Source | None) -> Model:
     spans = {basis.span for basis in bases if isinstance(basis, Polynomial) and basis.is_bound}
     if not bases or len(spans) > 1:
         raise fields.wrong("terms", "one or more bases, whose polynomials share their span")
-    return _bound(Sum(*bases), _over(spans.pop(), rows) if rows and spans else rows)
+    return _bound(Sum(*bases), _changed(rows, x_range=spans.pop()) if rows and spans else rows)
 
 
 def _write_terms(model: ModelSum) -> Record:
@@ -162,6 +159,8 @@ def _write_terms(model: ModelSum) -> Record:
     return {"terms": terms}
 
 
+@MODELS.reader("terms", FormulaSum, _write_terms)
+@MODELS.reader("terms", CalledSum, _write_terms)
 def _read_terms(fields: Fields, rows: Source | None) -> Model:
     terms = [
         MODELS.read(term.part("model"), rows).having(shares_names=term.flag("shares_names"))
@@ -172,10 +171,7 @@ def _read_terms(fields: Fields, rows: Source | None) -> Model:
     return sum_of(terms, rows)
 
 
-def _write_peaks(model: Peaks) -> Record:
-    return model.settings | {"span": model.span}
-
-
+@MODELS.reader("peaks", Peaks, lambda model: model.settings | {"span": model.span})
 def _read_peaks(fields: Fields, rows: Source | None) -> Model:
     settings = fields.text("shape"), fields.whole("n"), fields.texts("shared")
     peaks = Peaks(*settings, fields.flag("shirley"), fields.flag("dips"))
@@ -186,6 +182,7 @@ def _write_tied(model: Tied) -> Record:
     return {"model": MODELS.write(model.untied), "ties": dict(model.formulas)}
 
 
+@MODELS.reader("tied", Tied, _write_tied)
 def _read_tied(fields: Fields, rows: Source | None) -> Model:
     model, ties = MODELS.read(fields.part("model"), rows), fields.part("ties")
     if not model.is_bound:
@@ -199,6 +196,7 @@ def _write_convolved(model: Convolved) -> Record:
     return inner | axis | {"response": model.response}
 
 
+@MODELS.reader("convolved", Convolved, _write_convolved)
 def _read_convolved(fields: Fields, rows: Source | None) -> Model:
     if rows is None or rows.columns != 1:
         raise fields.wrong("kind", "another, without rows of one column")
@@ -213,11 +211,20 @@ def _write_grouped(model: Grouped) -> Record:
     return {"model": MODELS.write(model.model), "shared": model.shared}
 
 
+@MODELS.reader("grouped", Grouped, _write_grouped)
+def _read_grouped(fields: Fields, rows: Source | None) -> Grouped:
+    if rows is None or not rows.is_coded:
+        raise fields.wrong("kind", "another, since the rows have no groups")
+    own = _changed(rows, columns=rows.columns - 1, is_coded=False)
+    return Grouped(MODELS.read(fields.part("model"), own), rows.group_names, fields.texts("shared"))
+
+
 def _write_mixed(model: Mixed) -> Record:
     blocks = model.blocks and [{"names": block} for block in model.blocks]
     return _write_grouped(model) | {"blocks": blocks, "is_plain": model.arguments[1]}
 
 
+@MODELS.reader("mixed", Mixed, _write_mixed)
 def _read_mixed(fields: Fields, rows: Source | None) -> Model:
     apart = _read_grouped(fields, rows)
     random: list[Any] = [name for name in apart.model.names if name not in apart.shared]
@@ -226,47 +233,46 @@ def _read_mixed(fields: Fields, rows: Source | None) -> Model:
     return Mixed(apart.model, apart.groups, random, fields.flag("is_plain"))
 
 
-def _read_grouped(fields: Fields, rows: Source | None) -> Grouped:
-    if rows is None or not rows.is_coded:
-        raise fields.wrong("kind", "another, since the rows have no groups")
-    own, shared = copy.copy(rows), fields.texts("shared")
-    own.columns, own.is_coded = rows.columns - 1, False
-    model = MODELS.read(fields.part("model"), own)
-    return Grouped(model, rows.group_names, shared)
-
-
 def _write_responses(model: Responses) -> Record:
     return {"models": [MODELS.write(each) for each in model.models.values()]}
 
 
+@MODELS.reader("responses", Responses, _write_responses)
 def _read_responses(fields: Fields, rows: Source | None) -> Model:
     parts = fields.parts("models")
     if rows is None or not parts or len(parts) != len(rows.response_names):
         raise fields.wrong("models", "one for each response")
-    own = copy.copy(rows)
-    own.columns, own.response_names = rows.own_columns, ()
+    own = _changed(rows, columns=rows.own_columns, response_names=())
     models = (MODELS.read(part, own) for part in parts)
     return Responses.of_bound(dict(zip(rows.response_names, models, strict=True)))
 
 
+def _write_ode(model: ODE) -> Record:
+    named = model.observe if isinstance(model.observe, dict) else {}
+    return {
+        "states": list(model.equations),
+        "rates": list(model.equations.values()),
+        "initial": list(model.initial.values()),
+        "observed": list(named) or None,
+        "observe": list(named.values()) or model.observe,
+        "x0": model.start,
+    }
+
+
+@MODELS.reader("ode", ODE, _write_ode)
+def _read_ode(fields: Fields, rows: Source | None) -> Model:
+    def named(names: str, formulas: str) -> dict[str, str]:
+        keys = fields.texts(names)
+        return dict(zip(keys, fields.texts(formulas, len(keys)), strict=True))
+
+    if rows is None:
+        raise fields.wrong("kind", "another, since there are no rows")
+    is_named = fields.has("observed")
+    observe = named("observed", "observe") if is_named else fields.optional("observe", fields.text)
+    equations, initial = named("states", "rates"), named("states", "initial")
+    return ODE(equations, initial, observe, fields.number("x0")).bind(rows)
+
+
 MODELS.add("additive", Additive, write_additive, read_additive)
-MODELS.add("ode", ODE, write_ode, read_ode)
-MODELS.add("responses", Responses, _write_responses, _read_responses)
-MODELS.add("convolved", Convolved, _write_convolved, _read_convolved)
-MODELS.add("polynomial", Polynomial, _write_polynomial, _read_polynomial)
-MODELS.add("linear", Linear, _write_linear, _read_linear)
-MODELS.add("gaussians", Gaussians, _write_bumps, partial(_read_bumps, Gaussians))
-MODELS.add("sigmoids", Sigmoids, _write_bumps, partial(_read_bumps, Sigmoids))
-MODELS.add("fourier", Fourier, _write_fourier, _read_fourier)
-MODELS.add("splines", Splines, _write_splines, _read_splines)
 MODELS.add("knotted", Knotted, flexible.write_knots, flexible.read_knots)
 MODELS.add("flexible", Flexible, flexible.write_model, flexible.read_model)
-MODELS.add("formula", Formula, _write_formula, _read_formula)
-MODELS.add("linear formula", LinearFormula, _write_linear_formula, _read_linear_formula)
-MODELS.add("sum", Sum, _write_sum, _read_sum)
-MODELS.add("terms", FormulaSum, _write_terms, _read_terms)
-MODELS.add("terms", CalledSum, _write_terms, _read_terms)
-MODELS.add("peaks", Peaks, _write_peaks, _read_peaks)
-MODELS.add("tied", Tied, _write_tied, _read_tied)
-MODELS.add("mixed", Mixed, _write_mixed, _read_mixed)
-MODELS.add("grouped", Grouped, _write_grouped, _read_grouped)

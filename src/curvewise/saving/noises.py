@@ -30,10 +30,6 @@ _LARGEST_LEVEL = 700
 _ATTRIBUTES = {"give": "softness", "touches_zero": "is_on_boundary"}
 
 
-def _any_number(fields: Fields, key: str) -> float:
-    return fields.number(key, finite=False)
-
-
 def _size(fields: Fields, key: str) -> float:
     return fields.number(key, least=0, finite=False)
 
@@ -67,16 +63,12 @@ def read_noise(fields: Fields, key: str) -> Likelihood:
     return NOISES.read_optional(fields, key) or GAUSSIAN
 
 
-def _inner(fields: Fields, key: str) -> Likelihood:
-    return read_noise(fields, key) if key in fields.record else GAUSSIAN
-
-
 def _add(kind: str, cls: type[Likelihood], **own: Callable[[Fields, str], Any]) -> None:
     common: Getters = {
         "is_estimated": Fields.flag,
         "scale": Fields.deviation,
         "sd": Fields.deviation,
-        "log_occam": _any_number,
+        "log_occam": partial(Fields.number, finite=False),
     }
     NOISES.add(kind, cls, partial(_write, common | own), partial(_read, cls, common | own))
 
@@ -89,6 +81,7 @@ def _write(getters: Getters, noise: Likelihood) -> Record:
 
 
 def _read(cls: type[Likelihood], getters: Getters, fields: Fields) -> Likelihood:
+    fields = fields.with_defaults(inner=None, by_row=False)
     return cls(**{_ATTRIBUTES.get(key, key): get(fields, key) for key, get in getters.items()})
 
 
@@ -96,18 +89,18 @@ _COUNTS: Getters = {"give": _size, "floor": _size, "touches_zero": Fields.flag}
 _add("poisson", Poisson, **_COUNTS)
 _add("negative binomial", NegativeBinomial, dispersion=_size, **_COUNTS)
 _add("binomial", Binomial, **_COUNTS)
-_add("censored", Censored, inner=_inner, size=_size, below=_size, above=_size)
+_add("censored", Censored, inner=read_noise, size=_size, below=_size, above=_size)
 _add("robust", Robust, freedom=_size)
 _add("robust series", Imputed, freedom=_size)
 _add(
     "ar1",
     Autoregressive,
-    inner=_inner,
+    inner=read_noise,
     length=_size,
     gap=_size,
     widening=_size,
     scatter=Fields.deviation,
-    by_row=lambda fields, key: key in fields.record and fields.flag(key),
+    by_row=Fields.flag,
 )
 _add(
     "varying",
@@ -122,16 +115,21 @@ for _kind in (Relative, Proportional):
 _add(
     "per response",
     PerResponse,
-    inner=_inner,
+    inner=read_noise,
     responses=Fields.texts,
     levels=_response_levels,
     peaks=_response_levels,
     sizes=_response_levels,
     column=lambda fields, key: int(_size(fields, key)),
 )
-_add("replicates", Replicates, inner=_inner, correlation=_share)
+_add("replicates", Replicates, inner=read_noise, correlation=_share)
 _add("misfit", Misfit, widening=_size)
 _add("covariance", Covariance)
 _add(
-    "sigma_x", ErrorsInX, inner=_inner, sigma_y=Fields.deviation, least=_size, learns_y=Fields.flag
+    "sigma_x",
+    ErrorsInX,
+    inner=read_noise,
+    sigma_y=Fields.deviation,
+    least=_size,
+    learns_y=Fields.flag,
 )

@@ -35,36 +35,25 @@ def _penalty_arguments(fields: Fields) -> Record:
     }
 
 
+@PRIORS.reader("ridge", Ridge, _write_penalty)
 def _read_ridge(fields: Fields, model: Model) -> Ridge:
     return Ridge(**_penalty_arguments(fields))
 
 
-def _write_lasso(prior: Lasso) -> Record:
-    return _write_penalty(prior) | {"folds": prior.folds}
-
-
+@PRIORS.reader("lasso", Lasso, lambda prior: _write_penalty(prior) | {"folds": prior.folds})
 def _read_lasso(fields: Fields, model: Model) -> Lasso:
     return Lasso(**_penalty_arguments(fields), folds=fields.whole("folds"))
 
 
-def _write_strengths(prior: Any) -> Record:
-    return {"strengths": prior.strengths}
-
-
-def _strengths(fields: Fields) -> tuple[float, ...] | None:
+@PRIORS.reader("ard", ARD, lambda prior: {"strengths": prior.strengths})
+@PRIORS.reader("automatic", Automatic, lambda prior: {"strengths": prior.strengths})
+def _read_strengths(fields: Fields, model: Model) -> ARD | Automatic:
+    prior = ARD if fields.text("kind") == "ard" else Automatic
     if not fields.has("strengths"):
-        return None
+        return prior(None)
     if not ((strengths := fields.array("strengths", None, finite=False)) >= 0).all():
         raise fields.wrong("strengths", "zero or more")
-    return tuple(strengths.tolist())
-
-
-def _read_automatic(fields: Fields, model: Model) -> Automatic:
-    return Automatic(_strengths(fields))
-
-
-def _read_relevance(fields: Fields, model: Model) -> ARD:
-    return ARD(_strengths(fields))
+    return prior(tuple(strengths.tolist()))
 
 
 def _write_normal(prior: Normal) -> Record:
@@ -73,6 +62,7 @@ def _write_normal(prior: Normal) -> Record:
     return {"mean": prior.mean, "variance": None, "root": prior.root}
 
 
+@PRIORS.reader("normal", Normal, _write_normal)
 def _read_normal(fields: Fields, model: Model) -> Normal:
     if not fields.has("root"):
         return Normal(fields.number("mean"), fields.number("variance"))
@@ -84,15 +74,13 @@ def _write_posterior(prior: Posterior) -> Record:
     return {"params": prior.mean, "coefficients": prior.coefficients, "root": prior.factor}
 
 
+@PRIORS.reader("posterior", Posterior, _write_posterior)
 def _read_posterior(fields: Fields, model: Model) -> Posterior:
     params, coefficients = (fields.array(key, model.size) for key in ("params", "coefficients"))
     return Posterior(model, params, coefficients, fields.array("root", model.size, None))
 
 
-def _write_random(prior: RandomEffects) -> Record:
-    return prior.estimates._asdict()
-
-
+@PRIORS.reader("random effects", RandomEffects, lambda prior: prior.estimates._asdict())
 def _read_random(fields: Fields, model: Model) -> RandomEffects:
     size = len(model.random)
     errors, dofs = (fields.array(key, size, finite=False) for key in ("errors", "dofs"))
@@ -103,17 +91,10 @@ def _write_named(prior: dict[str, Normal]) -> Record:
     return {"normals": {name: PRIORS.write(normal) for name, normal in prior.items()}}
 
 
+@PRIORS.reader("by name", dict, _write_named)
 def _read_named(fields: Fields, model: Model) -> dict[str, Normal]:
     normals = fields.part("normals")
     return {name: _read_normal(normals.part(name), model) for name in normals.record}
 
 
-PRIORS.add("random effects", RandomEffects, _write_random, _read_random)
-PRIORS.add("by name", dict, _write_named, _read_named)
-PRIORS.add("ridge", Ridge, _write_penalty, _read_ridge)
-PRIORS.add("lasso", Lasso, _write_lasso, _read_lasso)
-PRIORS.add("ard", ARD, _write_strengths, _read_relevance)
-PRIORS.add("automatic", Automatic, _write_strengths, _read_automatic)
 PRIORS.add("smoothing", Smoothing, write_smoothing, read_smoothing)
-PRIORS.add("normal", Normal, _write_normal, _read_normal)
-PRIORS.add("posterior", Posterior, _write_posterior, _read_posterior)

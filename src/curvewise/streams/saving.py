@@ -1,7 +1,6 @@
 """A stream in a file: its settings, and the summary of its rows."""
 
 from curvewise.data.columns import as_errors
-from curvewise.data.source import Source
 from curvewise.models.basis import Basis
 from curvewise.present.writing import Location
 from curvewise.regression.merging.summary import Summary
@@ -68,12 +67,7 @@ def _write_summary(summary: Summary) -> Record:
 
 def _read_summary(fields: Fields) -> Summary:
     rows = read_source(fields)
-    model = _read_basis(fields, rows)
-    triangle = TRIANGLES.read(fields.part("triangle"), model)
-    return Summary(model, triangle, fields.number("level"), fields.span("window"), Tally.of(rows))
-
-
-def _read_basis(fields: Fields, rows: Source | None) -> Basis:
     if not isinstance(model := MODELS.read(fields.part("model"), rows), Basis):
         raise fields.wrong("model", "a basis")
-    return model
+    triangle = TRIANGLES.read(fields.part("triangle"), model)
+    return Summary(model, triangle, fields.number("level"), fields.span("window"), Tally.of(rows))
