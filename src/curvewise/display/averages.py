@@ -39,9 +39,8 @@ def summarise_average(
         tables.append(shown_parameters(best, level))
     else:
         facts.append(("model", describe_average(fit, members, weights)))
-    facts += (
-        facts_of_shape(fit) if all(m.problem.shape == fit.problem.shape for m in members) else []
-    )
+    if all(member.problem.shape == fit.problem.shape for member in members):
+        facts += facts_of_shape(fit)
     notes = notes_on_checks(fit)
     if count > 1:
         whose = "The parameters are those of fit.best alone. " * len(tables)
@@ -52,12 +51,11 @@ def summarise_average(
 
 
 def member_table(names: list[str], members: Sequence[FittedCurve], weights: Array) -> Listing:
-    rows = []
-    for name, member, weight in zip(names, members, weights.tolist(), strict=True):
-        effective = member.solution.effective
-        rows.append(
-            [name, Rounded(weight, f"{weight:.3f}"), Rounded(effective, f"{effective:.1f}")]
-        )
+    effective = [member.solution.effective for member in members]
+    rows = (
+        [name, Rounded(weight, f"{weight:.3f}"), Rounded(count, f"{count:.1f}")]
+        for name, weight, count in zip(names, weights.tolist(), effective, strict=True)
+    )
     return Listing(("model", "weight", "effective parameters"), rows)
 
 

@@ -1,4 +1,4 @@
-"""The cells of a table of many fits, which show no number that the data cannot tell."""
+"""The cells of a table of many fits, which leave out the numbers that the data do not determine."""
 
 import math
 from typing import Any

@@ -7,6 +7,7 @@ import numpy as np
 
 from curvewise.data.complex import joined
 from curvewise.data.new_rows import as_own_points
+from curvewise.display.residuals import residual_label, shown_residuals
 from curvewise.display.summary import x_labels, y_label
 from curvewise.errors import InputError
 from curvewise.inference.fitted import FittedCurve
@@ -82,9 +83,8 @@ def _draw(
     ends = np.array(rows.x_range) if span is None else np.sort(as_own_points(span, rows)[0])
     logx = bool(ends[0] > 0 and (logx or ends[-1] > _WIDE * ends[0]))
     grid = (np.geomspace if logx else np.linspace)(ends[0], ends[-1], _GRID_POINTS)
-    traces = [
-        _trace(fit, code, grid) for code in range(min(len(rows.group_names), _MOST_GROUPS) or 1)
-    ]
+    names = rows.group_names[:_MOST_GROUPS] or ("",)
+    traces = [_trace(fit, code, name, grid) for code, name in enumerate(names)]
     curves = np.concatenate([trace.curve for trace in traces])
     # An impedance lies below the real axis, and is drawn above it by convention.
     sign = -1 if logx and np.nanmean(curves.imag < 0) > 0.5 else 1
@@ -94,13 +94,9 @@ def _draw(
         # Each reading takes the turn that is nearest the curve.
         near = np.interp(trace.x, trace.grid, phase)
         phases = near + np.angle(trace.y * np.exp(-1j * near))
+        points, curve = (each if sign > 0 else each.conj() for each in (trace.y, trace.curve))
         shown = {
-            "nyquist": (
-                trace.y.real,
-                sign * trace.y.imag,
-                trace.curve.real,
-                sign * trace.curve.imag,
-            ),
+            "nyquist": (points.real, points.imag, curve.real, curve.imag),
             "modulus": (trace.x, abs(trace.y), trace.grid, abs(trace.curve)),
             "phase": (trace.x, np.degrees(phases), trace.grid, np.degrees(phase)),
         }
@@ -122,12 +118,14 @@ def _draw(
         ax.set_aspect("equal", "datalim")
     if ax := panels.get("residual"):
         ax.axhline(0, color=style.GUIDE, linewidth=0.8)
-    if (ax := panels.get("modulus")) and (
-        logy or np.nanmax(abs(curves)) > _WIDE * np.nanmin(abs(curves))
-    ):
+    is_wide = np.nanmax(abs(curves)) > _WIDE * np.nanmin(abs(curves))
+    if (ax := panels.get("modulus")) and (logy or is_wide):
         ax.set_yscale("log")
-    labels = {"modulus": f"modulus of {name}", "phase": "phase (°)", "residual": "residual"}
-    labels["residual"] += " / σ" * _has_scores(fit)
+    labels = {
+        "modulus": f"modulus of {name}",
+        "phase": "phase (°)",
+        "residual": residual_label(fit),
+    }
     stacked = {label: panels[key] for key, label in labels.items() if key in panels}
     for index, (label, ax) in enumerate(stacked.items(), 1):
         ax.set(ylabel=plain(label), xscale="log" if logx else "linear")
@@ -139,19 +137,12 @@ def _draw(
     return list(keys.values()), list(map(plain, keys))
 
 
-def _has_scores(fit: FittedCurve) -> bool:
-    return fit.rows.has_sigma or not fit.noise.is_homogeneous
-
-
-def _trace(fit: FittedCurve, group: int, grid: Any) -> _Trace:
-    name = fit.rows.group_names[group] if fit.rows.group_names else ""
+def _trace(fit: FittedCurve, group: int, name: str, grid: Any) -> _Trace:
     empty: Any = np.empty(0)
     x = y = residuals = empty
     if fit.rows.in_memory:
         rows = fit.rows.held()
-        gaps = (
-            fit.noise.scores(rows, fit.curve_at).values if _has_scores(fit) else fit.row_residuals
-        )
+        gaps = shown_residuals(fit, rows)
         places = np.where(rows.groups == group if name else True, rows.x[:, 0], np.nan)
         x, y, residuals = (
             joined(*np.split(rows.in_input_order(values), 2)) for values in (places, rows.y, gaps)

@@ -15,27 +15,25 @@ from curvewise.data.weighting import first_column
 from curvewise.display.complex import draw_complex, draw_complex_on
 from curvewise.display.images import draw_image, is_image
 from curvewise.display.panels import draw_page
+from curvewise.display.residuals import are_standardised, residual_label
 from curvewise.display.summary import x_labels, y_label
 from curvewise.display.terms import draw_terms
 from curvewise.errors import InputError
 from curvewise.inference.estimates import BandKind
-from curvewise.inference.fitted import FittedCurve, FittedModel
+from curvewise.inference.fitted import FittedCurve
 from curvewise.inference.prediction import check_band_kind
 from curvewise.inference.terms import terms_of
 from curvewise.kernels.arrays import Array
 from curvewise.present.curves import Picture, Points, Series, draw_picture
-from curvewise.present.ellipses import draw_ellipses
-from curvewise.present.style import axes, figure_of, new_figure, style
+from curvewise.present.style import new_figure, style
 from curvewise.present.wording import percent
-from curvewise.probability.arguments import fraction
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 
-SIZE = (6.4, 5.0)
-MOST_GROUPS = 35
+_SIZE = (6.4, 5.0)
+_MOST_GROUPS = 35
 _SAMPLED_ROWS = 20_000
 _GRID_POINTS = 1000
 
@@ -57,9 +55,9 @@ def plot_fit(
     if not panels:
         draw = drawing_of(fit, residuals, kind, **options)
         with style():
-            return draw(new_figure(SIZE))
+            return draw(new_figure(_SIZE))
     with style():
-        if _is_in_plane(fit, kind, options):
+        if _is_complex_plot(fit, kind, options):
             draw_complex_on(panels, fit, kind, **options)
             return panels[0].figure
         pictures = pictures_of(fit, **options)
@@ -87,7 +85,7 @@ def drawing_of(
     fit: FittedCurve, residuals: bool = True, kind: str | None = None, **look: Any
 ) -> Callable[["Figure"], "Figure"]:
     """What fills an empty figure with the picture that suits the fit."""
-    if _is_in_plane(fit, kind, look):
+    if _is_complex_plot(fit, kind, look):
         return partial(draw_complex, fit=fit, kind=kind, residuals=residuals, **look)
     if is_image(fit):
         return partial(draw_image, fit=fit, residuals=residuals, **look)
@@ -95,10 +93,10 @@ def drawing_of(
         check_band_kind(look.get("of", "curve"))
         labels, name = x_labels(fit.rows), look.get("ylabel") or y_label(fit.rows)
         return lambda figure: draw_terms(figure, fit, labels, name, look.get("level", 0.95))
-    return partial(draw_on, pictures=pictures_of(fit, **look), residuals=residuals)
+    return partial(_draw_grid, pictures=pictures_of(fit, **look), residuals=residuals)
 
 
-def _is_in_plane(fit: FittedCurve, kind: str | None, look: dict[str, Any]) -> bool:
+def _is_complex_plot(fit: FittedCurve, kind: str | None, look: dict[str, Any]) -> bool:
     """Whether both parts of a complex y are drawn together."""
     is_whole = fit.rows.is_complex and fit.rows.own_columns == 1 and look.get("response") is None
     if kind is not None and not is_whole:
@@ -110,7 +108,7 @@ def _is_in_plane(fit: FittedCurve, kind: str | None, look: dict[str, Any]) -> bo
     return is_whole
 
 
-def draw_on(figure: "Figure", pictures: list[Picture], residuals: bool = True) -> "Figure":
+def _draw_grid(figure: "Figure", pictures: list[Picture], residuals: bool = True) -> "Figure":
     """Fill an empty figure. Several pictures share a grid, and the legend of the first."""
     across = math.ceil(math.sqrt(len(pictures))) if len(pictures) != 3 else 3
     down = math.ceil(len(pictures) / across)
@@ -157,48 +155,39 @@ def _picture_of(
     code = None if response is None else response_code(response, source.response_names)
     picture = Picture([], x_labels(source)[0], y_label(source, code), logx=logx, logy=logy)
     rows = points = None
+    shown: Any = True
     if source.can_revisit or source.own_columns > 1:
         rows = source.held() if source.in_memory else source.sample(_SAMPLED_ROWS)
-        points = _points_of(fit, rows)
-        picture.residual_label += " / σ" * _has_scores(fit)
+        points, picture.residual_label = _points_of(fit, rows), residual_label(fit)
         if rows.n < source.n:
             picture.data_label = f"{rows.n:,} of {source.n:,} rows"
-    shown = None if points is None else _on_log_axes(points, picture)
-    if rows is not None and code is not None:
-        shown = (rows.responses == code) & (True if shown is None else shown)
-    if rows is not None and group is not None:
-        shown = (rows.groups == group) & (True if shown is None else shown)
-    if against_fitted := points is not None and source.own_columns > 1:
+        shown = _on_log_axes(points, picture) & _in_curve(rows, code, group)
+    if source.own_columns > 1:
         _against_fitted(picture, _some(points, shown))
     picture.x_label = picture.x_label if xlabel is None else str(xlabel)
     picture.y_label = picture.y_label if ylabel is None else str(ylabel)
-    if against_fitted:
+    if source.own_columns > 1:
         return picture
     if rows is not None and (omitted := rows.omitted) is not None:
         x, y = first_column(omitted.x), omitted.y
-        own = ((x > 0) | (not logx)) & ((y > 0) | (not logy))
-        own &= True if code is None else omitted.responses == code
-        own &= True if group is None else omitted.groups == group
+        own = ((x > 0) | (not logx)) & ((y > 0) | (not logy)) & _in_curve(omitted, code, group)
         picture.omitted = x[own], y[own]
     picture.origin, picture.extrapolates = source.origin, span is not None
 
     names = source.group_names
-    if len(names) > MOST_GROUPS:
-        picture.note = f"first {MOST_GROUPS} of {len(names):,} groups; page= shows the others"
-    chosen = enumerate(names[:MOST_GROUPS] or [""]) if group is None else [(group, names[group])]
+    if len(names) > _MOST_GROUPS:
+        picture.note = f"first {_MOST_GROUPS} of {len(names):,} groups; page= shows the others"
+    chosen = enumerate(names[:_MOST_GROUPS] or [""]) if group is None else [(group, names[group])]
     series, has_population = [], source.has_population and group is None
     for index, name in chosen:
-        own = shown
-        if names and rows is not None:
-            own = (rows.groups == index) & (True if shown is None else shown)
-        part = None if points is None else _some(points, own)
+        part = _some(points, shown & (rows.groups == index) if names and rows else shown)
         grid = _grid(fit, part, span, picture)
         if has_population:  # One band for all is easier to read than one for each.
             series.append(Series(name, part, grid, fit(grid, name, response)))
         else:
             series.append(_series(fit, name, response, part, grid, level, of))
     if has_population:
-        part = None if points is None else _some(points, shown)
+        part = _some(points, shown)
         whole = _series(fit, "", response, part, _grid(fit, part, span, picture), level, of)
         series.append(replace(whole, name="population", points=None, is_population=True))
     if components:
@@ -207,28 +196,10 @@ def _picture_of(
     return picture
 
 
-def plot_ellipse(
-    fit: FittedModel, first: str, second: str, levels: Any, ax: "Axes | None"
-) -> "Figure":
-    pair = fit[first], fit[second]
-    if first == second or not all(0 < each.stderr < math.inf for each in pair):
-        raise InputError("An ellipse needs two different parameters with finite, non-zero errors.")
-    index = [fit.names.index(first), fit.names.index(second)]
-    radii = {
-        percent(level): _radius(fraction(level, "level"), fit.solution.t_dof)
-        for level in np.atleast_1d(levels)
-    }
-    with style():
-        ax = axes(ax, (4.2, 3.8))
-        correlation = fit.corr[index[0], index[1]]
-        draw_ellipses(ax, [first, second], fit.params[index], fit.stderr[index], correlation, radii)
-    return figure_of(ax)
-
-
-def _radius(level: float, dof: float) -> float:
-    """The root of twice the quantile of F(2, dof), which has a closed form."""
-    square = -2 * math.log1p(-level)
-    return math.sqrt(square if dof == math.inf else dof * math.expm1(square / dof))
+def _in_curve(rows: Rows, response: int | None, group: int | None) -> Any:
+    """A mask of the rows of this response and group, or True if neither is given."""
+    in_response = response is None or rows.responses == response
+    return in_response & (group is None or rows.groups == group)
 
 
 def _points_of(fit: FittedCurve, rows: Rows) -> Points:
@@ -238,7 +209,7 @@ def _points_of(fit: FittedCurve, rows: Rows) -> Points:
     sigma: Any = None
     if rows.sigma_per_row or rows.sigma:
         sigma = np.broadcast_to(rows.errors * _scale_of_sigma(fit), rows.n)
-    if _has_scores(fit):
+    if are_standardised(fit):
         residuals = (scores := fit.noise.scores(rows, fit.curve_at)).values
         if fit.noise.marginal.is_discrete:
             # From the curve, since a count of zero would show no error of its own.
@@ -249,18 +220,13 @@ def _points_of(fit: FittedCurve, rows: Rows) -> Points:
     return Points(x, rows.y, residuals, rows.sigma_x, sigma, rows.censored, marked)
 
 
-def _has_scores(fit: FittedCurve) -> bool:
-    """Whether the noise may differ from row to row, so that residuals are shown in its units."""
-    return fit.rows.has_sigma or fit.rows.censored is not None or not fit.noise.is_homogeneous
-
-
 def _scale_of_sigma(fit: FittedCurve) -> float:
     scale = fit.noise.scale
     return scale if fit.problem.rescale and 0 < scale < math.inf else 1.0
 
 
 def _on_log_axes(points: Points, picture: Picture) -> Any:
-    """Which rows can be shown, or None for all. The legend counts the others."""
+    """Which rows can be shown, or True for all. The legend counts the others."""
     shown = np.ones(len(points.x), bool)
     if picture.logy:
         shown &= points.y > 0
@@ -269,27 +235,26 @@ def _on_log_axes(points: Points, picture: Picture) -> Any:
         if (shown & (points.x == 0)).any():
             picture.linear_below = 10.0 ** np.floor(np.log10(points.x[points.x > 0].min()))
     if shown.all():
-        return None
+        return True
     if not shown.any():
         raise InputError("No row is positive, so a logarithmic axis would show none.")
     picture.note = f"{np.count_nonzero(~shown):,} not shown (not positive)"
     return shown
 
 
-def _some(points: Points, chosen: Any) -> Points:
-    if chosen is None:
+def _some(points: Points | None, chosen: Any) -> Any:
+    if points is None or chosen is True:
         return points
     columns = (None if column is None else column[chosen] for column in points[:-1])
     marked = np.flatnonzero(np.isin(np.flatnonzero(chosen), points.marked))
     return Points._make([*columns, marked])
 
 
-def _against_fitted(picture: Picture, points: Points) -> Picture:
+def _against_fitted(picture: Picture, points: Points) -> None:
     ends = np.linspace(points.x.min(), points.x.max(), 100)
     picture.series = [Series("", points, ends, ends)]
     picture.x_label, picture.y_label = f"fitted {picture.y_label}", f"observed {picture.y_label}"
     picture.curve_label = "observed = fitted"
-    return picture
 
 
 def _grid(fit: FittedCurve, points: Points | None, span: Any, picture: Picture) -> Array:
@@ -323,15 +288,14 @@ def _series(
     level: float,
     of: BandKind,
 ) -> Series:
-    band = fit.band(grid, level, group=name or None, response=response)
+    band_at = partial(fit.band, grid, level, group=name or None, response=response)
+    band = band_at()
     bands = {f"{percent(level)} band": band}
     if of == "group":
         bands[f"{percent(level)} of new groups"] = fit.band(grid, level, of, response=response)
     if of == "data":
         sigma = _sigma_along(grid, fit, points) if fit.rows.sigma_per_row else None
-        bands[f"{percent(level)} of new data"] = fit.band(
-            grid, level, of, sigma, name or None, response
-        )
+        bands[f"{percent(level)} of new data"] = band_at(of, sigma)
     edges = {
         label + " (unbounded)" * bool(np.isinf(each.upper).all()): (each.lower, each.upper)
         for label, each in bands.items()

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from curvewise.display.residuals import residual_label, shown_residuals
 from curvewise.display.summary import x_labels
 from curvewise.inference.fitted import FittedCurve
 from curvewise.present.style import plain
@@ -44,11 +45,8 @@ def draw_image(
     norm = (LogNorm if logy else Normalize)()
     norm.autoscale(np.r_[rows.y, curve[np.isfinite(curve)]])
     panels = {"data": (data, norm, "viridis"), "fit": (curve.reshape(x.shape), norm, "viridis")}
-    if residuals and (rows.has_sigma or not fit.noise.is_homogeneous):
-        scores = fit.noise.scores(rows, fit.curve_at).values
-        panels["residual / σ"] = spread(scores), CenteredNorm(), "RdBu_r"
-    elif residuals:
-        panels["residual"] = spread(fit.row_residuals), CenteredNorm(), "RdBu_r"
+    if residuals:
+        panels[residual_label(fit)] = spread(shown_residuals(fit, rows)), CenteredNorm(), "RdBu_r"
     tallness = float(np.clip(x.shape[0] / x.shape[1], 0.4, 1.6))
     figure.set_size_inches(0.6 + 2.7 * len(panels), 1.5 + 2.6 * tallness)
     axes = figure.subplots(1, len(panels), sharex=True, sharey=True)

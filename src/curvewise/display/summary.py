@@ -19,6 +19,7 @@ from curvewise.present.wording import counted, listed, percent
 from curvewise.priors.short_names import as_prior
 
 Fact = tuple[str, str]
+TablesAndNotes = tuple[list[Listing], list[str]]
 
 _LONGEST_POLYNOMIAL = 6
 NOT_CHECKED = (
@@ -34,29 +35,28 @@ def summarise(fit: FittedModel, level: float) -> Synopsis:
     if fit.prior is not None and not fit.model.random:
         facts.append(("prior", describe_prior(fit)))
     facts += facts_of_shape(fit) + facts_of_constraints(fit)
-    notes = notes_on_checks(fit)
     if fit.model.random:
-        return _summarise_mixed(fit, level, facts, notes)
-    if terms := terms_of(fit):
-        return _summarise_terms(fit, terms, level, facts, notes)
+        facts += _facts_of_correlations(fit)
+        tables, own = _mixed_tables(fit, level)
+    elif terms := terms_of(fit):
+        tables, own = _term_tables(fit, terms, level)
+    else:
+        tables, own = _parameter_tables(fit, level)
+    return Synopsis(title_of(fit.rows), facts, tables, fit.findings, own + notes_on_checks(fit))
+
+
+def _parameter_tables(fit: FittedModel, level: float) -> TablesAndNotes:
     tables = [shown_parameters(fit, level)]
-    if len(tables[0].rows) < len(fit.names):
-        notes.insert(0, f"fit.table().to_text() lists all {len(fit.names):,}.")
+    is_abridged = len(tables[0].rows) < len(fit.names)
     if any(len(places) for _, places in fit.model.peaks):
         peaks = FittedPeaks(fit.intervals).table()
         tables = [peaks, *tables] if tables[0].rows else [peaks]
-    return Synopsis(title_of(fit.rows), facts, tables, fit.findings, notes)
+    return tables, [f"fit.table().to_text() lists all {len(fit.names):,}."] * is_abridged
 
 
-def _summarise_terms(
-    fit: FittedModel,
-    terms: dict[str, FittedTerm],
-    level: float,
-    facts: list[Fact],
-    notes: list[str],
-) -> Synopsis:
+def _term_tables(fit: FittedModel, terms: dict[str, FittedTerm], level: float) -> TablesAndNotes:
     """Each term's share, and the slopes and levels. The coefficients of bends mean little."""
-    lines, names = [], [fit.names[0]]
+    lines, names, notes = [], [fit.names[0]], list[str]()
     for name, term in terms.items():
         share = Rounded(term.share, f"{term.share:.1%}")
         lines.append([name, term.form, share, Rounded(term.effective, f"{term.effective:.1f}")])
@@ -64,32 +64,28 @@ def _summarise_terms(
             names += term.effect.names[: term.effect.plain]
         if term.form == "factor":
             notes.insert(0, f"The levels of {name} are compared with {term.effect.levels[0]}.")
-    tables = [
-        Listing(("term", "form", "share", "effective parameters"), lines),
-        estimate_table((fit.estimate(name, level) for name in names), "parameter", level),
-    ]
-    return Synopsis(title_of(fit.rows), facts, tables, fit.findings, notes)
+    shares = Listing(("term", "form", "share", "effective parameters"), lines)
+    return [shares, _named_table(fit, names, "parameter", level)], notes
 
 
-def _summarise_mixed(
-    fit: FittedModel, level: float, facts: list[Fact], notes: list[str]
-) -> Synopsis:
+def _mixed_tables(fit: FittedModel, level: float) -> TablesAndNotes:
     """The population's values and the spreads about them. The groups' own would bury those."""
+    count = len(fit.names) - len(fit.model.random) * len(fit.model.groups)
+    population = _named_table(fit, fit.names[:count], "population", level)
+    note = f"The table of parameters also has each group's own, such as {fit.names[count]}."
+    spreads = estimate_table(fit.spreads(level).values(), "sd between groups", level)
+    return [population, spreads], [note]
+
+
+def _facts_of_correlations(fit: FittedModel) -> list[Fact]:
     names, corr = fit.model.random, fit.prior.corr
-    pairs = [
-        f"{names[i]} with {names[j]} {corr[i, j]:z.2f}" for i, j in np.argwhere(np.triu(corr, 1))
-    ]
-    facts += [("correlated", listed(pairs, 6))] if pairs else []
-    population = fit.names[: len(fit.names) - len(names) * len(fit.model.groups)]
-    tables = [
-        estimate_table((fit.estimate(name, level) for name in population), "population", level),
-        estimate_table(fit.spreads(level).values(), "sd between groups", level),
-    ]
-    notes.insert(
-        0,
-        f"The table of parameters also has each group's own, such as {fit.names[len(population)]}.",
-    )
-    return Synopsis(title_of(fit.rows), facts, tables, fit.findings, notes)
+    pairs = np.argwhere(np.triu(corr, 1))
+    words = [f"{names[i]} with {names[j]} {corr[i, j]:z.2f}" for i, j in pairs]
+    return [("correlated", listed(words, 6))] if words else []
+
+
+def _named_table(fit: FittedModel, names: Iterable[str], heading: str, level: float) -> Listing:
+    return estimate_table((fit.estimate(name, level) for name in names), heading, level)
 
 
 def parameter_table(fit: FittedModel, level: float) -> Listing:
@@ -110,7 +106,7 @@ def shown_parameters(fit: FittedModel, level: float = 0.95) -> Listing:
     leading = [name for name in rest if name in first] if len(rest) > MOST_ROWS else []
     rest = [name for name in rest if name not in leading] if leading else rest
     shown = [*leading, *(rest[index] for index in shown_rows(len(rest)))]
-    table = estimate_table((fit.estimate(name, level) for name in shown), "parameter", level)
+    table = _named_table(fit, shown, "parameter", level)
     return Listing(table.header, table.rows, len(leading) + len(rest))
 
 
@@ -127,16 +123,13 @@ def x_labels(rows: Source) -> list[str]:
 
 
 def y_label(rows: Source, response: int | None = None) -> str:
+    name, unit = rows.labels.y or "y", rows.labels.y_unit
     if rows.is_complex:
-        name = rows.labels.y or "y"
-        name = name if response is None else f"{('Re', 'Im')[response]} {name}"
-        return _with_unit(name, rows.labels.y_unit)
+        return _with_unit(name if response is None else f"{('Re', 'Im')[response]} {name}", unit)
     if rows.response_names:
         labels = list(map(_with_unit, rows.response_names, rows.response_units))
         return listed(labels, 6) if response is None else labels[response]
-    return (
-        _with_unit(rows.labels.y or "y", rows.labels.y_unit) + " / trials" * rows.labels.per_trial
-    )
+    return _with_unit(name, unit) + " / trials" * rows.labels.per_trial
 
 
 def title_of(rows: Source) -> str:
@@ -150,16 +143,12 @@ def facts_of_curve(fit: FittedModel) -> list[Fact]:
     rows, (x,) = fit.rows, x_names(fit.rows)
     x = "days" if rows.origin is not None else x if x.isidentifier() else "x"
     with np.errstate(all="ignore"):
-        largest = np.abs(
-            fit.params * np.abs(rows.x_range).max() ** np.arange(len(fit.params))
-        ).sum()
+        largest = np.polyval(np.abs(fit.params[::-1]), np.abs(rows.x_range).max())
         # Rounding should move the curve by far less than its error, if that is known.
         allowed = np.min([fit.noise_sd / math.sqrt(rows.n or 1), np.ptp(rows.y_range)]) / 100
         digits = int(np.clip(np.nan_to_num(np.log10(largest / allowed), nan=0) + 2, 6, 15))
     powers = ["", f"*{x}", *(f"*{x}^{power}" for power in range(2, len(fit.params)))]
-    terms = (
-        f"{value:z.{digits}g}{power}" for value, power in zip(fit.params, powers, strict=False)
-    )
+    terms = (f"{value:z.{digits}g}{powers[j]}" for j, value in enumerate(fit.params))
     return [("curve", " + ".join(terms).replace("+ -", "- "))]
 
 

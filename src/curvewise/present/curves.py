@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import cycle
+from itertools import chain, cycle
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -77,9 +77,9 @@ class Picture:
 
 
 def draw_picture(
-    picture: Picture, main: "Axes", below: "Axes | None", is_ours: bool = True
+    picture: Picture, main: "Axes", below: "Axes | None", legend_above: bool = True
 ) -> None:
-    """Draw on `main`, and the residuals on `below`. The user's axes get their legend inside."""
+    """Draw on `main`, and the residuals on `below`."""
     panels = [main] if below is None else [main, below]
     shift = _set_up_axes(picture, panels)
     grouped = len(picture.series) > 1
@@ -108,9 +108,8 @@ def draw_picture(
     if picture.linear_below:
         _thin_decades(picture.linear_below, panels)
     first = [series.name for series in picture.series] if grouped else [picture.data_label]
-    _add_legend(
-        main, {key: keys[key] for key in first if key in keys} | keys, picture.note, is_ours
-    )
+    keys = {key: keys[key] for key in first if key in keys} | keys
+    _add_legend(main, keys, picture.note, legend_above)
 
 
 def _set_up_axes(picture: Picture, panels: list["Axes"]) -> float:
@@ -157,18 +156,20 @@ def _draw_data(
     handle = draw_points(panels[0], x[own], points.y[own], *look, (across, up), count)
     for panel in panels[1:]:
         draw_points(panel, x[own], points.residuals[own], *look, count=count)
+
+    def outline(chosen: Any, marker: str, **settings: Any) -> Any:
+        for panel, y in zip(panels, (points.y, points.residuals), strict=False):
+            (line,) = panel.plot(x[chosen], y[chosen], marker, mfc="none", **settings)
+        return line
+
     for side, marker, label in (-1, "v", "below limit"), (1, "^", "above limit"):
         if points.sides is not None and (own := points.sides == side).any():
-            for panel, y in zip(panels, (points.y, points.residuals), strict=False):
-                (keys[label],) = panel.plot(
-                    x[own], y[own], marker, mec=look[0], mfc="none", mew=0.9
-                )
-                keys[label].set(markersize=5.5, rasterized=count > 1000)
+            keys[label] = outline(
+                own, marker, mec=look[0], mew=0.9, ms=5.5, rasterized=count > 1000
+            )
     if len(marked := points.marked):
-        for panel, y in zip(panels, (points.y, points.residuals), strict=False):
-            (ring,) = panel.plot(x[marked], y[marked], "o", mec=style.ALERT, mfc="none")
-            ring.set(markersize=9 if len(marked) < 100 else 3, rasterized=len(marked) >= 100)
-            keys["discounted"] = ring
+        size, many = (9, False) if len(marked) < 100 else (3, True)
+        keys["discounted"] = outline(marked, "o", mec=style.ALERT, ms=size, rasterized=many)
     return handle
 
 
@@ -202,15 +203,11 @@ def _draw_curve(
         )
         keys[name] = ax.fill([], [], color=style.GUIDE, alpha=alpha, lw=0)[0] if grouped else band
     ax.dataLim.set(before)
-    shown = np.concatenate(
-        [series.curve, *(edge for pair in series.bands.values() for edge in pair)]
-    )
+    shown = np.concatenate([series.curve, *chain(*series.bands.values())])
     shown = shown[np.isfinite(shown) & ((shown > 0) | (ax.get_yscale() != "log"))]
     if len(shown):
-        ends = [shown.min(), shown.max()]
-        ax.update_datalim(
-            np.column_stack([x[[0, -1]], ends if y_limits is None else np.clip(ends, *y_limits)])
-        )
+        shown = shown if y_limits is None else shown.clip(*y_limits)
+        ax.update_datalim([(x[0], shown.min()), (x[-1], shown.max())])
     return keys
 
 
@@ -225,9 +222,8 @@ def _draw_components(series: Series, ax: "Axes", shift: float) -> dict[str, Any]
             name, values = f"{name}, moved by {offset:.12g}", values + offset
         width, colour = 0.7 * _line_width(values), style.INK if series.peaks else colour
         (keys[name],) = ax.plot(series.grid + shift, values, "--", color=colour, lw=width)
-    if (
-        ax.get_yscale() == "log"
-    ):  # The tail of a peak would pull the axis down for hundreds of decades.
+    # The tail of a peak would pull a log axis down by hundreds of decades.
+    if ax.get_yscale() == "log":
         ax.dataLim.set(before)
     return keys
 

@@ -17,16 +17,15 @@ if TYPE_CHECKING:
 # Okabe and Ito's palette, less its yellow, which is too faint on white.
 BLUE, VERMILION, GREEN = "#0072B2", "#D55E00", "#009E73"
 ORANGE, PURPLE, SKY = "#E69F00", "#CC79A7", "#56B4E9"
-INK, GREY = "#222222", "#8C8C8C"
+INK = "#222222"
 PALETTE = (BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY, INK)
 
 DATA = INK
 CURVE = BLUE
 BAND = SKY
 ALERT = VERMILION  # Outliers, and whatever else the eye should go to.
-GUIDE = GREY  # Zero lines, thresholds and bounds.
+GUIDE = "#8C8C8C"  # Zero lines, thresholds and bounds.
 BAND_ALPHA = 0.35
-COLORMAP = "viridis"
 
 SIZE = (6.4, 4.2)
 DPI = 150
@@ -46,7 +45,7 @@ _SETTINGS: dict[Any, Any] = {
     "axes.titlesize": 11,
     "date.converter": "concise",
     "font.size": 10,
-    "image.cmap": COLORMAP,
+    "image.cmap": "viridis",
     "legend.fontsize": 9,
     "legend.frameon": False,
     "lines.linewidth": 1.8,
@@ -88,10 +87,7 @@ def new_figure(size: tuple[float, float] = SIZE) -> "Figure":
 
 def axes(ax: "Axes | None" = None, size: tuple[float, float] = SIZE) -> "Axes":
     """The axes that the user passed, or else those of a new figure."""
-    if ax is not None:
-        return ax
-    with style():
-        return new_figure(size).add_subplot()
+    return new_figure(size).add_subplot() if ax is None else ax
 
 
 def figure_of(ax: "Axes") -> "Figure":

@@ -323,7 +323,7 @@ class Fit(Curve, FittedModel):
         >>> fit = cw.fit([0, 1, 2, 3, 4], [1, 3, 4, 8, 9], "line")
         >>> figure = fit.plot_ellipse("a", "b")
         """
-        from curvewise.display.figures import plot_ellipse
+        from curvewise.display.parameters import plot_ellipse
 
         return plot_ellipse(self, first, second, levels, ax)
 
@@ -348,7 +348,7 @@ class Fit(Curve, FittedModel):
         >>> fit = cw.fit([0, 1, 2, 3, 4], [1, 3, 4, 8, 9], "line")
         >>> figure = fit.plot_profile("b")
         """
-        from curvewise.display.profiles import plot_profile
+        from curvewise.display.parameters import plot_profile
 
         return plot_profile(self, name, level, ax)
 
