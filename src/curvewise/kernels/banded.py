@@ -41,6 +41,17 @@ def fill(block: OutMatrix, x: Vector, low: float, scale: float, size: int) -> No
 
 
 @kernel(FUSE)
+def add_up(sums: OutMatrix, x: Vector, low: float, scale: float, weights: Matrix) -> None:
+    """Add B' weights, where B holds the B-splines at x, and `weights` has a line for each x."""
+    for i in range(len(x)):
+        t = (x[i] - low) * scale
+        j = _interval(t, len(sums))
+        for lag, value in enumerate(_values(t - j)):
+            for k in range(sums.shape[1]):
+                sums[j + lag, k] += value * weights[i, k]
+
+
+@kernel(FUSE)
 def evaluate(out: OutVector, x: Vector, low: float, scale: float, heights: Vector) -> None:
     for i in range(len(x)):
         t = (x[i] - low) * scale

@@ -58,6 +58,10 @@ class CovarianceFactor:
         """The variance of the curve at a block of x."""
         return self.variance_of(model.jacobian(x, coefficients))
 
+    def curve_root(self, model: Model, x: Array, coefficients: Array, weights: Array) -> Array:
+        """`whiten` for sums of the curve at x, one for each column of `weights`."""
+        return self.whiten(model.jacobian(x, coefficients) @ weights)
+
     def limits(
         self, functionals: Callable[[Array], Array], x: Array, mean: Array, level: float, dof: float
     ) -> tuple[Array, Array] | None:

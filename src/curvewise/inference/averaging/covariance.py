@@ -51,6 +51,20 @@ class FlexibleCovariance(CovarianceFactor):
         banded.variance(variance, places, *model.layout.spline.placement, self._covariance)
         return variance if drifts is None else variance + self.drifts**2 @ drifts**2
 
+    def curve_root(self, model: Model, x: Array, coefficients: Array, weights: Array) -> Array:
+        from scipy.linalg.lapack import dtbtrs
+
+        (spline, mixing), (places, drifts) = self.model.layout[:2], self.model.locate(x)
+        sums = np.zeros((spline.size, weights.shape[1]))
+        banded.add_up(sums, places, *spline.placement, weights)
+        if isinstance(self.inner, BandedCovariance):
+            root = dtbtrs(self.inner.triangle.band[:, :4].T, sums, uplo="L")[0]
+        else:
+            root = self.inner.whiten(mixing.T @ sums)  # type: ignore[union-attr]
+        return (
+            root if drifts is None else np.vstack([root, self.drifts[:, None] * drifts @ weights])
+        )
+
     def block_rows(self, model: Model) -> int:
         return model.curve_rows
 

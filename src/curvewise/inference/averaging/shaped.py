@@ -43,19 +43,21 @@ def shaped_average(free: FittedCurve, shape: tuple[str, ...]) -> tuple[Problem, 
     errors = np.where(
         x == inside,
         np.sqrt(errors) * math.sqrt(np.median(errors)),
-        _LOOSE * (errors + abs(mean - free.curve_at(inside))),
+        _LOOSE * (errors + abs(mean - np.interp(inside, x, mean))),
     )
-    model, metric, smoother = _spline_through(x, mean - level, errors)
-    centre, parts = smoother @ (mean - level), []
-    centre += smoother @ (mean - level - model.evaluate(x, centre))  # Regains lost digits.
-    for weight, member in members:
-        own = member.solution
-        columns = smoother @ member.model.jacobian(x, own.coefficients).T
-        between = smoother @ (member.curve_at(x) - mean)
-        parts += [math.sqrt(weight) * np.c_[own.scale * columns @ own.cov_factor.root, between]]
+    model, metric, weights = _spline_through(x, mean - level, errors)
+    centre = metric @ ((mean - level) @ weights)
+    # Regains lost digits.
+    centre += metric @ ((mean - level - model.evaluate(x, centre)) @ weights)
     centre[0] += level
-    scale = free.solution.scale
-    root = np.transpose(np.linalg.qr(np.hstack([*parts, 0 * metric]).T, "r")) / (scale or 1.0)
+    # In the metric's coordinates the variances are alike enough to be added as squares.
+    covariance = np.zeros(metric.shape)
+    for weight, member in members:
+        own, between = member.solution, (member.curve_at(x) - mean) @ weights
+        within = own.scale * own.cov_factor.curve_root(member.model, x, own.coefficients, weights)
+        covariance += weight * (within.T @ within + np.outer(between, between))
+    scale, (variances, axes) = free.solution.scale, np.linalg.eigh(covariance)
+    root = metric @ axes * (np.sqrt(variances.clip(0)) / (scale or 1.0))
     inverse_dof = sum(weight / member.solution.t_dof for weight, member in members)
     solution = replace(
         free.solution,
@@ -85,7 +87,7 @@ def _grid(rows: Source) -> Array:
 
 
 def _spline_through(x: Array, curve: Array, errors: Array) -> tuple[Knotted, Array, Array]:
-    """A spline that follows the curve, its metric's root, and the map from curves to it."""
+    """A spline that follows the curve, its metric's root, and the map from curves to that."""
     outer, last = np.arange(0, _BEYOND, 4), len(x) - 1
     inner = np.linspace(_BEYOND, last - _BEYOND, _FEWEST_PIECES + 1).astype(int)
     cuts: Any = np.r_[outer, inner, last - outer[::-1]]
@@ -98,5 +100,5 @@ def _spline_through(x: Array, curve: Array, errors: Array) -> tuple[Knotted, Arr
         worst = np.maximum.reduceat(misses, cuts[:-1]) * (np.diff(cuts) >= 4)
         split = np.flatnonzero(worst > max(_TOLERANCE, worst.max() / 4))
         if not len(split) or len(cuts) + len(split) > _MOST_PIECES:
-            return model, metric, metric @ whitened / errors
+            return model, metric, np.ascontiguousarray((whitened / errors).T)
         cuts = np.union1d(cuts, (cuts[split] + cuts[split + 1]) // 2)
