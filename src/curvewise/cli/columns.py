@@ -102,10 +102,9 @@ def column_arguments(table: "Scan", options: Options) -> list[dict[str, Any]]:
 
     x = list(map(table.column, xs)) if len(xs) > 1 else named(xs)
     x = x or {"row": range(1, len(table.read()) + 1)}
-    shared = {"x": x, "sigma_x": named(sigma_x), "groups": named(groups), "data": table}
-    shared |= {"trials": named(trials)} if trials else {}
-    shared |= {"censored": named(censored)} if censored else {}
-    shared |= {"cluster": named(cluster)} if cluster else {}
+    others = {"sigma_x": sigma_x, "groups": groups, "cluster": cluster}
+    others |= {"trials": trials, "censored": censored}
+    shared = {"x": x, "data": table} | {name: named(each) for name, each in others.items() if each}
     return [{"y": named(ys, i), "sigma": named(sigmas, i), **shared} for i in range(len(ys))]
 
 

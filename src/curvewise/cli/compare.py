@@ -63,7 +63,7 @@ def command(file: str, plot: str | None, save: str | None, **options: Any) -> No
     for name in ("folds", "test", "train_weight"):
         if options[name] is not None:
             arguments[name] = options[name]
-    with problem.cluster(options):
+    with problem.scheduler(options):
         comparison = cw.compare(models=models, by=options["by"], **columns, **arguments)
     if save:
         comparison.best.save(save)

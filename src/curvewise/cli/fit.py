@@ -1,6 +1,5 @@
 """`curvewise fit`."""
 
-import re
 from collections import deque
 from collections.abc import Callable
 from dataclasses import replace
@@ -13,7 +12,7 @@ import curvewise as cw
 from curvewise.cli import many, output, problem, writing
 from curvewise.cli.columns import column_options, open_table, reader_options
 from curvewise.cli.options import Command, Options, option, section
-from curvewise.cli.products import paths_of, product_options, write_products
+from curvewise.cli.products import file_name, paths_for, product_options, write_products
 from curvewise.cli.questions import answers, question_options
 from curvewise.cli.systems import columns_for, convolved, model_of
 from curvewise.cli.wording import as_options
@@ -96,10 +95,8 @@ def command(files: tuple[str, ...], **options: Any) -> None:
     has_intervals = any(options[name] for name in ("as_json", "plot", "report", "profile"))
     if is_table and options["level"] != 0.95 and not has_intervals:
         raise InputError("--level has no effect on a table of many fits, which gives errors.")
-    writing.check_outputs(
-        [*files, *problem.other_inputs(options), *filter(None, [options["convolve"]])],
-        **_paths(curves, options),
-    )
+    paths = paths_for(options, [curve.name for curve in curves])
+    writing.check_outputs([*files, *problem.other_inputs(options)], **paths)
     arguments = {"model": model_of(options["model"]), **problem.fitting_arguments(options)}
 
     def run(curve: _Curve) -> _Outcome:
@@ -109,7 +106,7 @@ def command(files: tuple[str, ...], **options: Any) -> None:
         write_products(fit, found, curve.name, options)
         return fit, found
 
-    with problem.cluster(options):
+    with problem.scheduler(options):
         if is_table:
             _fit_each(curves, run, options)
         else:
@@ -128,16 +125,8 @@ def _plan(files: tuple[str, ...], options: Options) -> deque[_Curve]:
         for columns in choices:
             parts = [Path(file).stem] if len(files) > 1 or len(choices) == 1 else []
             parts += [columns["y"]] if len(choices) > 1 else []
-            curves.append(_Curve(file, re.sub(r"[^\w-]+", "_", "-".join(parts)), columns))
+            curves.append(_Curve(file, file_name(parts), columns))
     return curves
-
-
-def _paths(curves: deque[_Curve], options: Options) -> dict[str, list[str]]:
-    templates = paths_of(options, "{}")
-    for flag, template in templates.items():
-        if len(curves) > 1 and "{}" not in template:
-            raise InputError(f"There are {len(curves)} curves, so --{flag} needs {{}} in its name.")
-    return {flag: [paths_of(options, curve.name)[flag] for curve in curves] for flag in templates}
 
 
 def _print_one(

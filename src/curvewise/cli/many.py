@@ -1,6 +1,5 @@
 """`curvewise fit --by`: a fit for each label in a long-form file, as one table and one figure."""
 
-import re
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -10,7 +9,7 @@ from curvewise.cli import output, problem, writing
 from curvewise.cli.columns import open_table, positions_of
 from curvewise.cli.options import Options, option, section
 from curvewise.cli.parsing import items
-from curvewise.cli.products import look_of, paths_of, write_products
+from curvewise.cli.products import file_name, look_of, paths_for, write_products
 from curvewise.cli.questions import answers, is_asked
 from curvewise.cli.systems import columns_for, model_of
 from curvewise.errors import FitError, InputError
@@ -45,13 +44,12 @@ def fit_by(files: tuple[str, ...], options: Options) -> None:
         raise FitError(f"None of the {len(fits):,} curves could be fitted. Try another model.")
     if options["plot"]:
         writing.save_pages(partial(fits.plot, **look_of(options)), fits.pages, options["plot"])
-    _write_each(fits[fits.ok], inputs, options)
+    fitted = fits[fits.ok]
+    _write_each(fitted, inputs, options)
     output.remark(table.description)
     if options["as_json"]:
-        fitted = zip(fits[fits.ok].labels, fits[fits.ok], strict=True)
-        output.print_json(
-            [output.as_record(fit, _answered(fit, options), label=key) for key, fit in fitted]
-        )
+        pairs = zip(fitted.labels, fitted, strict=True)
+        output.print_json([output.as_record(f, _answered(f, options), label=k) for k, f in pairs])
     else:
         _print(fits, options)
 
@@ -81,15 +79,8 @@ def _answered(fit: "cw.Fit", options: Options) -> list["cw.Estimate"]:
 def _write_each(fits: Any, inputs: list[str], options: Options) -> None:
     """The files other than the figure, of which each curve has its own."""
     own = options | {"plot": None}
-    names = [
-        re.sub(r"[^\w-]+", "_", key if isinstance(key, str) else "-".join(key))
-        for key in fits.labels
-    ]
-    templates = paths_of(own, "{}")
-    for flag, template in templates.items():
-        if "{}" not in template:
-            raise InputError(f"With --by, --{flag} needs {{}} in its name, for each curve's label.")
-    paths = {flag: [paths_of(own, name)[flag] for name in names] for flag in templates}
+    names = [file_name([key] if isinstance(key, str) else key) for key in fits.labels]
+    paths = paths_for(own, names)
     writing.check_outputs(inputs, plot=options["plot"], **paths)
-    for name, fit in zip(names, fits, strict=True) if templates else ():
+    for name, fit in zip(names, fits, strict=True) if paths else ():
         write_products(fit, _answered(fit, options), name, own)

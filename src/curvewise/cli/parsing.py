@@ -1,5 +1,6 @@
 """Turns what users type into the arguments of the library."""
 
+import datetime
 import re
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -26,8 +27,6 @@ def number(text: str, option: str) -> float:
 
 def position(text: str, option: str) -> Any:
     """A value of x: a number or an ISO date."""
-    import datetime
-
     if not re.match(r"\s*\d{4}-\d", text):
         return number(text, option)
     try:
@@ -36,15 +35,7 @@ def position(text: str, option: str) -> Any:
         raise InputError(f"{option} needs a date such as 2024-03-31, not {text!r:.60}.") from None
 
 
-def values_by_name(typed: Iterable[str], option: str) -> dict[str, Any] | None:
-    return _by_name(typed, option, "a=1,tau=2.5", number)
-
-
-def fixed_by_name(typed: Iterable[str]) -> dict[str, Any] | None:
-    return _by_name(typed, "--fixed", "c=0,s2=s1", _number_or_formula)
-
-
-def _number_or_formula(text: str, option: str) -> float | str:
+def number_or_formula(text: str, option: str) -> float | str:
     try:
         return number(text, option)
     except InputError:
@@ -55,18 +46,13 @@ def stretches(typed: Iterable[tuple[str, str]], option: str) -> list[Any] | None
     return [[position(end, option) for end in ends] for ends in typed] or None
 
 
-def bounds_by_name(typed: Iterable[str]) -> dict[str, Any] | None:
-    return _by_name(typed, "--bounds", "a=0:10,tau=0:", _bounds)
-
-
 def prior_of(text: str | None) -> Any:
     if text is None or text.lower() == "none":
         return None
     if text.lower() in ("auto", "ard"):
-        names = [name.strip() for name in text.lower().split(",")]
-        return names if names[1:] else names[0]
+        return text.lower()
     if "=" in text.partition(":")[0]:
-        return _by_name([text], "--prior", "r=normal:0.75:2.5e-5", lambda each, _: prior_of(each))
+        return by_name([text], "--prior", "r=normal:0.75:2.5e-5", lambda each, _: prior_of(each))
     if path := file_named(text, "posterior"):
         return load_fit(path).posterior
     kinds = {"ridge": "Ridge", "lasso": "Lasso", "normal": "Normal"}
@@ -100,9 +86,10 @@ def load_fit(path: str) -> "cw.Fit | Any":
     return loaded if isinstance(loaded, cw.Curve) else loaded.fit()
 
 
-def _by_name(
+def by_name(
     typed: Iterable[str], option: str, example: str, convert: Callable[[str, str], Any]
 ) -> dict[str, Any] | None:
+    """From items such as name=value."""
     found = {}
     for item in items(typed):
         name, _, value = (piece.strip() for piece in item.rpartition("="))
@@ -114,7 +101,7 @@ def _by_name(
     return found or None
 
 
-def _bounds(text: str, option: str) -> tuple[float | None, ...]:
+def limits(text: str, option: str) -> tuple[float | None, ...]:
     ends = text.split(":")
     if len(ends) != 2:
         raise InputError(f"{option} needs LOW:HIGH, as in a=0:10 or tau=0:, not {text!r:.60}.")

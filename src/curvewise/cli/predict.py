@@ -119,14 +119,16 @@ def _from_file(fit: "cw.Fit", file: str, form: str | None, options: Options) -> 
         raise InputError(f"The fit has {counted(count, 'column')} of x. Name as many with -x.")
     for index, unit in zip(chosen, fit.rows.labels.x_units, strict=False):
         require_same_unit(table.names[index], table.units[index], "the fit's x", unit)
-    sigma = options["new_sigma"]
-    if options["sigma"]:
-        sigma = table.numbers(position_of(table, options["sigma"]))
     pairs = zip(chosen, _levels(fit), strict=True)
     columns = [(table.text if levels else table.numbers)(index) for index, levels in pairs]
-    listing = _band_table(fit, columns, sigma, form, options)
+    listing = _band_table(fit, columns, _new_sigma(table, options), form, options)
     output.remark(table.description)
     return listing
+
+
+def _new_sigma(table: "cw.Table", options: Options) -> Any:
+    column = options["sigma"]
+    return table.numbers(position_of(table, column)) if column else options["new_sigma"]
 
 
 def _inverted(fit: "cw.Fit", file: str, column: tuple[str, ...], options: Options) -> Listing:
@@ -136,10 +138,8 @@ def _inverted(fit: "cw.Fit", file: str, column: tuple[str, ...], options: Option
     if column[1:] or options["x"]:
         raise InputError("With FILE, --invert names one column of readings, and -x has no use.")
     table = open_table(file, options).read()
-    index, sigma = position_of(table, column[0]), options["new_sigma"]
+    index, sigma = position_of(table, column[0]), _new_sigma(table, options)
     require_same_unit(table.names[index], table.units[index], "the fit's y", fit.rows.labels.y_unit)
-    if options["sigma"]:
-        sigma = table.numbers(position_of(table, options["sigma"]))
     questions.require_sigma(fit, sigma)
     how = {"sigma": sigma, "readings": options["readings"], "level": options["level"]}
     how["span"] = questions.span_of(options["span"], "--span")

@@ -5,6 +5,7 @@ from typing import Any
 
 from curvewise.cli import parsing
 from curvewise.cli.options import Options, option, section
+from curvewise.cli.parsing import by_name
 
 fitting_options = section(
     "Fitting",
@@ -53,9 +54,9 @@ def fitting_arguments(options: Options) -> dict[str, Any]:
         "noise": parsing.noise_of(options["noise"]),
         "prior": parsing.prior_of(options["prior"]),
         "shape": parsing.items(options["shape"]) or None,
-        "start": parsing.values_by_name(options["start"], "--start"),
-        "bounds": parsing.bounds_by_name(options["bounds"]),
-        "fixed": parsing.fixed_by_name(options["fixed"]),
+        "start": by_name(options["start"], "--start", "a=1,tau=2.5", parsing.number),
+        "bounds": by_name(options["bounds"], "--bounds", "a=0:10,tau=0:", parsing.limits),
+        "fixed": by_name(options["fixed"], "--fixed", "c=0,s2=s1", parsing.number_or_formula),
         "within": parsing.stretches(options["within"], "--within"),
         "exclude": parsing.stretches(options["exclude"], "--exclude"),
         "shared": parsing.items(options["shared"]) or None,
@@ -68,10 +69,11 @@ def fitting_arguments(options: Options) -> dict[str, Any]:
 def other_inputs(options: Options) -> list[str]:
     """The files that options name, which no output may overwrite."""
     prior = parsing.file_named(options["prior"], "posterior")
-    return list(filter(None, [prior, parsing.file_named(options["noise"], "covariance")]))
+    covariance = parsing.file_named(options["noise"], "covariance")
+    return list(filter(None, [prior, covariance, options.get("convolve")]))
 
 
-def cluster(options: Options) -> AbstractContextManager[Any]:
+def scheduler(options: Options) -> AbstractContextManager[Any]:
     if options["scheduler"] is None:
         return nullcontext()
     from curvewise.streams.cluster import connect

@@ -1,6 +1,8 @@
 """The files that `curvewise fit` writes."""
 
+import re
 import shlex
+from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
@@ -10,6 +12,7 @@ import curvewise as cw
 from curvewise.cli import writing
 from curvewise.cli.options import Options, option, section
 from curvewise.cli.questions import span_of
+from curvewise.errors import InputError
 
 _FIGURE = "--plot, --report"
 
@@ -30,7 +33,21 @@ product_options = section(
 )
 
 
-def paths_of(options: Options, curve: str) -> dict[str, str]:
+def file_name(parts: Iterable[str]) -> str:
+    """What stands for {} in the paths of a curve with these labels."""
+    return re.sub(r"[^\w-]+", "_", "-".join(parts))
+
+
+def paths_for(options: Options, curves: list[str]) -> dict[str, list[str]]:
+    """By option, the path of each of these curves."""
+    templates = _paths_of(options, "{}")
+    for flag, template in templates.items():
+        if len(curves) > 1 and "{}" not in template:
+            raise InputError(f"There are {len(curves)} curves, so --{flag} needs {{}} in its name.")
+    return {flag: [_paths_of(options, curve)[flag] for curve in curves] for flag in templates}
+
+
+def _paths_of(options: Options, curve: str) -> dict[str, str]:
     """By option, with the curve's name in place of {}."""
     typed = {flag: options[flag] for flag in ("save", "report", "plot")}
     typed |= {flag: options[flag] and options[flag][-1] for flag in ("profile", "ellipse")}
@@ -39,17 +56,15 @@ def paths_of(options: Options, curve: str) -> dict[str, str]:
 
 def look_of(options: Options) -> dict[str, Any]:
     """The arguments of `plot`."""
-    look = {
-        name: options[name] for name in ("level", "logx", "logy", "components", "xlabel", "ylabel")
-    }
-    return look | {"span": span_of(options["plot_span"], "--plot-span")}
+    names = ("level", "logx", "logy", "components", "xlabel", "ylabel")
+    span = span_of(options["plot_span"], "--plot-span")
+    return {name: options[name] for name in names} | {"span": span}
 
 
 def write_products(
     fit: "cw.Fit", answers: list["cw.Estimate"], curve: str, options: Options
 ) -> None:
-    paths = paths_of(options, curve)
-    look = look_of(options)
+    paths, look = _paths_of(options, curve), look_of(options)
     if "save" in paths:
         fit.save(paths["save"])
     if "report" in paths:
