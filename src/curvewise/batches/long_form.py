@@ -1,6 +1,5 @@
 """Long-form data, in which labels tell the curves apart, as a stack padded with NaN."""
 
-import os
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
@@ -12,7 +11,7 @@ from curvewise.data.alignment import check_alignment
 from curvewise.data.complex import gather_complex, is_complex
 from curvewise.data.frames import select
 from curvewise.data.groups import members_of, number_groups
-from curvewise.data.lookup import gather_from, match_column, names_in
+from curvewise.data.lookup import gather_from, loaded, match_column, names_in
 from curvewise.errors import InputError
 from curvewise.probability.arguments import check_cells
 
@@ -21,7 +20,7 @@ def arrange_long(data: Any, by: Any, given: dict[str, Any], origin: Any) -> Inpu
     """`given` has the arguments of `arrange`, whose columns may be names in `data`."""
     if by is None:
         raise InputError("With data=, name the column that tells the curves apart: by=.")
-    data, given = _loaded(data), dict(given)
+    data, given = None if data is None else loaded(data), dict(given)
     start, fixed, keys = given.pop("start"), given.pop("fixed"), _label_columns(data, by)
     if data is None:
         check_alignment(x=given["x"], y=given["y"], by=keys)
@@ -64,15 +63,6 @@ def arrange_long(data: Any, by: Any, given: dict[str, Any], origin: Any) -> Inpu
     long_form = Members(labels, members, rows.places)
     responses = dict(zip(rows.response_names, rows.response_units, strict=True)) or None
     return Inputs(*columns, start, fixed, rows.labels, rows.origin, responses, long_form)
-
-
-def _loaded(data: Any) -> Any:
-    if data is None:
-        return None
-    from curvewise.data.tables import Scan, read
-
-    data = read(data) if isinstance(data, str | os.PathLike) else data
-    return data.read() if isinstance(data, Scan) else data
 
 
 def _label_columns(data: Any, by: Any) -> dict[str, Any]:

@@ -1,10 +1,7 @@
 """Looks up the columns that arguments name in `data=`: a frame, a dict, a table or a file."""
 
 import os
-from numbers import Integral
 from typing import TYPE_CHECKING, Any
-
-import numpy as np
 
 from curvewise.data.columns import Column
 from curvewise.data.frames import column_keys, is_pandas, select
@@ -17,46 +14,34 @@ if TYPE_CHECKING:
     from curvewise.data.tables import Table
 
 
-def gather_from(
-    data: Any,
-    x: Any,
-    y: Any,
-    sigma: Any = None,
-    sigma_x: Any = None,
-    groups: Any = None,
-    *,
-    origin: np.datetime64 | None = None,
-    **more: Any,
-) -> Rows:
+def gather_from(data: Any, x: Any, y: Any, sigma: Any = None, **more: Any) -> Rows:
     """`gather`, where any argument may be the name of a column of `data`, and x a list of them."""
     if data is None:
-        return gather(x, y, sigma, sigma_x, groups, origin=origin, **more)
-    for argument, given in ("x", x), ("y", y):
-        if isinstance(given, Integral):
-            raise InputError(
-                f"With data=, {argument} is the name of a column, not a position such as {given}. "
-                "Give its name, or pass the columns themselves and leave data out."
-            )
-    from curvewise.data.tables import Scan, Table, read
+        return gather(x, y, sigma, **more)
+    from curvewise.data.tables import Table
 
-    if isinstance(data, str | os.PathLike):
-        data = read(data)
-    if isinstance(data, Scan):
-        data = data.read()
-    if isinstance(data, Table):
-        return _from_table(data, x, y, sigma, sigma_x, groups, origin, more)
-
+    others = {"y": y, "sigma": sigma, **more}
+    names = {argument: name for argument, name in others.items() if isinstance(name, str)}
+    if isinstance(data := loaded(data), Table):
+        return _from_table(data, x, others, names)
     x_keys = [match_column(data, name, "x") for name in names_in(x)]
-    others = {"y": y, "sigma": sigma, "sigma_x": sigma_x, "groups": groups, **more}
-    keys = {k: match_column(data, name, k) for k, name in others.items() if isinstance(name, str)}
+    keys = {argument: match_column(data, name, argument) for argument, name in names.items()}
     columns = select(data, [*x_keys, *keys.values()])
     if x_keys:
         x = data[x_keys] if x_keys[1:] and is_pandas(data) else select(columns, x_keys)
-    others |= {argument: columns[key] for argument, key in keys.items()}
-    rows = gather(x, **others, origin=origin)
+    rows = gather(x, **others | {argument: columns[key] for argument, key in keys.items()})
     if "y" in keys:
         rows.labels = rows.labels._replace(y=keys["y"])
     return rows
+
+
+def loaded(data: Any) -> Any:
+    """The `Table` of a path or a `Scan`. Anything else is left as it is."""
+    from curvewise.data.tables import Scan, read
+
+    if isinstance(data, str | os.PathLike):
+        return read(data)
+    return data.read() if isinstance(data, Scan) else data
 
 
 def names_in(x: Any) -> list[str]:
@@ -86,44 +71,26 @@ def match_column(data: Any, name: str, argument: str) -> str:
     return found[0]
 
 
-def _from_table(
-    table: "Table",
-    x: Any,
-    y: Any,
-    sigma: Any,
-    sigma_x: Any,
-    groups: Any,
-    origin: np.datetime64 | None,
-    more: dict[str, Any],
-) -> Rows:
-    def numbers(value: Any) -> Any:
-        return column(table.index(value)) if isinstance(value, str) else value
+def _from_table(table: "Table", x: Any, others: dict[str, Any], names: dict[str, str]) -> Rows:
+    """`names` has those of the `others` that name a column."""
 
-    def column(index: int) -> Column:
-        return Column(table.numbers(index), Unit(table.units[index]))
+    def column(argument: str, name: str | int) -> Any:
+        if argument in ("groups", "cluster"):
+            return table.labels(name)
+        read = table.readings if argument == "y" else table.numbers
+        return Column(read(name), Unit(table.units[table.index(name)]))
 
-    def labels(value: Any) -> Any:
-        return table.labels(value) if isinstance(value, str) else value
-
-    table.check_errors(sigma, y)
-    table.check_errors(sigma_x, x)
+    table.check_errors(names.get("sigma"), names.get("y"))
+    table.check_errors(names.get("sigma_x"), x)
     x_columns = [table.index(name) for name in names_in(x)]
-    may_be_text = more.get("takes_factors") and len(x_columns) > 1
+    may_be_text = others.get("takes_factors") and len(x_columns) > 1
     own = {
-        table.names[i]: table.text(i) if may_be_text and table.holds_labels(i) else column(i)
+        table.names[i]: table.text(i) if may_be_text and table.holds_labels(i) else column("x", i)
         for i in x_columns
     }
-    rows = gather(
-        own or x,
-        Column(table.readings(y), Unit(table.units[table.index(y)])) if isinstance(y, str) else y,
-        numbers(sigma),
-        numbers(sigma_x),
-        labels(groups),
-        origin=origin,
-        place=table.where,
-        **{key: (labels if key == "cluster" else numbers)(value) for key, value in more.items()},
-    )
+    columns = {argument: column(argument, name) for argument, name in names.items()}
+    rows = gather(own or x, **others | columns, place=table.where)
     rows.skipped = table.ignored
-    if isinstance(y, str):
-        rows.places, rows.labels = table.places, rows.labels._replace(y=table.column(y))
+    if "y" in names:
+        rows.places, rows.labels = table.places, rows.labels._replace(y=table.column(names["y"]))
     return rows

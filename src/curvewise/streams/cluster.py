@@ -44,11 +44,7 @@ def fold_tasks(tasks: list[Any], merge: Callable[[Any, Any], Any]) -> Any:
     """Compute delayed results on the current scheduler, and merge them there, in order."""
     from dask import delayed
 
-    merge_all = delayed(functools.partial(_merge_all, merge))
+    merge_all = delayed(functools.partial(functools.reduce, merge))
     while len(tasks) > 1:
-        tasks = [merge_all(*tasks[i : i + FAN_IN]) for i in range(0, len(tasks), FAN_IN)]
+        tasks = [merge_all(tasks[i : i + FAN_IN]) for i in range(0, len(tasks), FAN_IN)]
     return tasks[0].compute(scheduler=connected_client())
-
-
-def _merge_all(merge: Callable[[Any, Any], Any], *results: Any) -> Any:
-    return functools.reduce(merge, results)

@@ -177,8 +177,4 @@ def _block(arguments: list[str], constants: dict[str, Any], index: int, *parts: 
         )
     if names := column_names(x := columns["x"]):
         columns["x"] = {name: x[name] for name in names} if hasattr(x, "columns") else {names[0]: x}
-    return Block(columns, constants, partial(_place, index))
-
-
-def _place(index: int, row: int) -> str:
-    return f"row {row} of partition {index}"
+    return Block(columns, constants, f"row {{}} of partition {index}".format)

@@ -1,6 +1,6 @@
 """Rows that lie in blocks, in files or on workers, and are read again for every pass.
 
-The functions that run on a block are plain module-level ones, so that they can be sent away.
+The functions that run on a block are module-level ones, so that they can be pickled for workers.
 """
 
 import functools
@@ -40,8 +40,8 @@ class Block(NamedTuple):
     place: Callable[[int], str]
 
     def gathered(self, origin: np.datetime64 | None) -> Rows:
-        options: dict[str, Any] = {"origin": origin, "place": self.place, "allow_empty": True}
-        return gather(**self.columns, **self.constants, **options)
+        arguments = self.columns | self.constants
+        return gather(**arguments, origin=origin, place=self.place, allow_empty=True)
 
     def earliest(self) -> np.datetime64 | None:
         x = self.columns["x"]
@@ -68,7 +68,8 @@ class Scattered(Source):
         raise NotImplementedError
 
     def labelled(self, labels: Labels) -> Labels:
-        return labels
+        """The labels that the blocks gave, with the names and units that they lack."""
+        raise NotImplementedError
 
     def survey(self, model: Any, origin: np.datetime64 | None) -> None:
         """Count the rows and find their ranges. A basis that needs no range is reduced as well."""

@@ -106,7 +106,7 @@ def _as_basis(model: Any, prior: Prior) -> Basis:
     if earlier := prior.frozen_model:
         basis = prior.bind(basis, no_rows(getattr(earlier, "columns", 1), earlier.origin))
     # Only the first rows can show what a function does, or which names in a formula are columns.
-    probe = basis if prior.frozen_model else None
+    probe = basis if earlier else None
     if probe is None and not (callable(model) or isinstance(basis, Basis)):
         with suppress(InputError):
             probe = basis.bind(no_rows(1, None))

@@ -2,14 +2,15 @@
 
 import os
 import sys
+from contextlib import suppress
+from functools import partial
 from typing import Any
-
-import numpy as np
 
 from curvewise.data.complex import gather_complex, is_complex
 from curvewise.data.images import as_pixels
 from curvewise.data.lookup import gather_from, names_in
 from curvewise.data.outcomes import LimitCell
+from curvewise.data.responses import gather_responses
 from curvewise.data.source import Source
 from curvewise.errors import InputError
 
@@ -27,70 +28,52 @@ def find_any(
     are_several: bool,
     takes_factors: bool = False,
 ) -> Source:
-    """`find_rows`, where y may also be several responses, complex, or an image."""
+    """`arguments` are those of `gather`, but y may be several responses, complex, or an image.
+
+    `model` is None if the fit needs its rows in memory, as responses and complex y always do.
+    """
     arguments, shape = as_pixels(arguments)
+    if isinstance(data, str | os.PathLike):
+        from curvewise.data.tables import scan
+
+        data = scan(data)
     if are_several or is_complex(arguments["y"], data):
-        rows = find_responses(data, arguments, origin, are_several)
+        data = data.read() if _is_scan(data) else data
+
+        def gather(origin: Any = origin, **own: Any) -> Any:
+            return _find_rows(data, own, origin, None)
+
+        read = gather_responses if are_several else partial(gather_complex, data=data)
+        rows: Source = read(gather, arguments)
     else:
-        rows = find_rows(data, arguments, origin, model, takes_factors)
+        rows = _find_rows(data, arguments, origin, model, takes_factors)
     if shape:
         rows.labels = rows.labels._replace(y="image", shape=shape)
     return rows
 
 
-def find_rows(
-    data: Any,
-    arguments: dict[str, Any],
-    origin: np.datetime64 | None,
-    model: Any,
-    takes_factors: bool = False,
+def _find_rows(
+    data: Any, arguments: dict[str, Any], origin: Any, model: Any, takes_factors: bool = False
 ) -> Source:
-    """`arguments` are those of `gather`. `model` is None if the fit needs its rows in memory."""
-    if isinstance(data, str | os.PathLike):
-        from curvewise.data.tables import scan
-
-        data = scan(data)
-    outcomes = {name: arguments.pop(name, None) for name in ("trials", "censored", "cluster")}
-    has_outcomes = any(value is not None for value in outcomes.values())
-    outcomes |= {"origin": origin, "takes_limits": True, "takes_factors": takes_factors}
-    is_text = (
-        takes_factors and _is_scan(data) and any(map(data.holds_labels, names_in(arguments["x"])))
-    )
-    if has_outcomes or is_text:
-        return gather_from(data, **arguments, **outcomes)
-    if _is_scan(data):
-        out_of_core = _in_files(data, arguments)
-    else:
-        out_of_core = _on_dask(data, arguments) if "dask" in sys.modules else None
-    if out_of_core is None:
-        return gather_from(data, **arguments, **outcomes)
-    try:
-        if model is None or arguments["groups"] is not None or arguments["sigma_x"] is not None:
-            return out_of_core.load(origin)
-        out_of_core.survey(_first_model(model, arguments["x"]), origin)
-    except LimitCell:
-        return gather_from(data, **arguments, **outcomes)
-    return out_of_core.held() if model == "auto" and out_of_core.n <= FEW_ROWS else out_of_core
+    """The rows of one real y."""
+    if (blocks := _in_blocks(data, arguments, takes_factors)) is not None:
+        with suppress(LimitCell):  # Limits such as <0.1 are read only in memory.
+            if model is None or any(arguments.get(k) is not None for k in ("groups", "sigma_x")):
+                return blocks.load(origin)
+            blocks.survey(_first_model(model, arguments["x"]), origin)
+            return blocks.held() if model == "auto" and blocks.n <= FEW_ROWS else blocks
+    options = {"origin": origin, "takes_limits": True, "takes_factors": takes_factors}
+    return gather_from(data, **arguments, **options)
 
 
-def find_responses(
-    data: Any, arguments: dict[str, Any], origin: np.datetime64 | None, are_several: bool
-) -> Source:
-    """`find_rows` for several responses, or else a complex y. They are held in memory."""
-    from curvewise.data.responses import gather_responses
-
-    if isinstance(data, str | os.PathLike):
-        from curvewise.data.tables import scan
-
-        data = scan(data)
-    data = data.read() if _is_scan(data) else data
-
-    def gather(origin: Any = origin, **own: Any) -> Any:
-        return find_rows(data, own, origin, None)
-
-    if are_several:
-        return gather_responses(gather, arguments)
-    return gather_complex(gather, arguments, data)
+def _in_blocks(data: Any, arguments: dict[str, Any], takes_factors: bool) -> Any:
+    """The source of a large file or of Dask collections, if the arguments allow one."""
+    if any(arguments.get(name) is not None for name in ("trials", "censored", "cluster")):
+        return None
+    if not _is_scan(data):
+        return _on_dask(data, arguments) if "dask" in sys.modules else None
+    has_factors = takes_factors and any(map(data.holds_labels, names_in(arguments["x"])))
+    return None if has_factors else _in_files(data, arguments)
 
 
 def _first_model(model: Any, x: Any) -> Any:
