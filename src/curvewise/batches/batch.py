@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from curvewise.batches.censored import fit_censored
-from curvewise.batches.distributions import can_share_noise, fit_distribution
-from curvewise.batches.generalised import Generalised, can_generalise
+from curvewise.batches.censored import WithLimits
+from curvewise.batches.distributions import UnderDistribution
+from curvewise.batches.generalised import Generalised
 from curvewise.batches.inputs import Inputs
 from curvewise.batches.linear import Projection, fit_bases
 from curvewise.batches.lines import for_backend
 from curvewise.batches.peaks import can_follow, follow_peaks
+from curvewise.batches.robust import WithOutliers
 from curvewise.batches.stack import Stack
 from curvewise.data.rows import Rows
 from curvewise.errors import FitError, InputError
@@ -32,6 +33,12 @@ from curvewise.results.fit import Fit
 from curvewise.results.fits import Numbers
 
 _MOST_CHECKED = 64
+# The routes for what is not plain least squares. At most one applies.
+_REWEIGHTED = Generalised, UnderDistribution, WithLimits, WithOutliers
+
+Advance = Callable[[int], None]
+# The numbers, and a mask of the curves that are left to single fits; None if it does not apply.
+Routed = tuple[Numbers, Any] | None
 
 
 class Batch:
@@ -115,8 +122,8 @@ class Batch:
         if self.problem.noise.is_pooled and self._is_alone is None:
             self._is_alone = self._solve_together(lambda _: None, params[None])[1]
         problem = self._pose(job, self.stack.rows(job))
-        is_together = problem.noise.is_pooled or can_share_noise(problem)
-        is_known = problem.noise.is_least_squares or is_together
+        # The single fit must find the batch's optimum, which another search might not.
+        is_known = problem.noise.is_least_squares or self._reweighted(problem) is not None
         solved = self._started(problem, job, params if is_known else None)
         try:
             solved, solution = solve_checked(solved, solve)
@@ -128,7 +135,7 @@ class Batch:
 
     def pooled_noise(self, starts: Any) -> Likelihood | None:
         """The noise with the shape that these curves share, if it has one and they can show it."""
-        if not (can_generalise(self.problem) and self._has_start(starts)):
+        if not (Generalised.can_pool(self.problem, self.stack) and self._has_start(starts)):
             return None
         return Generalised(self.problem, self.stack, self._box(), starts).pooled_noise()
 
@@ -141,40 +148,32 @@ class Batch:
             limits[self._is_alone[jobs]] = math.nan
         return limits
 
-    def _solve_together(
-        self, advance: Callable[[int], None], starts: Any = None
-    ) -> tuple[Numbers, Any]:
-        """Fit what a fast route can, and mark the curves that are left."""
-        problem, stack = self.problem, self.stack
-        model, noise = problem.model, problem.noise
-        is_direct = problem.solver is None and stack.count > 0 and model.is_pointwise
-        is_direct &= not problem.shape
-        if is_direct and not self._has_start(starts) and can_follow(problem, stack):
-            return self._follow_one(advance)
-        is_direct &= self._has_start(starts)
-        is_general = is_direct and (noise.is_known or noise.is_pooled) and can_generalise(problem)
-        # Ties need each curve's covariance.
-        is_direct &= not model.ties
-        is_normal = is_direct and problem.noise.is_least_squares
-        is_plain = is_direct and problem.prior.is_flat
-        projection = None
-        if is_normal and model.is_linear and self._is_shared("fixed"):
-            projection = Projection.of(problem, stack)
-        if projection is not None or (is_normal and is_plain and isinstance(model, Basis)):
-            numbers = fit_bases(problem, self._model, stack, projection, advance)
-        elif is_plain and is_normal:
-            return self._descend(self._box(), advance)
-        elif is_plain and can_share_noise(problem):
-            fit_all = fit_distribution if stack.censored is None else fit_censored
-            numbers = fit_all(problem, stack, self._box(), advance)
-        elif is_general:
-            numbers = Generalised(problem, stack, self._box(), starts).fit(advance)
-        else:
-            numbers = Numbers.blank(model.size, stack.count)
+    def _solve_together(self, advance: Advance, starts: Any = None) -> tuple[Numbers, Any]:
+        """Fit what the first route that applies can, and mark the curves that are left."""
+        problem, count = self.problem, self.stack.count
+        if count and problem.solver is None and problem.model.is_pointwise and not problem.shape:
+            routes = [self._project, self._descend, self._reweigh]
+            for route in routes if self._has_start(starts) else [self._follow_one]:
+                if (routed := route(advance, starts)) is not None:
+                    return routed
+        return Numbers.blank(problem.model.size, count), np.ones(count, bool)
+
+    def _project(self, advance: Advance, starts: Any) -> Routed:
+        """Least squares of a linear model. Ties need each curve's covariance."""
+        problem, model = self.problem, self.problem.model
+        if not (problem.noise.is_least_squares and model.is_linear) or model.ties:
+            return None
+        projection = Projection.of(problem, self.stack) if self._is_shared("fixed") else None
+        if projection is None and not (problem.prior.is_flat and isinstance(model, Basis)):
+            return None
+        numbers = fit_bases(problem, self._model, self.stack, projection, advance)
         return numbers, ~numbers.ok
 
-    def _descend(self, box: Box, advance: Callable[[int], None]) -> tuple[Numbers, Any]:
-        problem, stack = self.problem, self.stack
+    def _descend(self, advance: Advance, starts: Any) -> Routed:
+        """Least squares of any other model."""
+        problem, stack, box = self.problem, self.stack, self._box()
+        if not (problem.noise.is_least_squares and problem.prior.is_flat) or problem.model.ties:
+            return None
         x, y, sigma = map(for_backend, (stack.x, stack.y, stack.sigma))
         found = fit_curves(problem.model, x, y, sigma, box, problem.seed, advance)
         numbers, self._ranks = Numbers(*found[:5]), found.rank
@@ -189,9 +188,20 @@ class Batch:
         # Far from x = 0 a single fit moves the origin where it must, and so may get further.
         return numbers, is_far(problem.rows) and is_vague
 
-    def _follow_one(self, advance: Callable[[int], None]) -> tuple[Numbers, Any]:
+    def _reweigh(self, advance: Advance, starts: Any) -> Routed:
+        if (route := self._reweighted(self.problem)) is None:
+            return None
+        numbers = route(self.problem, self.stack, self._box(), starts).fit(advance)
+        return numbers, ~numbers.ok
+
+    def _reweighted(self, problem: Problem) -> Any:
+        return next((route for route in _REWEIGHTED if route.applies(problem, self.stack)), None)
+
+    def _follow_one(self, advance: Advance, starts: Any) -> Routed:
         """Start every curve from the peaks that a full search finds in one."""
         problem, stack, box = self.problem, self.stack, self._box()
+        if not can_follow(problem, stack):
+            return None
         numbers, job = Numbers.blank(problem.model.size, stack.count), stack.count // 2
         self._solve_one(job, numbers)
         if numbers.ok[job]:

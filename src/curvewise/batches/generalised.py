@@ -9,30 +9,21 @@ nonlinear mixed effects models, Biometrics 49, 59.
 """
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from curvewise.batches.distributions import CHUNK_VALUES, curve_values
-from curvewise.batches.lines import for_backend
 from curvewise.batches.stack import Stack
+from curvewise.batches.together import Ends, Together, is_present
 from curvewise.data.weighting import tied_variances
 from curvewise.kernels.arrays import Array
 from curvewise.kernels.blocks import absorb_each
 from curvewise.kernels.formula_fits import REPORT_SIZE
-from curvewise.kernels.identifiability import IS_DEPENDENT
-from curvewise.kernels.threads import map_ranges
 from curvewise.likelihoods.base import GAUSSIAN, Likelihood
 from curvewise.linalg.triangle import Triangle
-from curvewise.objective.backends import CompiledBackend, Data, Descents, some_of
+from curvewise.objective.backends import Data, Descents, some_of
 from curvewise.objective.problem import Problem
-from curvewise.optimise.batch import fit_curves
-from curvewise.optimise.laplace import LaplaceErrors
-from curvewise.optimise.ties import fill_ties
-from curvewise.regression.constraints import Box
-from curvewise.results.fits import Numbers
 
 # A curve has settled when its next step is shorter than this many standard errors: the second
 # number under a prior, where the rss changes with the step itself and not with its square.
@@ -41,7 +32,6 @@ _ROUNDS, _SETTLED = 40, (1e-3, 1e-7)
 _CONTRARY, _DIVERSE = 3.7, 1.15
 # So few curves would not show the shape much better than each does alone.
 _FEWEST = 8
-_MOST_COLUMNS = 64
 
 
 class _Step(NamedTuple):
@@ -58,67 +48,50 @@ class _Step(NamedTuple):
     ok: Any
 
 
-def can_generalise(problem: Problem) -> bool:
-    """Whether its model and prior allow it, whatever the noise."""
-    model, prior = problem.model, problem.prior
-    is_compiled = model.conversion is None and model.program is not None
-    is_basis = model.is_linear and problem.constraints is None and model.size <= _MOST_COLUMNS
-    is_direct = problem.solver is None and model.is_pointwise and problem.rows.sigma_x is None
-    is_direct &= not problem.shape
-    return is_direct and (is_compiled or is_basis) and prior.is_fixed(_with_unit_noise(problem))
-
-
-class Generalised:
-    """The curves of a stack. `starts` are their optima by least squares, if those are known."""
-
-    def __init__(self, problem: Problem, stack: Stack, box: Box, starts: Any = None) -> None:
-        self.problem, self.stack, self.box, model = problem, stack, box, problem.model
-        self.rows, self.columns, self.plan = problem.rows.held(), np.arange(model.size), None
-        self.noise, self.starts = problem.noise.bind(self.rows, problem.rescale), starts
-        if not model.is_linear or problem.constraints is not None:
-            backend = CompiledBackend(model, box)
-            self.plan, self.columns = backend.plan, backend.columns
-            if starts is None:
-                x, y, sigmas = map(for_backend, (stack.x, stack.y, stack.sigma))
-                self.starts = fit_curves(model, x, y, sigmas, box, problem.seed).params
+class Generalised(Together):
+    def __init__(self, problem: Problem, *others: Any) -> None:
+        super().__init__(problem, *others)
+        self.noise = problem.noise.bind(self.rows, problem.rescale)
+        self.is_linear = problem.model.is_linear and problem.constraints is None
         # The rows of a prior that `is_fixed` do not depend on the triangle.
-        anything = Triangle(np.eye(model.size + 1), stack.n)
+        anything = Triangle(np.eye(problem.model.size + 1), self.stack.n)
         self.penalty = problem.prior.update(_with_unit_noise(problem), anything).rows
         self.tolerance = _SETTLED[len(self.penalty) > 0]
 
-    def fit(self, advance: Callable[[int], None]) -> Numbers:
-        """Fit the curves that settle at a regular optimum, and leave the others with `ok` false."""
-        model, stack = self.problem.model, self.stack
-        numbers = Numbers.blank(model.size, stack.count)
+    @staticmethod
+    def suits(problem: Problem, stack: Stack) -> bool:
+        is_known = problem.noise.is_known or problem.noise.is_pooled
+        return (
+            is_known and stack.sigma_x is None and problem.prior.is_fixed(_with_unit_noise(problem))
+        )
 
-        @np.errstate(all="ignore")
-        def work(first: int, stop: int) -> int:
-            jobs, data, points = self._usable(first, stop)
-            last = self._settle(data, points, self.noise)
-            params, roots = model.to_params(last.points.T).T, model.param_matrix() @ last.roots
-            fill_ties(model, params, roots)
-            numbers.stderr[jobs] = np.sqrt(np.vecdot(roots, roots) * last.variance[:, None])
-            numbers.stderr[jobs] *= self.noise.error_factor
-            numbers.params[jobs], numbers.rss[jobs], numbers.ok[jobs] = params, last.rss, last.ok
-            numbers.n[jobs] = _is_present(data).sum(axis=1)
-            return int(np.count_nonzero(last.ok))
+    @classmethod
+    def can_pool(cls, problem: Problem, stack: Stack) -> bool:
+        """Whether the model and the prior allow it, whatever the noise."""
+        return cls.applies(replace(problem, noise=GAUSSIAN), stack)
 
-        for finished in map_ranges(work, stack.count, max(2 * CHUNK_VALUES // stack.n, 1)):
-            advance(finished)
-        return numbers
+    def search(self) -> Any:
+        return None if self.is_linear else super().search()
+
+    def settle(self, jobs: Any) -> Ends:
+        jobs, data, points = self._usable(jobs)
+        last = self._settle(data, points, self.noise)
+        roots = last.roots * (np.sqrt(last.variance) * self.noise.error_factor)[:, None, None]
+        return Ends(jobs, last.points, roots, last.rss, is_present(data).sum(axis=1), last.ok)
 
     @np.errstate(all="ignore")
     def pooled_noise(self) -> Likelihood | None:
         """The shape that suits all the curves best, if the noise has shapes and they share one."""
         from scipy.optimize import minimize
 
-        _, data, points = self._usable(0, self.stack.count)
+        self.starts = self.search()
+        _, data, points = self._usable(np.arange(self.stack.count))
         first = self._settle(data, points, GAUSSIAN)
         if len(jobs := np.flatnonzero(first.ok)) < _FEWEST:
             return None
         data, points = some_of(data, jobs), first.points[jobs]
-        mean = self._values(data[0], points)[:, 0]
-        if (family := self.noise.family(self.rows, mean[_is_present(data)])) is None:
+        mean = self.values(self.inputs(data[0]), points)[:, 0]
+        if (family := self.noise.family(self.rows, mean[is_present(data)])) is None:
             return None
         rounding = np.zeros(mean.shape)
         for line, y in zip(rounding, data[1], strict=True):
@@ -137,14 +110,14 @@ class Generalised:
 
         shape, options = np.mean(family.limits, axis=1), {"ftol": 1e-4, "eps": 1e-5}
         for _ in range(2):
-            values = self._values(data[0], points)
+            values = self.values(self.inputs(data[0]), points)
             # The cost counts from the start, so that the units of y cannot end the search.
             given = values, cost(shape, values)
             shape = minimize(cost, shape, given, bounds=family.limits, options=options).x
             moved = self._settle(data, points, family.member(shape))
             points = np.where(moved.ok[:, None], moved.points, points)
         noise = family.member(shape)
-        values = self._values(data[0], points)
+        values = self.values(self.inputs(data[0]), points)
         block, sigmas, _ = self._whitened(data, values, noise)
         scores = _patterns(data[1], values[:, 0], block[:, -1], sigmas, noise)
         # Scores that scatter much more than by chance show that the curves differ in their shapes.
@@ -153,25 +126,19 @@ class Generalised:
             return None
         return noise.having(is_pooled=True, is_chosen=self.problem.noise.is_chosen)
 
-    def _usable(self, first: int, stop: int) -> tuple[Any, Data, Array]:
+    def _usable(self, jobs: Any) -> tuple[Any, Data, Array]:
         """Those of these curves that can go together, with their data and starts."""
-        data, model = self.stack.data(slice(first, stop)), self.problem.model
-        is_present = _is_present(data)
-        is_usable = is_present.sum(axis=1) > len(self.columns) + 2
-        # A correlation is worked out for one x, and that x placed the knots of a basis.
-        if not self.noise.is_independent or not (self.plan or model.is_polynomial):
+        data = self.stack.data(jobs)
+        is_usable = is_present(data).sum(axis=1) > len(self.columns) + 2
+        if not self.noise.is_independent:  # A correlation is worked out for one x.
+            is_usable &= self.is_on_blank_rows(data)
             kept = slice(None) if self.rows.kept is None else self.rows.kept
-            is_usable &= is_present.sum(axis=1) == self.rows.n
-            is_usable &= is_present[:, kept].all(axis=1)
             data = data[0][:, kept], data[1][:, kept], data[2][:, kept] if data[2].size else data[2]
-            is_usable &= (data[0] == self.rows.x.reshape(self.rows.n, -1)).all(axis=(1, 2))
-        jobs = np.flatnonzero(is_usable)
-        data, points = some_of(data, jobs), np.zeros((len(jobs), model.size))
-        if self.plan is not None:
-            points = self.starts[first + jobs]
-        elif len(jobs):
+        jobs, data = jobs[is_usable], some_of(data, np.flatnonzero(is_usable))
+        points = np.zeros((len(jobs), self.formula.size)) if self.is_linear else self.starts[jobs]
+        if self.is_linear and len(jobs):
             points = self._step(data, points, np.ones(len(jobs)), GAUSSIAN).points
-        return first + jobs, data, points
+        return jobs, data, points
 
     def _settle(self, data: Data, points: Array, noise: Likelihood) -> _Step:
         """Each curve's last step, which is `ok` if that is at a regular optimum."""
@@ -188,14 +155,13 @@ class Generalised:
             for whole, part in zip(last, step, strict=True):
                 whole[moving] = part
             moving = moving[step.length >= self.tolerance]
-        if self.plan is not None:
-            is_inside = (self.box.lower < last.points) & (last.points < self.box.upper)
-            last.ok[~is_inside[:, self.columns].all(axis=1)] = False
+        is_inside = (self.box.lower < last.points) & (last.points < self.box.upper)
+        last.ok[~is_inside[:, self.columns].all(axis=1)] = False
         return last
 
     def _step(self, data: Data, points: Array, variance: Array, noise: Likelihood) -> _Step:
         """From these points, with the prior weighed against this `variance` of the noise."""
-        values = self._values(data[0], points)
+        values = self.values(self.inputs(data[0]), points)
         block, sigmas, count = self._whitened(data, values, noise)
         own, prior, size = _triangles(block), self.problem.prior, len(self.columns)
         rss, merged, effective = np.vecdot(block[:, -1], block[:, -1]), own.copy(), size
@@ -206,13 +172,13 @@ class Generalised:
             absorb_each(merged, rows * np.sqrt(variance if is_absolute else 1.0).reshape(-1, 1, 1))
         found = Descents(points, merged, np.zeros((len(points), REPORT_SIZE)))
         found.rss[:], found.n[:] = rss, count
-        errors = LaplaceErrors(found, self.columns, self.plan.linear if self.plan else size)
+        roots, is_regular = self.roots(found)
         if len(self.penalty):
-            effective = np.square(own[:, :-1, :-1] @ errors.roots[:, self.columns]).sum(axis=(1, 2))
+            effective = np.square(own[:, :-1, :-1] @ roots[:, self.columns]).sum(axis=(1, 2))
         after = rss / (count - effective) if self.noise.is_estimated else np.ones(len(rss))
         length = np.linalg.norm(merged[:, :-1, -1], axis=1) / np.sqrt(after)
         length += is_absolute * abs(variance / after - 1)
-        ok = (length < self.tolerance) & ~errors.verdicts[:, IS_DEPENDENT:].any(axis=1)
+        ok = (length < self.tolerance) & is_regular
         if not (prior.is_flat or prior.is_textbook):
             # Where the data contradict a belief, each may have an optimum of its own.
             conflict = (np.square(merged[:, -1, -1]) - np.square(own[:, -1, -1])) / after
@@ -220,47 +186,29 @@ class Generalised:
         if noise.is_pooled:
             scores = _patterns(data[1][ok], values[ok, 0], block[ok, -1], sigmas[ok], noise)
             ok[ok] = (abs(scores) < _CONTRARY).all(axis=0)
-        points = points + (errors.roots @ merged[:, :-1, -1:])[..., 0]
-        return _Step(points, errors.roots, rss, after, length, ok)
-
-    def _values(self, x: Array, points: Array) -> Array:
-        """Each curve's mean, and its derivatives in the `columns`."""
-        if self.plan is not None:
-            ordered = points.take(self.plan.order, 1)
-            return curve_values(self.plan.tape, x, ordered, len(self.columns))
-        model, flat = self.problem.model, x.reshape(-1, x.shape[2])
-        flat, zeros = flat[:, 0].copy() if x.shape[2] == 1 else flat, np.zeros(model.size)
-        values = np.empty((len(points), model.size + 1, x.shape[1]))
-        values[:, 1:] = model.jacobian(flat, zeros).reshape(-1, *x.shape[:2]).swapaxes(0, 1)
-        values[:, 0] = model.evaluate(flat, zeros).reshape(x.shape[:2])
-        values[:, :1] += points[:, None] @ values[:, 1:]
-        return values
+        points = points + (roots @ merged[:, :-1, -1:])[..., 0]
+        return _Step(points, roots, rss, after, length, ok)
 
     def _whitened(self, data: Data, values: Array, noise: Any) -> tuple[Array, Array, Array]:
         """Each `[Jacobian | residuals]`, its sigmas (infinite for a gap), and its count of rows."""
         (x, y, given), block, mean = data, np.empty(values.shape), values[:, 0]
-        is_present = _is_present(data)
-        if has_gaps := not is_present.all():
-            mean = np.where(is_present, mean, math.nan)
+        present = is_present(data)
+        if has_gaps := not present.all():
+            mean = np.where(present, mean, math.nan)
         sigmas = noise.marginal.sigmas_of_curves(x, mean) * (given if given.size else 1.0)
-        sigmas = np.where(is_present, sigmas, math.inf)
+        sigmas = np.where(present, sigmas, math.inf)
         weights = 1 / sigmas
         np.multiply(values[:, 1:], weights[:, None], block[:, :-1])
         np.multiply(y - mean, weights, block[:, -1])
         if has_gaps:
-            np.copyto(block, 0.0, where=~is_present[:, None])
+            np.copyto(block, 0.0, where=~present[:, None])
         lines = noise.whiten(self.rows, block.reshape(-1, y.shape[1]))
-        count = is_present.sum(axis=1) - (y.shape[1] - lines.shape[1])
+        count = present.sum(axis=1) - (y.shape[1] - lines.shape[1])
         return np.ascontiguousarray(lines).reshape(*block.shape[:2], -1), sigmas, count
 
 
 def _with_unit_noise(problem: Problem) -> Problem:
     return replace(problem, rows=problem.rows.held().replace(sigma=1.0), rescale=False)
-
-
-def _is_present(data: Data) -> Any:
-    x, y, sigmas = data
-    return ~(np.isnan(y + sigmas if sigmas.size else y) | np.isnan(x).any(axis=2))
 
 
 def _triangles(blocks: Array) -> Array:

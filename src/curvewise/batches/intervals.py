@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from curvewise.batches.distributions import curve_values
 from curvewise.batches.stack import Stack
+from curvewise.batches.together import curve_values
 from curvewise.inference.estimates import quantile
 from curvewise.inference.intervals import MOST_PROFILED, OUT_OF_RANGE, ROUNDING
 from curvewise.inference.profile.batch import Optima, profile_limits

@@ -91,13 +91,19 @@ def rounding_sd(rows: Rows) -> float:
     rounded to a step q is uniform within it, which adds a variance of q²/12.
     """
     sample = rows.sample(4096)
-    if 2 * np.count_nonzero(np.diff(np.sort(sample.y)) == 0) < sample.n - 2:
+    if not has_many_ties(sample.y):
         return 0.0
     distinct = np.unique(np.column_stack([sample.y, sample.x]), axis=0)[:, 0]
     levels, counts = np.unique(distinct, return_counts=True)
     if len(levels := levels[counts > 2]) < 2 or 2 * counts[counts > 2].sum() < len(distinct):
         return 0.0
     return float(np.diff(levels).min()) / math.sqrt(12)
+
+
+def has_many_ties(y: Array) -> Any:
+    """For each line: whether half of its values or more repeat another."""
+    ordered = np.sort(y)
+    return 2 * (ordered[..., 1:] == ordered[..., :-1]).sum(axis=-1) >= y.shape[-1] - 2
 
 
 def tied_variances(y: Array) -> Array | float:

@@ -6,8 +6,11 @@ and 0 at the rest. `odds` is minus the log prior odds of each number of outliers
 
 import math
 
+import numpy as np
+
 from curvewise.kernels.arrays import Cube, IntMatrix, IntVector, Matrix, OutCube, OutMatrix, Vector
 from curvewise.kernels.compiling import BORROW, FUSE, REORDER, kernel, routine
+from curvewise.kernels.loops import short_loops
 
 # What the history holds of a split that has been fitted. KEY is a hash of its outliers.
 KEY, COST, IS_LOOSE = range(3)
@@ -100,20 +103,23 @@ def record(
 @routine(FUSE | BORROW)
 def _solve_subset(block: Matrix, subset: IntVector, products: OutMatrix) -> None:
     """Leave the step that passes through these rows in the last column of `products`."""
-    size, trace = len(subset), 0.0
+    short_loops()
+    size, trace = np.uint64(len(subset)), 0.0
     for j in range(size):
-        for k in range(size + 1):
-            products[j, k] = 0.0
+        for k in range(j, size + np.uint64(1)):
+            product = 0.0
             for i in range(size):
-                products[j, k] += block[j, subset[i]] * block[k, subset[i]]
+                product += block[j, np.uint64(subset[i])] * block[k, np.uint64(subset[i])]
+            products[j, k] = products[k, j] = product
         trace += products[j, j]
     for j in range(size):
         # Rows that repeat one another would make the system singular.
         reciprocal = 1.0 / (products[j, j] + 1e-12 * trace + 1e-300)
-        for k in range(j + 1, size + 1):
-            products[j, k] *= reciprocal
+        for k in range(j + np.uint64(1), size + np.uint64(1)):
+            share = products[j, k] * reciprocal
             for i in range(size):
-                products[i, k] -= products[i, j] * products[j, k] if i != j else 0.0
+                products[i, k] -= products[i, j] * share
+            products[j, k] = share
 
 
 @routine(REORDER | BORROW)
@@ -136,8 +142,8 @@ def best_steps(
 ) -> None:
     """For each `[directions | residuals]`, write the best step that passes through a subset.
 
-    It has the least sum of the `count` least squares on the rows `few`. `room` has a line for each
-    of a block, and at least as many columns as that has lines.
+    It has the least sum of the `count` least squares on the rows `few`. `room` is like one of those,
+    and at least square.
     """
     size = subsets.shape[1]
     gaps = room[size, : few.shape[2]]

@@ -140,6 +140,8 @@ class Likelihood:
     has_free_level: ClassVar[bool] = True
     # Whether rough weights are all that a start needs, so that a batch of curves can share it.
     starts_from_weights: ClassVar[bool] = False
+    # Whether least trimmed squares gives its start and its scale, which is all that it learns.
+    starts_from_trimming: ClassVar[bool] = False
     # Whether the fitted curve rests on the edge of the means that it allows.
     is_on_boundary: ClassVar[bool] = False
     # Whether the fitted curve tells every outcome for certain, so that no optimum exists.

@@ -8,6 +8,7 @@ Ann. Statist. 15, 642.
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -74,6 +75,10 @@ class Robust(Distribution):
     discounts_outliers = scores_test_size = True
     starts_from_weights = False
 
+    @property
+    def starts_from_trimming(self) -> bool:  # type: ignore[override]
+        return self.has_deviance
+
     @staticmethod
     def deviance(mean: Node, row: Row) -> Node:
         """Scaled to match least squares, on average, for normal residuals."""
@@ -123,14 +128,24 @@ class Robust(Distribution):
         if self.scale == math.inf:
             return Fitted(fitted, rss, math.inf, 0.0)
         count, slope, pull = self.compute(_sandwich_terms, mean, rows.y, rows.errors).sum(axis=1)
-        if self.is_estimated:
-            # Residuals are smaller than the noise, which lowers ψ² and raises ψ'.
-            pull *= 1 + fit.effective / self.freedom
-        else:
-            pull = max(pull, _MEAN_SQUARE * count)
-        scale = self.scale * math.sqrt(pull * count) / max(slope, 0.2 * count)
+        scale = float(self._sandwich(count, slope, pull, fit.effective, self.freedom))
         # A sandwich is a noisier estimate than a plain variance of the same rows.
         return Fitted(fitted, rss, scale, 0.7 * self.freedom if self.is_estimated else math.inf)
+
+    def error_factors(
+        self, mean: Array, y: Array, sigma: Array, effective: int, freedom: Any
+    ) -> Array:
+        """The scale of `finalise` for a stack of curves."""
+        count, slope, pull = self.compute(_sandwich_terms, mean, y, sigma)[:3].sum(axis=-1)
+        return self._sandwich(count, slope, pull, effective, freedom)
+
+    def _sandwich(self, count: Any, slope: Any, pull: Any, effective: float, freedom: Any) -> Any:
+        if self.is_estimated:
+            # Residuals are smaller than the noise, which lowers ψ² and raises ψ'.
+            pull = pull * (1 + effective / freedom)
+        else:
+            pull = np.maximum(pull, _MEAN_SQUARE * count)
+        return self.scale * np.sqrt(pull * count) / np.maximum(slope, 0.2 * count)
 
     def deviation(self, x: Array, mean: Array, sigma: object) -> object:
         return Likelihood.deviation(self, x, mean, sigma)

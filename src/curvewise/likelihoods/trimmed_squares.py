@@ -208,7 +208,7 @@ def _best_half(blocks: Array) -> Array | None:
         return None
     few = np.ascontiguousarray(blocks[..., :: math.ceil(count / _SCORED)])
     share, subsets = (half - 1) * few.shape[2] // count + 1, _elemental_subsets(count, size)
-    room, steps = np.empty((size + 1, few.shape[2])), np.zeros((len(blocks), size))
+    room, steps = np.empty(few.shape[1:]), np.zeros((len(blocks), size))
     trimming.best_steps(np.ascontiguousarray(blocks), subsets, few, share, room, steps)
     with np.errstate(all="ignore"):
         gaps = np.abs(blocks[:, -1] - (steps[:, None] @ blocks[:, :-1])[:, 0])
