@@ -1,13 +1,16 @@
 """Rows that are only limits, against a direct maximum of the likelihood. The data are simulated."""
 
+import mpmath
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import optimize, stats
+from scipy.special import log_ndtr
 from statsmodels.tools.numdiff import approx_hess
 
 import curvewise as cw
+from curvewise.likelihoods.censored import deviance, tobit
 from curvewise.streams import sources
 
 DECAY = "a*exp(-x/tau)"
@@ -118,3 +121,15 @@ def test_the_fit_is_saved_drawn_and_resampled(fit, tmp_path):
     below = [line for line in fit.plot().axes[0].lines if line.get_marker() == "v"]
     assert_allclose(below[0].get_xdata(), X[SIDES < 0])
     assert_allclose(fit.bootstrap(50).stderr, fit.stderr, rtol=0.3)
+
+
+def test_limits_keep_their_digits_far_out_on_both_sides():
+    z = np.array([-1e6, -300, -25.1, -24.9, -3, 0, 2, 30])
+    sides = np.resize([1.0, -1.0], len(z))
+    with mpmath.workdps(60):
+        hazards = [mpmath.npdf(each) / mpmath.ncdf(each) for each in z]
+        weights = [hazard * (hazard + each) for hazard, each in zip(hazards, z, strict=True)]
+    expected = np.array([hazards * sides, weights], float)
+    np.testing.assert_allclose(tobit(-sides * z, sides), expected, rtol=1e-9)
+    found = deviance((-sides * z)[:, None], sides[:, None])
+    np.testing.assert_allclose(found, -2 * log_ndtr(z), rtol=1e-12)

@@ -152,7 +152,9 @@ def join(first: Rows, second: Rows) -> Rows:
         sigma,
         None if first.sigma_x is None else stack(lambda rows: rows.sigma_x),
         None if first.groups is None else stack(lambda r: np.array(r.group_names)[r.groups]),
-        censored=stack(lambda rows: np.zeros(rows.n) if rows.censored is None else rows.censored),
+        censored=None
+        if first.censored is second.censored is None
+        else stack(lambda rows: np.zeros(rows.n) if rows.censored is None else rows.censored),
         cluster=stack(lambda r: np.array(r.cluster_names)[r.clusters])
         if first.cluster_names
         else None,

@@ -17,6 +17,7 @@ from curvewise.data.rows import Rows
 from curvewise.data.weighting import in_order_of_x, reweighted, with_y
 from curvewise.errors import FitError, InputError
 from curvewise.kernels.arrays import EPSILON, Array
+from curvewise.kernels.tobit import best_scales, deviances, differentiate
 from curvewise.likelihoods.base import (
     GAUSSIAN,
     Fitted,
@@ -139,7 +140,7 @@ class Censored(Likelihood):
             weights = _expected_weights([(limit - mean) / sigmas for limit in _limits(rows)])
         weights = np.maximum(weights, _LEAST_WEIGHT if self.has_deviance else _STEADY_WEIGHT)
         y = mean + sigmas * scores / weights
-        return reweighted(rows, factor * sigmas / np.sqrt(weights), y=y)
+        return reweighted(rows, factor * sigmas / np.sqrt(weights, out=weights), y=y)
 
     def stabilised(self, rows: Rows) -> Self:
         return self.having(has_deviance=False)
@@ -210,7 +211,7 @@ class Censored(Likelihood):
     def _standardised(self, rows: Rows, curve: Mean) -> tuple[Array, Array, Array]:
         """The mean, the sigmas of the maximum likelihood, and the residuals over those."""
         mean, shape = curve(rows.x), self.inner.fisher_rows(rows, curve).errors
-        sigmas = np.full(rows.n, self.size / self.widening) * shape
+        sigmas = np.full(rows.n, self.size / self.widening * shape)
         return mean, sigmas, (rows.y - mean) / sigmas
 
     def _ratio(self, rows: Rows, sigmas: Array, gaps: Array) -> float:
@@ -236,42 +237,23 @@ class Censored(Likelihood):
 
 def tobit(gaps: Array, sides: Array) -> tuple[Array, Array]:
     """Each row's score and weight: its residual and 1 if it was measured."""
-    from scipy.special import erfcx
-
-    scores, weights, limits = gaps.copy(), np.ones(gaps.shape), sides != 0
-    z = -sides[limits] * gaps[limits]
-    with np.errstate(all="ignore"):
-        hazard = math.sqrt(2 / math.pi) / erfcx(-z / math.sqrt(2))
-        scores[limits] = sides[limits] * hazard
-        # Far on the wrong side the sum would cancel.
-        weights[limits] = np.where(z < -1e4, 1.0, hazard * (hazard + z))
+    scores, weights = np.empty(gaps.shape), np.empty(gaps.shape)
+    differentiate(scores.ravel(), weights.ravel(), gaps.ravel(), sides.ravel())
     return scores, weights
 
 
 def deviance(gaps: Array, sides: Array) -> Any:
     """-2 log(likelihood), less the logarithms of the sigmas."""
-    from scipy.special import log_ndtr
-
-    terms, limits = gaps * gaps, sides != 0
-    terms[limits] = -2 * log_ndtr(-sides[limits] * gaps[limits])
+    terms = np.empty(gaps.shape)
+    deviances(terms.ravel(), gaps.ravel(), sides.ravel())
     return terms.sum(axis=-1)
 
 
 def best_scale(gaps: Array, sides: Array) -> Any:
-    """The factor on the sigmas that is most likely, by Newton's method on its reciprocal."""
-    measured, precision = np.count_nonzero(sides == 0, axis=-1), np.ones(gaps.shape[:-1])
-    with np.errstate(all="ignore"):
-        for _ in range(50):
-            scaled = gaps * precision[..., None]
-            scores, weights = tobit(scaled, sides)
-            # The factor t that solves measured/t + offset - slope t = 0, where only 1/t is exact.
-            slope = np.vecdot(weights * scaled, scaled)
-            offset = slope - np.vecdot(scores, scaled)
-            factor = (offset + np.sqrt(offset**2 + 4 * slope * measured)) / (2 * slope)
-            precision = precision * factor
-            if not (np.abs(factor - 1) > 1e-6).any():
-                break
-        return 1 / precision
+    """The factor on the sigmas that is most likely."""
+    scales, lines = np.empty(gaps.shape[:-1]), (-1, gaps.shape[-1])
+    best_scales(scales.ravel(), gaps.ravel().reshape(lines), sides.ravel().reshape(lines))
+    return scales
 
 
 def scale_coupling(gaps: Array, sides: Array) -> Array:
@@ -287,7 +269,8 @@ def _expected_weights(limits: list[Array]) -> Array:
 
     weights = np.ones(len(limits[0]))
     for side, gaps in zip((-1.0, 1.0), np.clip(limits, -40, 40), strict=True):
-        weights -= ndtr(-side * gaps) * (1 - tobit(gaps, np.full(len(gaps), side))[1])
+        if np.any(side * gaps < 40):  # As a rule there are limits on one side only.
+            weights -= ndtr(-side * gaps) * (1 - tobit(gaps, np.full(len(gaps), side))[1])
     return weights
 
 

@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 
 from curvewise.data.rows import EMPTY, Rows
+from curvewise.data.weighting import argsort
 from curvewise.errors import InputError
 from curvewise.kernels.arrays import Array
 from curvewise.kernels.threads import in_blocks
@@ -76,14 +77,15 @@ def with_clusters(problem: Regression, solution: Solution) -> Solution:
     model, noise, factor = problem.model, solution.noise, solution.cov_factor
     rows = noise.arrange(problem.rows.held())
     assert rows.clusters is not None
-    order = rows.clusters.argsort(kind="stable")
+    order = argsort(rows.clusters)
     firsts = np.flatnonzero(np.diff(rows.clusters[order], prepend=-1))
     _check(len(firsts), model.size, noise.is_independent)
     if not 0 < solution.scale < math.inf or np.isnan(solution.stderr).any():
         return solution
     curve = partial(curve_of, model, solution.coefficients)
     working = noise.fisher_rows(rows, curve)
-    block, plain = weighted_block(model, working, solution.coefficients)[:, order], factor.root
+    block = weighted_block(model, working, solution.coefficients).take(order, axis=1)
+    plain = factor.root
     lines, rank = plain.T @ block[:-1], plain.shape[1]
     # What the rows leave of the identity is a prior's share of the information.
     of_prior = np.eye(rank) - lines @ lines.T
@@ -95,7 +97,8 @@ def with_clusters(problem: Regression, solution: Solution) -> Solution:
         plain, lines, of_prior = plain @ change.T, change @ lines, change @ of_prior @ change.T
     leverages = np.empty((len(firsts), rank, rank))
     for j, line in enumerate(lines):
-        leverages[:, j] = np.add.reduceat(lines * (line * bends), firsts, axis=1).T
+        sums = np.add.reduceat(lines[j:] * (line * bends), firsts, axis=1).T
+        leverages[:, j, j:] = leverages[:, j:, j] = sums
     scores = np.add.reduceat(lines * block[-1], firsts, axis=1).T / solution.scale
     is_large = np.einsum("gij,gij->g", leverages, leverages) > _SMALL_LEVERAGE**2
     values, vectors, gains = _decomposed(leverages[is_large])
@@ -106,7 +109,7 @@ def with_clusters(problem: Regression, solution: Solution) -> Solution:
     of_prior = (directions * np.sqrt(shares.clip(0)))[:, shares > 1e-6]
     root = plain @ np.asarray(np.linalg.qr(np.vstack([scores, of_prior.T]), "r")).T
     lone = plain @ vectors.mT[values > _FULL_LEVERAGE].T
-    determined = _without(factor.determined, lone, np.linalg.norm(block[:-1], axis=1))
+    determined = _without(factor.determined, lone, block[:-1])
     robust = ClusterCovariance(np.ascontiguousarray(root), determined, plain, leverages)
     errors = rescaled(robust.report(model, solution.coefficients, EMPTY)[1], solution.scale)
     findings = solution.findings
@@ -168,12 +171,13 @@ def _by_series(leverages: Array, scores: Array) -> Array:
     return adjusted
 
 
-def _without(known: Determined | None, lost: Array, lengths: Array) -> Determined | None:
+def _without(known: Determined | None, lost: Array, jacobian: Array) -> Determined | None:
     """What is still determined if the coefficients are free along each column of `lost`."""
     if not lost.size:
         return known
     from scipy.linalg import null_space
 
+    lengths = np.linalg.norm(jacobian, axis=1)
     scales, space, _ = known or (np.where(lengths > 0, lengths, 1), np.eye(len(lost)), 0)
     blind = lost.T * scales
     blind /= np.linalg.norm(blind, axis=1, keepdims=True)
