@@ -1,6 +1,7 @@
 """Several responses and differential equations on the command line. The file is simulated."""
 
 import json
+from pathlib import Path
 
 import pytest
 
@@ -27,3 +28,14 @@ def test_mechanisms_are_compared_and_mistakes_are_named(curvewise):
     with open("best.json") as file:
         assert json.load(file)["model"]["rates"][0] == "-k1*A"
     assert "No column is called U or V" in curvewise("fit reaction.csv -m \"U' = V; V' = k\"").err
+
+
+@pytest.mark.parametrize("y", ["source,T", "B=3,A=source", "B=T"])
+def test_columns_with_other_names_hold_the_states(curvewise, y):
+    Path("run.csv").write_text(Path("reaction.csv").read_text().replace("t,A,B", "b,source,T"))
+    expected = curvewise(f'fit reaction.csv -y {"A,B" if "," in y else "B"} -m "{CHAIN}" --json')
+    found = curvewise(f'fit run.csv -y {y} -m "{CHAIN}" --json')
+    assert json.loads(found.out)["params"] == pytest.approx(json.loads(expected.out)["params"])
+    # The state B is not the column b, which is x; and the file's own order says nothing.
+    assert "-y A=2" in curvewise(f'fit run.csv -m "{CHAIN}"').err
+    assert "-y A=source" in curvewise(f'fit run.csv -y all -m "{CHAIN}"').err

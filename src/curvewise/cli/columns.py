@@ -27,7 +27,7 @@ reader_options = section(
 column_options = section(
     "Columns, by name or by position from 1",
     option("-x", "COL", "One or more (a,b or 2-5), or row. Default: the first.", multiple=True),
-    option("-y", "COL", "Default: the second column.", multiple=True),
+    option("-y", "COL", "Default: the second column. For a state, also A=COL.", multiple=True),
     option("--sigma", "COL|0.1", "Standard deviation of y; a number has a point.", multiple=True),
     option("--sigma-x", "COL|0.1", "Standard deviation of x."),
     option("--trials", "COL|10.0", "For --noise binomial: the trials of which y counts successes."),

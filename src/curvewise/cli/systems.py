@@ -11,8 +11,9 @@ from typing import Any
 import curvewise as cw
 from curvewise.cli.columns import column_arguments, open_table, position_of
 from curvewise.cli.options import Options
-from curvewise.cli.parsing import position
+from curvewise.cli.parsing import by_name, position
 from curvewise.errors import InputError
+from curvewise.present.wording import listed
 
 _STATEMENT = re.compile(r"\s*([^=]*?)\s*(?:(['′’])|\(([^()=]*)\))?\s*=(?!=)(.*)", re.DOTALL)
 
@@ -44,22 +45,51 @@ def model_of(text: str) -> Any:
 
 
 def columns_for(model: Any, table: Any, options: Options) -> list[dict[str, Any]]:
-    """`column_arguments`, as one set if the model has responses. Those name their own columns."""
-    names = model if isinstance(model, dict) else getattr(model, "outputs", ())
+    """`column_arguments`, as one set if the model has responses."""
+    names = list(model if isinstance(model, dict) else getattr(model, "outputs", ()))
     if isinstance(model, str) and _is_complex(model, table.names):
         return [_as_complex(table, options)]
-    if len(names) < 2 and not isinstance(model, dict):
+    typed, chosen = options["y"], {}
+    if names and any("=" in text and text not in table for text in typed):
+        chosen = by_name(typed, "-y", "A=first,B=second", lambda column, _: column) or {}
+    elif len(names) < 2 and not isinstance(model, dict):
         return column_arguments(table, options)
-    found = {table.column(table.index(name)): name for name in names if name in table}
-    if not found:
+    found = _named_after(names, table)
+    if not (found or typed):
         raise InputError(
-            f"No column is called {' or '.join(names)}. Name the responses in --model after the "
-            "columns; for differential equations, add what -y measures, as in y = B."
+            f"No column is called {' or '.join(names)}. Say which column holds each, as in "
+            f"-y {names[0]}=2; or for differential equations add what -y measures, as in y = B."
         )
-    each = column_arguments(table, {**options, "y": options["y"] or tuple(found)})
-    parts = {found.get(columns["y"], columns["y"]): columns for columns in each}
+    each = column_arguments(table, options | {"y": tuple(chosen.values() or typed or found)})
+    columns = [columns["y"] for columns in each]
+    responses = list(chosen) or _responses_of(columns, names, found, typed != ("all",))
+    if len(responses) != len(each):
+        raise InputError("-y needs one column for each name, as in A=first,B=second.")
     own = [argument for argument in ("y", "sigma") if each[0][argument] is not None]
+    parts = dict(zip(responses, each, strict=True))
     return [each[0] | {a: {name: part[a] for name, part in parts.items()} for a in own}]
+
+
+def _named_after(names: list[str], table: Any) -> dict[str, str]:
+    """The response that each column is named after. The state T is not the first column, t."""
+    found = {table.column(name): name for name in names if name in table}
+    first = [table.names[i] for i in table.data_columns[:1]]
+    return {column: name for column, name in found.items() if column == name or column not in first}
+
+
+def _responses_of(
+    columns: list[str], names: list[str], found: dict[str, str], in_order: bool
+) -> list[str]:
+    """Columns go by their names, or else, if there is one for each response, by their order."""
+    if all(column in found for column in columns):
+        return [found[column] for column in columns]
+    in_order &= len(columns) == len(names)
+    if in_order and all(found.get(c, name) == name for c, name in zip(columns, names, strict=True)):
+        return names
+    raise InputError(
+        f"It is unclear which of {listed(names)} the columns of -y hold. Say so, as in "
+        f"-y {names[0]}={columns[0]}."
+    )
 
 
 def convolved(model: Any, table: Any, options: Options) -> Any:
