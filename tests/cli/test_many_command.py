@@ -6,6 +6,7 @@ import json
 import re
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import curvewise as cw
@@ -47,3 +48,14 @@ def test_a_file_of_readings_is_inverted(curvewise):
     assert float(rows[0]["temperature"]) == pytest.approx(cw.load("line.json").invert(1.5).value)
     assert [row["reason"] for row in rows] == ["", "missing", "above the curve"]
     assert not rows[0]["id"].startswith("=")
+
+
+def test_each_curve_is_convolved(curvewise):
+    t = np.linspace(0, 20, 80)
+    pulse = np.exp(-((t - 3) ** 2))
+    curves = [np.convolve(pulse / pulse.sum(), np.exp(-t / tau))[:80] for tau in (2, 4)]
+    table = np.c_[np.tile(t, 2), np.concatenate(curves), np.repeat([2, 4], 80)]
+    np.savetxt("decays.csv", table, "%.5g")
+    np.savetxt("pulse.csv", np.c_[t, pulse])
+    run = curvewise("fit decays.csv --by 3 -m 'a*exp(-x/tau)' --convolve pulse.csv --format csv")
+    assert [float(row["tau"]) for row in rows_of(run)] == pytest.approx([2, 4], rel=0.01)

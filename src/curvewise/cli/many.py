@@ -11,7 +11,7 @@ from curvewise.cli.options import Options, option, section
 from curvewise.cli.parsing import items
 from curvewise.cli.products import file_name, look_of, paths_for, write_products
 from curvewise.cli.questions import answers, is_asked
-from curvewise.cli.systems import columns_for, model_of
+from curvewise.cli.systems import columns_for, convolved, model_of
 from curvewise.errors import FitError, InputError
 from curvewise.present.wording import percent
 
@@ -32,6 +32,7 @@ def fit_by(files: tuple[str, ...], options: Options) -> None:
         raise InputError("--by needs a model with parameters, such as --model hill.")
     table, model = open_table(files[0], options), model_of(options["model"])
     columns, *others = columns_for(model, table, options)
+    model = convolved(model, table, options)
     if others or files[1:]:
         raise InputError('--by takes one y, and one file or a quoted pattern such as "runs/*.csv".')
     inputs = [*files, *problem.other_inputs(options)]
