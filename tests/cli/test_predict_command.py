@@ -87,3 +87,14 @@ def test_a_saved_calibration_is_inverted(curvewise, fit):
 def test_bad_input_is_named(curvewise, fit, line, message):
     run = curvewise(f"predict {line}")
     assert (run.status, run.out) == (2, "") and message in run.err
+
+
+def test_one_end_of_a_grid_may_have_a_time_zone(curvewise):
+    curvewise("fit seasons.csv -m line --save line.json")
+    plain = curvewise("predict line.json --grid 2016-01-01 2016-01-03 3")
+    assert curvewise("predict line.json --grid 2016-01-01T01:00+01:00 2016-01-03 3") == plain
+
+
+def test_advice_on_noise_names_the_option(curvewise):
+    run = curvewise("fit counts.csv -m line --trials 1000.0 --format csv")
+    assert "use --noise binomial,ar1." in run.err

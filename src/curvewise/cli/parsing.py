@@ -30,9 +30,10 @@ def position(text: str, option: str) -> Any:
     if not re.match(r"\s*\d{4}-\d", text):
         return number(text, option)
     try:
-        return datetime.datetime.fromisoformat(text.strip())
+        date = datetime.datetime.fromisoformat(text.strip())
     except ValueError:
         raise InputError(f"{option} needs a date such as 2024-03-31, not {text!r:.60}.") from None
+    return date.astimezone(datetime.UTC).replace(tzinfo=None) if date.tzinfo else date
 
 
 def number_or_formula(text: str, option: str) -> float | str:

@@ -11,6 +11,7 @@ _ARGUMENT = re.compile(
     rf"""(?<![\w'"-])({_ARGUMENTS})=(?:True|["']([^"']*)["']|\((low), (high)\)|(?=[\s,.]|$))"""
 )
 _PHRASES = {
+    r'noise=\["(\w+)", "(\w+)"\]': r"--noise \1,\2",
     r"fit\.table\(\)(\.to_text\(\))?": "--format text",
     r"Use fit\.best for .*": "Name a model with --model.",
     r"those of fit\.best": "those of that model",
