@@ -126,3 +126,17 @@ def test_each_estimate_stands_under_its_own_level(tmp_path):
     fit.report(tmp_path / "fit.html", estimates=estimates)
     found = re.findall(r"lower [59]0%|\d\*c1", (tmp_path / "fit.html").read_text("utf-8"))
     assert found == ["lower 90%", "2*c1", "4*c1", "lower 50%", "3*c1"]
+
+
+def test_a_users_model_need_not_keep_its_arguments(tmp_path):
+    class Decay(cw.Model):
+        names = ("a",)
+
+        def __init__(self, tau):
+            self.rate = 1 / tau
+
+        def value_and_jacobian(self, x, theta):
+            return theta[0] * np.exp(-self.rate * x), np.exp(-self.rate * x)[:, None]
+
+    cw.fit(X, Y, Decay(3)).report(tmp_path / "fit.html")
+    assert "cw.fit(x, y, Decay(" in (tmp_path / "fit.html").read_text()

@@ -138,7 +138,7 @@ def _code(value: Any) -> str:
     if callable(value):
         name = getattr(value, "__name__", "")
         return name if name.isidentifier() else "function"
-    return _constructor(value)
+    return _constructor(value) if type(value).__module__.startswith("curvewise.") else repr(value)
 
 
 def _constructor(value: Any) -> str:
