@@ -21,6 +21,7 @@ def test_a_tilted_spot_with_dead_pixels_needs_no_start(tmp_path):
     assert (np.isnan(fit.residuals) == image.mask).all()
     fit.save(tmp_path / "fit.json")
     assert_allclose(cw.load(tmp_path / "fit.json")(GRIDS), MEAN)
+    assert str(cw.load(tmp_path / "fit.json")) == str(fit)
     figure = fit.plot()
     assert [ax.get_title("left") for ax in figure.axes[:3]] == ["data", "fit", "residual / σ"]
     assert_allclose(figure.axes[1].collections[0].get_array(), MEAN)

@@ -13,7 +13,7 @@ from curvewise.saving.fields import Fields, Kinds, Record
 TRIANGLES: Kinds[Triangle | BandedTriangle] = Kinds("triangle")
 # The fields of "data" that are left out while they are empty or false.
 _DEFAULTS: Record = {
-    **{key: [] for key in ("responses", "response_units", "clusters", "factors")},
+    **{key: [] for key in ("responses", "response_units", "clusters", "factors", "image")},
     **dict.fromkeys(("has_population", "per_trial", "complex"), False),
 }
 
@@ -38,6 +38,7 @@ def write_source(rows: Source) -> Record:
         "y_unit": labels.y_unit,
         "per_trial": labels.per_trial,
         "complex": rows.is_complex,
+        "image": labels.shape,
         "y_range": rows.y_range,
         "sigma": rows.sigma,
         "sigma_per_row": rows.sigma_per_row,
@@ -80,7 +81,8 @@ def read_source(fields: Fields) -> Source:
         data.text("y_unit"),
         data.flag("per_trial"),
         data.flag("complex"),
-        levels=levels,
+        tuple(map(int, data.array("image", None))),
+        levels,
     )
     rows.origin = data.optional("origin", data.date)
     rows.sigma = data.optional("sigma", data.deviation)
