@@ -18,6 +18,7 @@ from curvewise.data.uncertain import is_uncertain, split_sigma
 from curvewise.data.units import DURATION, Unit, may_have_unit, split_unit
 from curvewise.errors import InputError
 from curvewise.kernels.arrays import Array
+from curvewise.kernels.threads import as_float64
 
 # Numbers, dates, durations or labels: one or many. With `data`, also the name of a column.
 ColumnLike: TypeAlias = ArrayLike | date | timedelta | Sequence[object]
@@ -168,7 +169,7 @@ def _from_array(values: Any, argument: str) -> Column:
         raise InputError(f"{argument} has rows of different lengths. Make them equal.") from None
     kind = array.dtype.kind
     if kind in "fiub":
-        return Column(array.astype(FLOAT, copy=False))
+        return Column(array if array.dtype == FLOAT else as_float64(array))
     if kind == "M":
         return Column(array)
     if kind == "m":

@@ -76,6 +76,7 @@ class Rows(Source):
     ) -> Part:
         if self.n <= step:
             return work(self)
+        step = math.ceil(self.n / math.ceil(self.n / step))  # Equal parts end together.
         parts = map_ranges(lambda start, stop: work(self.take(slice(start, stop))), self.n, step)
         return functools.reduce(merge, parts)
 

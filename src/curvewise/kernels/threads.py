@@ -22,6 +22,9 @@ Result = TypeVar("Result")
 
 # Factorising a matrix of fewer numbers takes well under a second.
 _LONG_FROM = 1 << 19
+# Fewer ranges would leave threads idle at the end, and each more costs some Python.
+_RANGES = 16
+_LEAST_COPIED = 1 << 18
 _this_thread = threading.local()
 
 
@@ -51,14 +54,45 @@ def map_ranges(work: Callable[[int, int], Result], total: int, step: int) -> Ite
 
     The ranges do not depend on the number of threads, so neither do results. Each should take
     well under a second, since Ctrl-C waits for those that are running.
+
+    The caller takes ranges too, and never waits for a thread that has not begun. So a job that
+    ends before the pool wakes loses nothing by it, and `work` may itself map ranges.
     """
-    if total <= step:
-        return (work(0, total) for _ in range(total > 0))
-    return map_items(lambda start: work(start, min(start + step, total)), range(0, total, step))
+    starts = range(0, total, step)
+    if total <= step or (threads := thread_count()) == 1:
+        yield from (work(start, min(start + step, total)) for start in starts)
+        return
+    left, done = deque(starts), dict[int, Any]()
+
+    def take_ranges(until: int | None = None) -> None:
+        while until not in done:
+            try:
+                start = left.popleft()
+            except IndexError:
+                return
+            try:
+                done[start] = work(start, min(start + step, total)), None
+            except Exception as error:
+                done[start] = None, error
+                left.clear()
+
+    helpers = [_pool(threads).submit(take_ranges) for _ in starts[1:threads]]
+    try:
+        for start in starts:
+            take_ranges(until=start)
+            while start not in done:
+                if not (helper := helpers.pop()).cancel():
+                    helper.result()
+            result, error = done.pop(start)
+            if error is not None:
+                raise error
+            yield result
+    finally:
+        left.clear()
 
 
 def map_items(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """Yield `work(item)` for each item, in order, drawing only a few items ahead."""
+    """Yield `work(item)` for each item of a stream, in order, drawing only a few items ahead."""
     threads = 1 if hasattr(_this_thread, "is_worker") else thread_count()
     if threads == 1:
         yield from map(work, items)
@@ -77,6 +111,14 @@ def map_items(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator
             future.cancel()
 
 
+def even_step(total: int, least: int, most: int) -> int:
+    """A step that gives each thread a few long ranges, for work whose results no step changes."""
+    if total <= least:
+        return least
+    threads = thread_count()
+    return max(min(-(-total // (threads * -(-_RANGES // threads))), most), least)
+
+
 def run_ranges(work: Callable[[int, int], object], total: int, step: int) -> None:
     """`map_ranges` for work that writes its results in place."""
     deque(map_ranges(work, total, step), maxlen=0)
@@ -88,11 +130,32 @@ def in_blocks(function: Callable[[Array], Array], points: Array, step: int) -> A
         return function(points)
     values = np.empty(len(points))
 
-    def fill(start: int, stop: int) -> None:
-        values[start:stop] = function(points[start:stop])
+    def fill(first: int, stop: int) -> None:
+        for start in range(first * step, stop * step, step):
+            values[start : start + step] = function(points[start : start + step])
 
-    run_ranges(fill, len(points), step)
+    # A range of several blocks has the pages of its values to itself.
+    blocks = -(-len(points) // step)
+    run_ranges(fill, blocks, even_step(blocks, 1, 8))
     return values
+
+
+def as_float64(array: Any) -> Array:
+    """A copy in the same order. Threads share a large one, and so the first touch of its pages."""
+    if array.size <= 2 * _LEAST_COPIED:
+        return array.astype(np.float64)
+    copy = np.empty_like(array, np.float64)
+    step = even_step(len(array), -(-len(array) * _LEAST_COPIED // array.size), len(array))
+    run_ranges(lambda start, stop: np.copyto(copy[start:stop], array[start:stop]), len(array), step)
+    return copy
+
+
+def meanwhile(function: Callable[[], Result]) -> Callable[[], Result]:
+    """Start a call in the pool, while the caller does serial work. Returns what gives its value."""
+    if (threads := thread_count()) == 1:
+        return function
+    future = _pool(threads).submit(function)
+    return lambda: function() if future.cancel() else future.result()
 
 
 def interruptibly(function: Callable[..., Result], matrix: Array, *rest: Any) -> Result:

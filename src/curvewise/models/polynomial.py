@@ -82,7 +82,7 @@ class Polynomial(Basis):
 
     @property
     def gram_rows(self) -> int:
-        return 1 << 17
+        return 1 << 18
 
     curve_rows = gram_rows
 
