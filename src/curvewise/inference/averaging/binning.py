@@ -9,6 +9,7 @@ Statist. 3, 35.
 
 import math
 from functools import partial
+from operator import add
 from typing import NamedTuple
 
 import numpy as np
@@ -31,7 +32,8 @@ class Binned(NamedTuple):
     """`rows` hold (y - level) / unit and sigma / unit, so their weights are near 1.
 
     `rest` is the residual sum that no curve can reach. `places` are distinct, rising x, and
-    `counts` says about how many distinct x of the data each stands for.
+    `counts` says about how many distinct x of the data each stands for. `level` is the weighted
+    mean of y, and `weight` and `squares` are as in `Totals`.
     """
 
     rows: Rows
@@ -40,43 +42,59 @@ class Binned(NamedTuple):
     rest: float
     places: Array
     counts: Array
+    weight: float
+    squares: float
 
 
 def bin_rows(source: Source) -> Binned:
-    level = source.totals.mean
-    unit = math.exp(source.totals.log_sigmas / source.n)
     if source.n > 2 * BINS:
-        return _from_bins(source, level, unit)
+        return _from_bins(source)
+    weight, level, squares, log_sigmas, _ = source.totals
+    unit = math.exp(log_sigmas / source.n)
     rows = source.held()
     sigmas = rows.sigmas / unit if rows.sigma_per_row else EMPTY
     places = np.unique(rows.x)
     scaled = Rows(rows.x, (rows.y - level) / unit).replace(sigmas=sigmas)
-    return Binned(scaled, level, unit, 0.0, places, np.ones(len(places)))
+    return Binned(scaled, level, unit, 0.0, places, np.ones(len(places)), weight, squares)
 
 
-def _from_bins(source: Source, level: float, unit: float) -> Binned:
+def _from_bins(source: Source) -> Binned:
     """Two rows for each bin, which have its weight, its mean and spread of x, and its line."""
-    edges, bins = _binned(source, level)
+    # The mean is not known yet. Taking this off y costs no row any digits.
+    offset = min(max(0.0, source.y_range[0]), source.y_range[1])
+    edges, bins = _binned(source, offset)
+    shared = unit = source.sigma or 1.0
+    if source.sigma_per_row:
+        unit = math.exp(source.fold(_log_sigmas, add, 1 << 19) / source.n)
     filled = bins[:, COUNT] > 0
     starts, widths, bins = edges[:-1][filled], np.diff(edges)[filled], bins[filled]
     weights, varies = bins[:, WEIGHT], bins[:, XX] > 0
     slopes = np.divide(bins[:, XY], bins[:, XX], out=np.zeros(len(bins)), where=varies)
-    rest = np.maximum(bins[:, YY] - slopes * bins[:, XY], 0).sum() / (source.sigma or 1.0) ** 2
+    rest = np.maximum(bins[:, YY] - slopes * bins[:, XY], 0).sum() / shared**2
+    mean = float(np.average(bins[:, Y], weights=weights))
+    squares = (bins[:, YY] + weights * np.square(bins[:, Y] - mean)).sum() / shared**2
     offsets = np.outer([-1, 1], np.sqrt(bins[:, XX] / weights))
-    x, y = starts + widths * (bins[:, X] + offsets), bins[:, Y] + slopes * offsets
+    x, y = starts + widths * (bins[:, X] + offsets), bins[:, Y] - mean + slopes * offsets
     sigmas = np.sqrt(2 / weights) / (unit if source.sigma_per_row else 1.0)
     rows = Rows(x.ravel(), y.ravel() / unit).replace(sigmas=np.tile(sigmas, 2))
     places = np.append(bins[:-1, LOW], bins[-1, HIGH])
     places[0] = bins[0, LOW]
-    return Binned(rows, level, unit, float(rest), places, np.where(varies, bins[:, COUNT], 1))
+    counts, weight = np.where(varies, bins[:, COUNT], 1), float(weights.sum()) / shared**2
+    return Binned(rows, offset + mean, unit, float(rest), places, counts, weight, float(squares))
+
+
+def _log_sigmas(rows: Rows) -> float:
+    return float(np.log(rows.sigmas).sum())
 
 
 def _binned(source: Source, level: float) -> tuple[Array, Array]:
     """Edges that leave no bin crowded, and the bins. Neither depends on the order of the rows."""
     finer = _edges(*source.x_range, BINS)
+    # Each part has its own bins to clear and to merge, so the parts are few.
+    step = min(max(-(-source.n // 16), 1 << 17), 1 << 22)
     for _ in range(_MOST_PASSES):
         edges = np.unique(finer)
-        bins = source.fold(partial(_add_up, edges, level), _merge, 1 << 19)
+        bins = source.fold(partial(_add_up, edges, level), _merge, step)
         crowded = bins[(bins[:, COUNT] > _CROWDED * source.n) & (bins[:, HIGH] > bins[:, LOW])]
         if not len(crowded):
             break
@@ -94,16 +112,9 @@ def _edges(low: float, high: float, count: int) -> Array:
 def _add_up(edges: Array, level: float, rows: Rows) -> Array:
     bins = np.zeros((len(edges) - 1, YY + 1))
     binning.add_up(bins, edges, rows.x, rows.y, rows.sigmas, level)
-    bins[bins[:, COUNT] == 0, LOW : HIGH + 1] = math.inf, -math.inf
     return bins
 
 
 def _merge(first: Array, second: Array) -> Array:
-    bins = first + second
-    share = second[:, WEIGHT] / np.where(bins[:, COUNT] > 0, bins[:, WEIGHT], 1)
-    gaps = second[:, [X, Y]] - first[:, [X, Y]]
-    bins[:, LOW] = np.minimum(first[:, LOW], second[:, LOW])
-    bins[:, HIGH] = np.maximum(first[:, HIGH], second[:, HIGH])
-    bins[:, [X, Y]] = first[:, [X, Y]] + share[:, None] * gaps
-    bins[:, XX:] += (first[:, WEIGHT] * share)[:, None] * gaps[:, [0, 0, 1]] * gaps[:, [0, 1, 1]]
+    binning.merge(bins := first.copy(), second)
     return bins

@@ -21,6 +21,7 @@ from curvewise.inference.averaging.readings import Readings
 from curvewise.inference.averaging.ties import NO_TIES, Ties
 from curvewise.kernels import banded
 from curvewise.kernels.arrays import Array
+from curvewise.kernels.threads import meanwhile
 from curvewise.linalg.banded import BandedTriangle, Reduced
 from curvewise.linalg.triangle import Triangle
 from curvewise.models.axis import even_axis, magnification, positions, spread_axis
@@ -70,6 +71,8 @@ _WIDE, _WIDER = 0.1, 4.0
 # Across a wide gap a curve may leave the values at its ends by about this share of y's range.
 # The prior of that swing is Student's t, whose density falls as this power of it.
 _SWING, _SWING_POWER = 0.15, 5.0
+# A pass over more rows than this repays waking a thread.
+_MANY = 1 << 18
 
 
 class Mixture(NamedTuple):
@@ -105,7 +108,9 @@ def solve_average(problem: Problem, ties: Ties = NO_TIES) -> Mixture:
         solution = solve(plain)
         return Mixture([(plain, solution)], np.ones(1), log_evidence(plain, solution))
     readings = Readings(problem, ties)
-    candidates = list(_polynomials(readings))
+    # Polynomials take a pass over all the rows, which other threads can make in the meantime.
+    polynomials: Callable[[], list[_Candidate]] = partial(list, _polynomials(readings))
+    polynomials, candidates = meanwhile(polynomials) if rows.n > _MANY else polynomials, []
     for axis, odds in _axes(problem, readings.binned):
         for family, learned, volatility in _flexible(readings, axis):
             prior = odds * SHAPE_ODDS[family.form.shape] * (ADAPTIVE_ODDS if volatility else 1)
@@ -114,7 +119,7 @@ def solve_average(problem: Problem, ties: Ties = NO_TIES) -> Mixture:
                 prior /= min(readings.binned.counts.sum() / 2, MOST_CYCLES)
             solved = partial(family.solve, learned)
             candidates.append(_Candidate(prior * learned.effective, learned.marginal, solved))
-    return _weigh(readings, candidates)
+    return _weigh(readings, polynomials() + candidates)
 
 
 def _weigh(readings: Readings, candidates: list[_Candidate]) -> Mixture:

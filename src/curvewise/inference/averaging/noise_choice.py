@@ -66,7 +66,7 @@ def solve_automatic(problem: Problem) -> Mixture:
     if source.censored is not None and noise.argument == "auto":
         return _beside_limits(problem)
     may_choose = noise.name == "auto" and source.n >= _FEWEST_ROWS
-    if may_choose and _are_outcomes(source.held()):
+    if may_choose and _are_outcomes(source):
         noise = Binomial()
     problem = replace(problem, noise=GAUSSIAN if noise.is_least_squares else noise)
     if is_degenerate(problem):
@@ -219,8 +219,8 @@ def _shows_noise(rows: Rows, fit: MixtureFit) -> bool:
     return rows.n >= _FEWEST_ROWS and not (is_close and fit.effective < 0.6 * rows.n)
 
 
-def _are_outcomes(rows: Rows) -> bool:
-    return tuple(rows.y_range) == (0, 1) and not (rows.y * (1 - rows.y)).any()
+def _are_outcomes(rows: Any) -> bool:
+    return tuple(rows.y_range) == (0, 1) and not ((y := rows.held().y) * (1 - y)).any()
 
 
 def _are_counts(rows: Rows) -> bool:

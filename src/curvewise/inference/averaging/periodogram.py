@@ -50,6 +50,7 @@ def with_harmonics(rows: Rows, wave: Form, distinct: int) -> Form | None:
     count = min(MOST_HARMONICS, int(MOST_CYCLES / wave.cycles), (distinct - 4) // 3)
     if wave.count > 1 or wave.cycles < _LEAST_REPEATS or count < 2:
         return None
+    rows = _pooled(rows, max(1024, math.ceil(64 * wave.cycles)))
     roots, places = np.broadcast_to(1 / rows.errors, rows.n), rows.x - 0.5
     trends = np.vander(2 * places, 1 if wave.shape == "waves" else 4)
     orders, cycles = np.arange(1, min(count, 3) + 1), wave.cycles
@@ -64,3 +65,14 @@ def with_harmonics(rows: Rows, wave: Form, distinct: int) -> Form | None:
         slope = (2j * np.pi * places * (waves @ (orders * amplitudes))).real
         size = np.abs(slope).max() or 1.0
     return Form(wave.shape.replace("waves", "harmonics"), count, round(float(cycles), 3))
+
+
+def _pooled(rows: Rows, cells: int) -> Rows:
+    """The weighted mean of the rows in each cell, if they are far more than the cells."""
+    if rows.n <= 4 * cells:
+        return rows
+    index = (rows.x.clip(0, 1) * cells + _PHASE).astype(np.intp)
+    weights = np.broadcast_to(1 / np.square(rows.errors), rows.n)
+    sums = np.array([np.bincount(index, weights * column) for column in (1, rows.x, rows.y)])
+    weight, x, y = sums[:, sums[0] > 0]
+    return Rows(x / weight, y / weight).replace(sigmas=1 / np.sqrt(weight))

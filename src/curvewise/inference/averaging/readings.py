@@ -26,15 +26,15 @@ class Readings:
 
     def __init__(self, problem: Problem, ties: Ties = NO_TIES) -> None:
         rows, noise = problem.rows, problem.noise
-        self.problem, self.binned, totals = problem, bin_rows(rows), rows.totals
-        self.count = ties.share * rows.n
-        self.squares, self.log_volume = totals.squares_about_mean, totals.log_sigmas
+        self.problem, self.count = problem, ties.share * rows.n
+        self.binned = data = bin_rows(rows)
+        self.squares, self.log_volume = data.squares, rows.n * math.log(data.unit)
         # Sums of squares below the precision of y itself say nothing.
-        self.floor = totals.weight * (8 * EPSILON * max(map(abs, rows.y_range))) ** 2
-        self.least = totals.weight * ties.rounding**2 * problem.estimates_noise
+        self.floor = data.weight * (8 * EPSILON * max(map(abs, rows.y_range))) ** 2
+        self.least = data.weight * ties.rounding**2 * problem.estimates_noise
         if not noise.is_independent:
             held = rows.held()
-            lines = np.array([np.ones(rows.n), held.y - totals.mean]) / held.errors
+            lines = np.array([np.ones(rows.n), held.y - data.level]) / held.errors
             level, y = noise.whiten(held, lines)
             self.count = len(y)
             self.squares = float(np.square(y - level * (level @ y) / (level @ level)).sum())
