@@ -1,6 +1,7 @@
 """Rows with other weights, another y, or in a canonical order."""
 
 import math
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -12,9 +13,12 @@ from curvewise.errors import InputError
 from curvewise.kernels import ordering
 from curvewise.kernels.arrays import Array
 from curvewise.kernels.fingerprint import scan
+from curvewise.kernels.threads import map_ranges, run_ranges
 
 # Fewer values are sorted as fast by comparisons, which need no kernel.
 _MANY = 512
+# So many rows are sorted within the cache.
+_BUCKET = 1 << 17
 
 
 def reweighted(rows: Rows, sigmas: Array, **changes: Any) -> Rows:
@@ -40,13 +44,21 @@ def argsort(values: Array) -> NDArray[np.intp]:
 
 def in_order_of_x(rows: Rows) -> Rows:
     """The rows in an order that does not depend on the one they came in."""
-    return rows if is_rising(rows) else rows.take(order_of_x(rows))
+    if is_rising(rows):
+        return rows
+    if rows.n > 4 * _BUCKET and rows.curves is None:
+        return _sorted_in_buckets(rows, first_column(rows.x))
+    return rows.take(order_of_x(rows))
 
 
 def is_rising(rows: Rows) -> bool:
     """Whether the rows are one series, in which each x is above the one before."""
     x = first_column(rows.x)
-    return rows.curves is None and bool((x[1:] > x[:-1]).all())
+
+    def rises(start: int, stop: int) -> bool:
+        return bool((x[start + 1 : stop + 1] > x[start:stop]).all())
+
+    return rows.curves is None and all(map_ranges(rises, rows.n - 1, 8 * _BUCKET))
 
 
 def order_of_x(rows: Rows) -> NDArray[np.intp]:
@@ -65,6 +77,32 @@ def order_of_x(rows: Rows) -> NDArray[np.intp]:
             tied = tied[argsort(key[tied])]
         order[is_tied] = tied
     return order if (curves := rows.curves) is None else order[argsort(curves[order])]
+
+
+def _sorted_in_buckets(rows: Rows, x: Array) -> Rows:
+    """A sample sort, which threads can share. Rows with one x fall into one bucket."""
+    count = min(rows.n // _BUCKET, 256)
+    edges = np.unique(np.sort(first_column(rows.sample(64 * count).x))[64::64])
+
+    def deal(start: int, stop: int) -> list[Any]:
+        buckets = edges.searchsorted(x[start:stop]).astype(np.uint8)
+        sizes = np.bincount(buckets, minlength=len(edges) + 1)
+        return np.split(buckets.argsort(kind="stable") + start, sizes.cumsum()[:-1])
+
+    members = list(zip(*map_ranges(deal, rows.n, 4 * _BUCKET), strict=True))
+    bounds = [0, *accumulate(sum(map(len, each)) for each in members)]
+    names = ["x", "y"] + ["sigmas"] * rows.sigma_per_row
+    names += [n for n in ("sigma_x", "censored", "clusters") if getattr(rows, n) is not None]
+    columns = {name: np.empty_like(getattr(rows, name)) for name in names}
+
+    def fill(bucket: int, after: int) -> None:
+        part = rows.take(np.concatenate(members[bucket]))
+        order = order_of_x(part)
+        for name, column in columns.items():
+            column[bounds[bucket] : bounds[after]] = getattr(part, name)[order]
+
+    run_ranges(fill, len(members), 1)
+    return rows.take(slice(None)).replace(**columns)
 
 
 def sample_in_order(rows: Source, count: int) -> Rows:

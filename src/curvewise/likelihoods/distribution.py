@@ -7,7 +7,8 @@ arrays, and inside the compiled descent of a model that is a formula too.
 """
 
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from functools import lru_cache, reduce
+from operator import add
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ from curvewise.data.source import plain_variables
 from curvewise.data.weighting import first_marked, reweighted
 from curvewise.errors import FitError
 from curvewise.kernels.arrays import Array
-from curvewise.kernels.threads import run_ranges
+from curvewise.kernels.threads import even_step, map_ranges, run_ranges
 from curvewise.likelihoods.base import Fitter, Likelihood, Mean, Start, Working
 from curvewise.models.base import Model
 from curvewise.models.formula.functions import COMPOSITES, derivative, sqrt
@@ -165,24 +166,27 @@ class Distribution(Likelihood):
 
     def compute(self, formulas: Formulas, mean: Array, y: Array, sigma: Any) -> Array:
         """The value of each of the formulas, in the shape of the means."""
-        tape = _tape_of(formulas).with_settings(self)
-        count, shape = len(tape.outputs), np.shape(mean)
-
-        def block(*columns: Any) -> Array:
-            inputs = np.empty((*np.shape(columns[0]), 3))
-            inputs[..., 0], inputs[..., 1], inputs[..., 2] = columns
-            return tape.evaluate(inputs.reshape(-1, 3), _NO_PARAMETERS, count)[0]
-
+        tape, shape = _tape_of(formulas).with_settings(self), np.shape(mean)
         if len(shape) != 1 or len(mean) <= _BLOCK:
-            values = block(mean, y, sigma)
-        else:
-            values, columns = np.empty((count, len(mean))), np.broadcast_arrays(mean, y, sigma)
+            return _evaluated(tape, mean, y, sigma).reshape(len(tape.outputs), *shape)
+        values = np.empty((len(tape.outputs), len(mean)))
+        columns = np.broadcast_arrays(mean, y, sigma)
 
-            def fill(start: int, stop: int) -> None:
-                values[:, start:stop] = block(*(column[start:stop] for column in columns))
+        def fill(start: int, stop: int) -> None:
+            values[:, start:stop] = _evaluated(tape, *(column[start:stop] for column in columns))
 
-            run_ranges(fill, len(mean), _BLOCK)
-        return values.reshape(count, *shape)
+        run_ranges(fill, len(mean), even_step(len(mean), _BLOCK, 4 * _BLOCK))
+        return values
+
+    def add_up(self, formulas: Formulas, mean: Array, rows: Rows) -> Array:
+        """The sum of each of the formulas over the rows."""
+        tape = _tape_of(formulas).with_settings(self)
+        columns = np.broadcast_arrays(mean, rows.y, rows.errors)
+
+        def part(start: int, stop: int) -> Array:
+            return _evaluated(tape, *(column[start:stop] for column in columns)).sum(axis=1)
+
+        return reduce(add, map_ranges(part, rows.n, 2 * _BLOCK))
 
     @classmethod
     def fisher(cls, mean: Node, row: Row) -> tuple[Node, Node]:
@@ -202,6 +206,12 @@ class Distribution(Likelihood):
     def _newton(cls, mean: Node, row: Row) -> tuple[Node, Node, Node]:
         sigma = cls.newton_sigma(mean, row)
         return mean + cls.score(mean, row) * sigma * sigma, sigma, cls.deviance(mean, row)
+
+
+def _evaluated(tape: Tape, mean: Array, y: Array, sigma: Any) -> Array:
+    inputs = np.empty((*np.shape(mean), 3))
+    inputs[..., 0], inputs[..., 1], inputs[..., 2] = mean, y, sigma
+    return tape.evaluate(inputs.reshape(-1, 3), _NO_PARAMETERS, len(tape.outputs))[0]
 
 
 class _OpenTape(NamedTuple):

@@ -36,6 +36,8 @@ _TAIL, _GROSS = 4.0, 0.01
 _SUSPECT = 6.25
 # The means of ψ' and ψ² for normal residuals, where ψ is the slope of -log(density).
 _MEAN_SLOPE, _MEAN_SQUARE = 0.758245811770727, 0.630098357297288
+# The mean of ψ' with the floor that Newton's steps give it.
+_MEAN_FLOORED = 0.769427
 # The residual, over the scale, at which a row keeps half of a level weight; and what such
 # weights multiply the errors by.
 _DOUBTFUL, _WEIGHTING_COST = 3.3, 1.02
@@ -55,9 +57,10 @@ class _Student:
 
 
 def _sandwich_terms(mean: Node, row: Row) -> tuple[Node, ...]:
-    """The row's share of the information, ψ' and ψ²."""
+    """The row's share of the information, ψ', ψ² and its squared residual."""
     t = _Student(mean, row)
-    return 1 / t.discount, t.weight * t.bend, t.weight**2 * t.squared
+    squared = ((row.y - mean) / row.sigma) ** 2
+    return 1 / t.discount, t.weight * t.bend, t.weight**2 * t.squared, squared
 
 
 @dataclass(frozen=True)
@@ -98,7 +101,7 @@ class Robust(Distribution):
     def newton_sigma(cls, mean: Node, row: Row) -> Node:
         t = _Student(mean, row)
         # The true curvature is negative in the tails.
-        return row.sigma * sqrt(_MEAN_SLOPE / (t.weight * greater_of(t.bend, 0.05)))
+        return row.sigma * sqrt(_MEAN_FLOORED / (t.weight * greater_of(t.bend, 0.05)))
 
     def arrange(self, rows: Rows) -> Rows:
         return in_order_of_x(rows)
@@ -122,12 +125,10 @@ class Robust(Distribution):
         return Imputed(**self.state)
 
     def finalise(self, rows: Rows, fit: WorkingFit) -> Fitted:
-        mean = fit.curve(rows.x)
-        gaps = (rows.y - mean) / rows.errors
-        fitted, rss = self.having(sd=self.scale * typical_sigma(rows)), float(gaps @ gaps)
+        count, slope, pull, rss = self.add_up(_sandwich_terms, fit.curve(rows.x), rows).tolist()
+        fitted = self.having(sd=self.scale * typical_sigma(rows))
         if self.scale == math.inf:
             return Fitted(fitted, rss, math.inf, 0.0)
-        count, slope, pull = self.compute(_sandwich_terms, mean, rows.y, rows.errors).sum(axis=1)
         scale = float(self._sandwich(count, slope, pull, fit.effective, self.freedom))
         # A sandwich is a noisier estimate than a plain variance of the same rows.
         return Fitted(fitted, rss, scale, 0.7 * self.freedom if self.is_estimated else math.inf)

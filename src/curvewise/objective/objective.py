@@ -8,6 +8,7 @@ a formula's compiled tape, the block-arrow of groups, or the model's own Jacobia
 
 import math
 from functools import cached_property, partial
+from operator import add
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,13 +17,20 @@ from numpy.typing import NDArray
 from curvewise.data.rows import Rows
 from curvewise.data.source import Source
 from curvewise.kernels.arrays import Array
-from curvewise.kernels.formula_fits import ONLY_LINEARISE, OUTCOME, RSS
+from curvewise.kernels.formula_fits import (
+    LEAST_PIVOT,
+    ONLY_LINEARISE,
+    ONLY_MULTIPLY,
+    OUTCOME,
+    RSS,
+    factorise,
+)
 from curvewise.kernels.levenberg import CONVERGED
 from curvewise.likelihoods.base import GAUSSIAN, Likelihood
 from curvewise.linalg.triangle import Triangle
 from curvewise.models.base import Model, curve_of
 from curvewise.models.formula.model import as_curve
-from curvewise.models.formula.tape import task_rows
+from curvewise.models.formula.tape import most_rows
 from curvewise.objective.backends import (
     CompiledBackend,
     Data,
@@ -93,8 +101,18 @@ class Objective:
         """The part of `linearise` that the rows give, over the coefficients."""
         if self.noise.is_normal or self._working_tape is None:
             return Dense(*self.noise.linearise(self.model, self.rows, coefficients))
-        work = partial(self._run_tape, coefficients)
-        return Dense(*self.rows.fold(work, _merged, task_rows(self.rows.n, self.model.size)))
+        rows, size = self.rows, self.model.size
+
+        def reduced(how: int) -> tuple[Array, float]:
+            work = partial(self._run_tape, coefficients, how)
+            return rows.fold(work, partial(_merged, how), most_rows(size))
+
+        # As for least squares, products are faster than QR, and serve if they keep enough digits.
+        if rows.n > _FEW_ROWS:
+            matrix, deviance = reduced(ONLY_MULTIPLY)
+        if rows.n <= _FEW_ROWS or not factorise(matrix, np.empty(size), LEAST_PIVOT):
+            matrix, deviance = reduced(ONLY_LINEARISE)
+        return Dense(Triangle(matrix, rows.n), deviance)
 
     def minimise(
         self,
@@ -181,7 +199,7 @@ class Objective:
         if not self.noise.is_least_squares or largest == math.inf:
             return 0.0
         if rows.sigma_per_row:
-            return float(np.linalg.norm(rows.y / rows.sigmas)) if isinstance(rows, Rows) else 0.0
+            return math.sqrt(rows.fold(_weighted_squares, add, 1 << 18)) if rows.in_memory else 0.0
         return largest * math.sqrt(rows.n) / (rows.sigma or 1.0)
 
     @cached_property
@@ -189,9 +207,13 @@ class Objective:
         plan = self.noise.compiled(self.model, np.ones(self.model.size, bool))
         return plan and plan.tape
 
-    def _run_tape(self, coefficients: Array, rows: Rows) -> tuple[Triangle, float]:
-        matrix, deviance = self._working_tape.reduce(_readings(rows), coefficients, ONLY_LINEARISE)
-        return Triangle(matrix, rows.n), deviance
+    def _run_tape(self, coefficients: Array, how: int, rows: Rows) -> tuple[Array, float]:
+        columns = rows.x, rows.y, np.broadcast_to(rows.errors, rows.n)
+        return self._working_tape.reduce(columns, coefficients, how, with_readings)
+
+
+def _weighted_squares(rows: Rows) -> float:
+    return float(np.square(rows.y / rows.sigmas).sum())
 
 
 def _readings(rows: Rows) -> Data:
@@ -205,5 +227,7 @@ def _optimum(local: Local) -> Optimum:
     )
 
 
-def _merged(first: tuple[Triangle, float], last: tuple[Triangle, float]) -> tuple[Triangle, float]:
-    return first[0].merge(last[0]), first[1] + last[1]
+def _merged(how: int, first: tuple[Array, float], last: tuple[Array, float]) -> tuple[Array, float]:
+    if how == ONLY_MULTIPLY:
+        return first[0] + last[0], first[1] + last[1]
+    return Triangle(first[0], 0).merge(Triangle(last[0], 0)).matrix, first[1] + last[1]

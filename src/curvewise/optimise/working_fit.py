@@ -40,7 +40,8 @@ class ModelFit:
         # A likelihood asks for the curve at the rows several times.
         if self._known[0] is not coefficients:
             self._known = coefficients, curve_of(self.model, coefficients, x)
-        return self._known[1].copy()
+            self._known[1].flags.writeable = False
+        return self._known[1]
 
     def variance(self, x: Array) -> Array:
         model, solution = self.model, self.solution

@@ -22,7 +22,7 @@ from curvewise.models.formula.linear import LinearFormula
 from curvewise.models.formula.parsing import TAKE_A_PART, parse
 from curvewise.models.formula.program import Program, program_of
 from curvewise.models.formula.structure import structure_of
-from curvewise.models.formula.tape import task_rows
+from curvewise.models.formula.tape import most_rows
 from curvewise.models.formula.writing import to_text
 from curvewise.models.structure import Structure
 
@@ -134,7 +134,7 @@ class Formula(Model):
         # The Gram matrix is faster than QR. Only that of all the rows need be well conditioned.
         if rows.n > self.block_rows and rows.in_memory:
             work = partial(self._reduce, curves.ONLY_MULTIPLY, coefficients)
-            matrix = rows.fold(work, add, task_rows(rows.n, self.size)) / (rows.sigma or 1.0) ** 2
+            matrix = rows.fold(work, add, most_rows(self.size)) / (rows.sigma or 1.0) ** 2
             if curves.factorise(matrix, np.empty(self.size), curves.LEAST_PIVOT):
                 return Triangle(matrix, rows.n)
         return super().linearise(rows, coefficients)
@@ -146,7 +146,7 @@ class Formula(Model):
         return Triangle(self._reduce(curves.ONLY_LINEARISE, coefficients, rows), rows.n)
 
     def _reduce(self, how: int, coefficients: Array, rows: Rows) -> Array:
-        return self.program.tape.reduce(as_curve(rows), coefficients, how)[0]
+        return self.program.tape.reduce((rows.x, rows.y, rows.sigmas), coefficients, how)[0]
 
     @property
     def structure(self) -> Structure:

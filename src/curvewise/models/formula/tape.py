@@ -11,6 +11,7 @@ from curvewise.kernels import formula_fits as fits
 from curvewise.kernels import tape as machine
 from curvewise.kernels.arrays import Array
 from curvewise.kernels.simd import WIDTH
+from curvewise.kernels.threads import even_step, run_ranges
 from curvewise.linalg.triangle import Triangle
 from curvewise.models.formula.graph import ONE, ZERO, Node, apply, column, in_order
 
@@ -20,6 +21,10 @@ _MOST_SPLIT, _MOST_MULTIPLIED = 4, 16
 _STRETCH = 4096
 # Interpreting this many rows, some times each, takes about as long as generating code does.
 ROWS_TO_COMPILE, _LEAST_COUNTED = 2_000_000, 20_000
+
+
+def _dense(*arrays: Array) -> Any:
+    return list(map(np.ascontiguousarray, arrays))
 
 
 class Tape(NamedTuple):
@@ -35,29 +40,31 @@ class Tape(NamedTuple):
         machine.evaluate(*self, np.zeros(self.layout[2]), x, np.ascontiguousarray(points), out)
         return out
 
-    def reduce(self, curve: Sequence[Array], point: Array, how: int) -> tuple[Array, float]:
-        """The triangle or the products of one curve's rows at a point, and their objective.
+    def reduce(
+        self, columns: Sequence[Array], point: Array, how: int, pack: Callable[..., Any] = _dense
+    ) -> tuple[Array, float]:
+        """The triangle or the products of the rows x, y and sigmas at a point, and their objective.
 
         Its outputs are for all the parameters. Each stretch that fits the cache is one job of
-        the kernel, so that a call can be long enough for threads.
+        the kernel, and threads share the jobs. `pack` turns stretches into the kernel's data.
         """
-        size, count = len(point), curve[1].shape[1]
-        tape, whole = self.linearising(size, count), count - count % _STRETCH
-        parts, jobs = [curve], max(-(-count // _STRETCH), 1)
-        if jobs > 1:
-            parts = [
-                [a[0, first:stop].reshape(-1, rows, *a.shape[2:]) if a.size else a for a in curve]
-                for first, stop, rows in ((0, whole, _STRETCH), (whole, count, count - whole))
-                if stop > first
-            ]
+        size, count = len(point), len(columns[1])
+        tape, jobs = self.linearising(size, count), -(-count // _STRETCH)
         matrices, report = np.zeros((jobs, size + 1, size + 1)), np.empty((jobs, fits.REPORT_SIZE))
-        points, first = np.array([point] * jobs, float), 0
+        points = point[None].repeat(jobs, 0)
         no_steps = np.arange(size, dtype=np.int64), points[0], points[0], 0, how, 0.0
-        for data in parts:
-            own = slice(first, first := first + len(data[1]))
+
+        def run(first: int, stop: int) -> None:
+            own, lines = slice(first, stop), stop - first
+            x, y, sigmas = (each[first * _STRETCH : stop * _STRETCH] for each in columns)
+            y = y.reshape(lines, -1)
+            data = pack(x.reshape(*y.shape, -1), y, sigmas.reshape(lines, len(sigmas) // lines))
             room = fits.room_for(tape.layout, size, *data[0].shape[1:])
             arguments: Any = *tape, *data, *no_steps, room, points[own], matrices[own], report[own]
             fits.descend(*arguments)
+
+        run_ranges(run, jobs - 1, even_step(jobs - 1, 8, 256))
+        run(jobs - 1, jobs)  # The last may be shorter.
         if jobs == 1:
             return matrices[0], report.item(fits.RSS)
         if how == fits.ONLY_MULTIPLY:
@@ -79,9 +86,9 @@ class Tape(NamedTuple):
         return self if work.layout is None else self._replace(layout=work.layout)
 
 
-def task_rows(count: int, size: int) -> int:
-    """The rows for one call of `reduce`: enough to hide Python's share, and few enough to share."""
-    return max(min(count // 48, (1 << 24) // (size + 1) ** 2, 1 << 19) // _STRETCH, 8) * _STRETCH
+def most_rows(size: int) -> int:
+    """The rows for one call of `reduce`, which keeps a matrix for each stretch."""
+    return max((1 << 18) // (size + 1) ** 2, 8) * _STRETCH
 
 
 @dataclass
