@@ -22,16 +22,10 @@ from curvewise.models.base import Model
 from curvewise.priors.base import Penalty, Prior, require_linear
 from curvewise.regression.constraints import Box, box_of
 from curvewise.regression.covariance import CovarianceFactor, Determined
-from curvewise.regression.evidence import (
-    log_density,
-    log_evidence,
-)
+from curvewise.regression.evidence import log_density, log_evidence
 from curvewise.regression.path import Path, scales_of
 from curvewise.regression.problem import Regression
-from curvewise.regression.rank import (
-    column_spreads,
-    rounding_floors,
-)
+from curvewise.regression.rank import column_spreads, rounding_floors
 from curvewise.regression.solution import Marginal, Solution, conclude
 
 # The share of the noise that irrelevant columns are expected to fit, at most.

@@ -27,10 +27,7 @@ from curvewise.regression.covariance import CovarianceFactor
 from curvewise.regression.folds import deal, rows_for
 from curvewise.regression.path import Path, scales_of
 from curvewise.regression.problem import Regression
-from curvewise.regression.rank import (
-    column_spreads,
-    with_means,
-)
+from curvewise.regression.rank import column_spreads, with_means
 from curvewise.regression.reduction import reduce
 from curvewise.regression.solution import Finding, Marginal, Solution, conclude
 

@@ -19,10 +19,7 @@ from curvewise.priors.base import Penalty, Prior
 from curvewise.priors.quadratic import GaussianPenalty, Term, with_penalty
 from curvewise.probability.roots import pivoted_triangle
 from curvewise.regression.constraints import box_of
-from curvewise.regression.evidence import (
-    log_density,
-    maximise,
-)
+from curvewise.regression.evidence import log_density, maximise
 from curvewise.regression.problem import Regression
 from curvewise.regression.solution import Marginal, Solution
 

@@ -17,9 +17,7 @@ from curvewise.linalg.banded import BandedTriangle, Reduced, differences
 from curvewise.models.base import Model
 from curvewise.priors.quadratic import GaussianPenalty, Term
 from curvewise.regression.banded import solve_banded
-from curvewise.regression.evidence import (
-    choose_strength,
-)
+from curvewise.regression.evidence import choose_strength
 from curvewise.regression.problem import Regression
 from curvewise.regression.solution import Marginal, Solution
 

@@ -20,17 +20,9 @@ from curvewise.linalg.triangle import Triangle
 from curvewise.priors.base import Penalty
 from curvewise.probability.roots import pivoted_triangle
 from curvewise.regression.covariance import CovarianceFactor
-from curvewise.regression.evidence import (
-    choose_strength,
-    log_density,
-)
+from curvewise.regression.evidence import choose_strength, log_density
 from curvewise.regression.problem import Regression
-from curvewise.regression.rank import (
-    CLEARLY_INDEPENDENT,
-    column_spreads,
-    solve_triangle,
-    thin_svd,
-)
+from curvewise.regression.rank import CLEARLY_INDEPENDENT, column_spreads, solve_triangle, thin_svd
 from curvewise.regression.solution import Marginal, Solution, conclude
 
 # A penalty that outweighs the data by more than this would cost them digits.

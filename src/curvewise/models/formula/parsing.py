@@ -10,12 +10,7 @@ from typing import NamedTuple, NoReturn
 
 from curvewise.errors import InputError, suggest
 from curvewise.models.formula.complex import lowered
-from curvewise.models.formula.functions import (
-    COMPARISONS,
-    FUNCTIONS,
-    both,
-    either,
-)
+from curvewise.models.formula.functions import COMPARISONS, FUNCTIONS, both, either
 from curvewise.models.formula.graph import Node, imaginary, number, parameter
 
 MAX_LENGTH = 10_000
