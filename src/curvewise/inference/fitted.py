@@ -184,7 +184,6 @@ class FittedCurve(Immutable, ABC):
     def log_evidence(self) -> float:
         """The log marginal likelihood."""
 
-    @abstractmethod
     def band(
         self,
         x: ColumnsLike,
@@ -229,6 +228,11 @@ class FittedCurve(Immutable, ABC):
         >>> fit.band([2, 10], of="data").upper.round(1)
         array([ 7.8, 28.8])
         """
+        return self._band(x, level, of, self._with_trials(sigma, trials), selected(group, response))
+
+    @abstractmethod
+    def _band(self, x: Any, level: float, of: str, sigma: Any, group: Any) -> Band:
+        """`band`, with the trials as a sigma, and the group and response as one selection."""
 
     def _with_trials(self, sigma: Any, trials: Any) -> Any:
         """The sigma of new readings, which their trials may set."""
@@ -414,17 +418,7 @@ class FittedModel(FittedCurve):
         """
         return self.intervals.derive(formula, fraction(level, "level"))
 
-    def band(
-        self,
-        x: ColumnsLike,
-        level: float = 0.95,
-        of: BandKind = "curve",
-        sigma: ArrayLike | None = None,
-        group: ColumnLike | None = None,
-        response: str | None = None,
-        trials: ArrayLike | None = None,
-    ) -> Band:
-        group, sigma = selected(group, response), self._with_trials(sigma, trials)
+    def _band(self, x: Any, level: float, of: str, sigma: Any, group: Any) -> Band:
         delta = self.delta_band(x, level, of, sigma, group)
         is_normal = self.solution.noise.is_normal
         has_no_profile = self.model.is_linear or self.solution.cov_factor.has_own_dof
@@ -433,10 +427,8 @@ class FittedModel(FittedCurve):
         points, shape = as_points(x, self.rows, group)
         if of == "curve":
             return self.intervals.band(delta, points)
-        curve, noise = (
-            self.delta_band(x, level, "curve", None, group),
-            self.noise_at(points, shape, sigma),
-        )
+        curve = self.delta_band(x, level, "curve", None, group)
+        noise = self.noise_at(points, shape, sigma)
         return self.intervals.band_of_readings(delta, curve, points, noise)
 
     def spreads(self, level: float, label: str = "{}") -> dict[str, Estimate]:

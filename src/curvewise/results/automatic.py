@@ -60,17 +60,18 @@ class AutomaticFit(Average):
         return fit
 
     def curve_at(self, points: Array) -> Array:
-        return self._possible(super().curve_at(points))
+        return self._clipped(super().curve_at(points))
 
     def draw_curves(self, count: int, points: Array, rng: np.random.Generator) -> Array:
-        return self._possible(super().draw_curves(count, points, rng))
+        return self._clipped(super().draw_curves(count, points, rng))
 
-    def _of_values(self, band: Band) -> Band:
-        mean, lower, upper = map(self._possible, (band.mean, band.lower, band.upper))
-        return Band(mean, band.sd, lower, upper, band.level)
+    def _band(self, x: Any, level: float, of: str, sigma: Any, group: Any) -> Band:
+        band = super()._band(x, level, of, sigma, group)
+        mean, lower, upper = map(self._clipped, (band.mean, band.lower, band.upper))
+        return Band(mean, band.sd, lower, upper, level)
 
-    def _possible(self, values: Any) -> Any:
-        """The members know nothing of the ends of a probability, or of a count's mean."""
+    def _clipped(self, values: Any) -> Any:
+        """To the range of a probability or of a count's mean, which the members ignore."""
         low, high = self.solution.noise.marginal.support
         return values if low == -np.inf else np.clip(values, low, high)
 

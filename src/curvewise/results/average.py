@@ -15,19 +15,17 @@ from typing import TYPE_CHECKING, Any, NoReturn, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from curvewise.data.columns import ColumnLike, ColumnsLike
 from curvewise.data.rows import Rows
 from curvewise.data.source import Source
 from curvewise.errors import InputError
-from curvewise.inference.estimates import Band, BandKind, half_width, quantile
+from curvewise.inference.estimates import Band, half_width, quantile
 from curvewise.inference.fitted import FittedModel
 from curvewise.inference.immutable import read_only
-from curvewise.inference.prediction import as_points, selected
+from curvewise.inference.prediction import as_points
 from curvewise.kernels.arrays import Array
 from curvewise.models.base import Model, curve_of
 from curvewise.present.listing import Listing
 from curvewise.present.synopsis import Synopsis
-from curvewise.probability.arguments import check_cells, generator, whole
 from curvewise.results.curve import Curve
 from curvewise.results.fit import Fit
 
@@ -101,22 +99,11 @@ class Average(Curve):
         sd = np.sqrt(average(np.square(sds)) + between)
         return Band(mean[()], sd[()], (mean - below)[()], (mean + above)[()], level)
 
-    def band(
-        self,
-        x: ColumnsLike,
-        level: float = 0.95,
-        of: BandKind = "curve",
-        sigma: ArrayLike | None = None,
-        group: ColumnLike | None = None,
-        response: str | None = None,
-        trials: ArrayLike | None = None,
-    ) -> Band:
-        group, sigma = selected(group, response), self._with_trials(sigma, trials)
+    def _band(self, x: Any, level: float, of: str, sigma: Any, group: Any) -> Band:
         members, models = self.members, [model for _, model in self.weighted_models()]
         is_symmetric = all(m.solution.noise.is_normal and not m.problem.shape for m in models)
         if of != "curve" or models != list(members) or not is_symmetric:
-            band = self.band_of(lambda member: member.delta_band(x, level, of, sigma, group))
-            return self._of_values(band)
+            return self.band_of(lambda member: member.delta_band(x, level, of, sigma, group))
         # A shortcut for symmetric bands, which converts x once for all members.
         points, shape = as_points(x, self.rows, group)
         means = np.array([member.curve_at(points) for member in members])
@@ -125,10 +112,6 @@ class Average(Curve):
         reaches = [half_width(sd, level, member.dof_at(points, sd**2)) for member, sd in pairs]
         means, sds, reach = (np.reshape(a, (len(members), *shape)) for a in (means, sds, reaches))
         return self._mixed(means, sds, reach, reach, level)
-
-    def _of_values(self, band: Band) -> Band:
-        """The mixed band of the curve or of its readings, as it is handed out."""
-        return band
 
     def curve_at(self, points: Array) -> Array:
         first = self.best.curve_at(points)
@@ -167,39 +150,6 @@ class Average(Curve):
         """The log density of y, if all members were equally likely beforehand."""
         each = [member.log_evidence for member in self.members]
         return float(np.logaddexp.reduce(each)) - math.log(len(each))
-
-    def sample(
-        self,
-        k: int,
-        seed: int | None = 0,
-        x: ColumnsLike | None = None,
-        group: ColumnLike | None = None,
-        response: str | None = None,
-    ) -> Array:
-        """Draw curves from the mixture.
-
-        Parameters
-        ----------
-        k : int
-            How many draws.
-        seed : int or None
-            Sets the draws.
-        x : array_like, optional
-            Where to evaluate the curves; by default at the fitted rows.
-        group : optional
-            For a joint fit: one label, or one for each x.
-        response : str, optional
-            For a fit of several responses: the name of one.
-
-        Returns
-        -------
-        ndarray
-            `(k, len(x))`.
-        """
-        rows, group = self.rows, selected(group, response)
-        points, shape = (rows.held().x, (self.n,)) if x is None else as_points(x, rows, group)
-        check_cells(whole(k, "k"), max(len(points), 1), "The curves", "Lower k, or give fewer x.")
-        return self.draw_curves(k, points, generator(seed)).reshape(k, *shape)
 
     def draw_curves(self, count: int, points: Array, rng: np.random.Generator) -> Array:
         chosen = rng.choice(len(self.members), count, p=self.weights)

@@ -16,11 +16,12 @@ from curvewise.data.source import Source
 from curvewise.inference.diagnostics.identifiability import diagnose_solution
 from curvewise.inference.estimates import BandKind, Estimate
 from curvewise.inference.fitted import FittedCurve
-from curvewise.inference.prediction import selected
+from curvewise.inference.prediction import as_points, selected
 from curvewise.kernels.arrays import Array
 from curvewise.present.listing import Listing
 from curvewise.present.synopsis import Displayed, Synopsis
 from curvewise.present.writing import Location
+from curvewise.probability.arguments import check_cells, generator, whole
 from curvewise.regression.solution import Finding
 
 if TYPE_CHECKING:
@@ -190,7 +191,6 @@ class Curve(FittedCurve, Displayed):
 
         return integral(self, low, high, level, selected(group, response))
 
-    @abstractmethod
     def sample(
         self,
         k: int,
@@ -203,14 +203,26 @@ class Curve(FittedCurve, Displayed):
 
         Parameters
         ----------
-        k, seed, x, group, response
-            As for `Fit.sample`. A curve without parameters needs `x`.
+        k : int
+            How many draws.
+        seed : int or None
+            Sets the draws.
+        x : array_like, optional
+            Where to evaluate the curves; by default at the fitted rows.
+        group : optional
+            For a joint fit: one label, or one for each x.
+        response : str, optional
+            For a fit of several responses: the name of one.
 
         Returns
         -------
         ndarray
             `(k, len(x))`.
         """
+        rows, group = self.rows, selected(group, response)
+        points, shape = (rows.held().x, (self.n,)) if x is None else as_points(x, rows, group)
+        check_cells(whole(k, "k"), max(len(points), 1), "The curves", "Lower k, or give fewer x.")
+        return self.draw_curves(k, points, generator(seed)).reshape(k, *shape)
 
     def update(
         self,
