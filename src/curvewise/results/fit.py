@@ -97,16 +97,33 @@ class Fit(Curve, FittedModel):
     @cached_property
     def path(self) -> Path:
         """The parameters at every penalty of a ridge or lasso, or along the search of "ard"."""
-        from curvewise.results.paths import path_of
-
-        return path_of(self.problem, self.solution)
+        problem, triangle, path = self.problem, self.solution.triangle, None
+        if not problem.prior.is_flat and self.model.size > self.model.constants:
+            if not self.model.is_linear or problem.is_confined:
+                raise InputError(
+                    "The path needs a model that is linear in its parameters, without bounds or "
+                    "fixed. Fit at each penalty instead."
+                )
+            if not problem.noise.is_least_squares or triangle is None:
+                raise InputError(
+                    "The path needs normal noise and the fit's rows. Fit them again for it."
+                )
+            path = problem.prior.path(problem, self.solution, triangle.dense())
+        if path is None:
+            raise InputError(
+                'This fit has no path. Pass cw.Ridge(...), cw.Lasso(...) or "ard" as the prior of '
+                "a model with more than a constant."
+            )
+        return path
 
     @property
     def history(self) -> Path:
         """The parameters and the residual sum along the steps of `GradientDescent` or `SGD`."""
-        from curvewise.results.paths import history_of
-
-        return history_of(self.solution)
+        if not isinstance(self.solution.details, Path):
+            raise InputError(
+                "This fit has no history. Pass solver=cw.GradientDescent() or cw.SGD() to get one."
+            )
+        return self.solution.details
 
     def effective_dose(
         self,
@@ -359,9 +376,8 @@ class Fit(Curve, FittedModel):
         model = self.problem.prior.frozen_model or self.model.bind(rows)
         problem = with_model(on_rows(self.problem, rows), model)
         if problem.noise.is_chosen:
-            problem = replace(
-                problem, noise=problem.noise.marginal.around(AUTO).having(is_chosen=True)
-            )
+            undecided = problem.noise.marginal.around(AUTO).having(is_chosen=True)
+            problem = replace(problem, noise=undecided)
         return type(self)(*with_chosen_noise(*solve_checked(problem, solve)))
 
     def _name(self) -> str:
