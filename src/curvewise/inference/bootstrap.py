@@ -6,8 +6,10 @@ to the Bootstrap, chapters 9 and 13).
 """
 
 import math
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import islice
 
 import numpy as np
 
@@ -78,10 +80,9 @@ class Bootstrap(Displayed):
         fit, share = self.fit, percent(level)
         header = ["parameter", "value", "stderr", "bootstrap stderr"]
         header += [f"lower {share}", f"upper {share}"]
-        columns = zip(fit.params, fit.stderr, self.stderr, *self.interval(level).T, strict=True)
-        return Listing(
-            header, [[name, *rounded(*row)] for name, row in zip(fit.names, columns, strict=True)]
-        )
+        limits = self.interval(level).T
+        lines = zip(fit.names, fit.params, fit.stderr, self.stderr, *limits, strict=True)
+        return Listing(header, [[name, *rounded(*row)] for name, *row in lines])
 
     def summary(self) -> Synopsis:
         refits = f"{len(self.samples):,}" + f", and {self.failed:,} failed" * bool(self.failed)
@@ -90,69 +91,57 @@ class Bootstrap(Displayed):
 
 def bootstrap(fit: FittedModel, k: int, by: str, seed: int | None) -> Bootstrap:
     k, rng = whole(k, "k", 2, MOST_DRAWS), generator(seed)
-    names, noise, problem = fit.names, fit.noise, fit.problem
+    model, problem = fit.model, fit.problem
     if by not in ("residuals", "rows"):
         raise InputError(f'by must be "residuals" or "rows", not {by!r:.60}.')
-    is_correlated = not noise.is_independent
-    if is_correlated and by == "rows":
+    if by == "rows" and not fit.noise.is_independent:
         raise InputError('Correlated rows cannot be drawn one by one. Use by="residuals".')
     if not fit.dof:
         raise InputError("The curve passes through every row, so there is nothing to resample.")
-    if fit.model.random or fit.rows.cluster_names:
-        return _of_units(fit, k, rng)
-    if not fit.model.is_linear:
-        problem = replace(problem, constraints=started_at(problem.constraints, names, fit.params))
-    # A covariance matrix is tied to the order in which the rows came.
-    rows = fit.rows.held() if is_correlated else in_order_of_x(fit.rows.held())
-    rows = rows.replace(borrowed=())
-    curve = fit.curve_at(rows.x)
-    scores = (rows.y - curve) / rows.errors
-    scores = (scores - scores.mean()) * math.sqrt(rows.n / fit.dof)
-
-    def draw() -> Rows:
-        if by == "residuals" and not noise.is_least_squares:
-            return noise.simulate(rows, fit.curve_at, rng)
-        chosen = rng.integers(rows.n, size=rows.n)
-        if by == "rows":
-            return rows.take(chosen)
-        return with_y(rows, curve + rows.errors * scores[chosen])
-
-    samples, unidentified = [], np.isinf(fit.stderr).sum()
-    for _ in range(k):
-        with suppress(FitError):
-            refit = solve(replace(problem, rows=draw()))
-            # Skip a draw that misses all the rows of a parameter, as in a small group.
-            if not fit.model.is_linear or np.isinf(refit.stderr).sum() <= unidentified:
-                samples.append(refit.params)
-    return _gathered(fit, samples, k)
-
-
-def _of_units(fit: FittedModel, k: int, rng: np.random.Generator) -> Bootstrap:
-    """Whole clusters, or the groups of a mixed fit, are drawn. A group drawn twice counts as two.
-
-    Refits know only the population's values, so the groups' own are NaN.
-    """
-    model, rows = fit.model, fit.rows.held().replace(borrowed=())
-    units = list(members_of(rows.groups if model.random else rows.clusters).values())
+    has_clusters = bool(model.random or fit.rows.cluster_names)
+    # Refits of a mixed fit know only the population's values, so the groups' own are NaN.
     size = model.size - len(model.random) * len(model.groups)
-    problem, samples = fit.problem, []
     if not model.is_linear:
         limits = started_at(problem.constraints, fit.names[:size], fit.params[:size])
         problem = replace(problem, constraints=limits)
-    for _ in range(k):
-        chosen = [units[j] for j in rng.integers(len(units), size=len(units))]
-        drawn = rows.take(np.concatenate(chosen)).replace(clusters=None)
-        if model.random:
-            codes = np.arange(len(units)).repeat(list(map(len, chosen)))
-            drawn = with_codes(without_codes(drawn).replace(groups=codes))
+    samples, unidentified = [], np.isinf(fit.stderr[:size]).sum()
+    for rows in islice(_clusters(fit, rng) if has_clusters else _rows(fit, by, rng), k):
         with suppress(FitError):
-            refit = solve(replace(problem, rows=drawn))
-            if np.isinf(refit.stderr[:size]).sum() <= np.isinf(fit.stderr[:size]).sum():
+            refit = solve(replace(problem, rows=rows))
+            # Skip a draw that misses all the rows of a parameter, as in a small group.
+            has_missed = np.isinf(refit.stderr[:size]).sum() > unidentified
+            if not (has_missed and (model.is_linear or has_clusters)):
                 samples.append(np.r_[refit.params[:size], np.full(model.size - size, np.nan)])
-    return _gathered(fit, samples, k)
-
-
-def _gathered(fit: FittedModel, samples: list[Array], k: int) -> Bootstrap:
     if len(samples) < max(k // 2, 2):
         raise FitError(f"Only {len(samples)} of {k} refits succeeded. Use a simpler model.")
     return Bootstrap(fit, np.array(samples), k - len(samples))
+
+
+def _rows(fit: FittedModel, by: str, rng: np.random.Generator) -> Iterator[Rows]:
+    """Endless draws of the rows, or of the curve plus their residuals."""
+    noise, rows = fit.noise, fit.rows.held().replace(borrowed=())
+    # A covariance matrix is tied to the order in which the rows came.
+    rows = in_order_of_x(rows) if noise.is_independent else rows
+    curve = fit.curve_at(rows.x)
+    scores = (rows.y - curve) / rows.errors
+    scores = (scores - scores.mean()) * math.sqrt(rows.n / fit.dof)
+    while True:
+        if by == "rows":
+            yield rows.take(rng.integers(rows.n, size=rows.n))
+        elif noise.is_least_squares:
+            yield with_y(rows, curve + rows.errors * scores[rng.integers(rows.n, size=rows.n)])
+        else:
+            yield noise.simulate(rows, fit.curve_at, rng)
+
+
+def _clusters(fit: FittedModel, rng: np.random.Generator) -> Iterator[Rows]:
+    """Endless draws of whole clusters, or of a mixed fit's groups. A repeat is a new group."""
+    rows = fit.rows.held()
+    clusters = list(members_of(rows.groups if fit.model.random else rows.clusters).values())
+    while True:
+        chosen = [clusters[j] for j in rng.integers(len(clusters), size=len(clusters))]
+        drawn = rows.take(np.concatenate(chosen)).replace(clusters=None)
+        if fit.model.random:
+            codes = np.arange(len(clusters)).repeat(list(map(len, chosen)))
+            drawn = with_codes(without_codes(drawn).replace(groups=codes))
+        yield drawn
