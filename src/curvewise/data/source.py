@@ -112,6 +112,12 @@ class Source:
         return self.sigma_per_row or self.sigma is not None
 
     @property
+    def has_extra_columns(self) -> bool:
+        """Whether the rows have more than x, y and sigma, and so more than a triangle can hold."""
+        is_plain = self.sigma_x is self.groups is self.censored is None
+        return not is_plain or self.labels.per_trial or bool(self.cluster_names)
+
+    @property
     def is_complex(self) -> bool:
         return self.labels.is_complex and bool(self.response_names)
 

@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 from curvewise.data.rows import Rows
-from curvewise.data.source import Source
 from curvewise.errors import InputError
 from curvewise.inference.fitted import FittedCurve
 from curvewise.linalg.banded import BandedTriangle
@@ -26,14 +25,14 @@ def can_continue(fit: FittedCurve) -> bool:
         and fit.solution.triangle is not None
         and problem.noise.is_least_squares
         and all(extra is None for extra in extras)
-        and not _has_extra_columns(problem.rows)
+        and not problem.rows.has_extra_columns
         and not problem.prior.needs_rows
     )
 
 
 def updated(fit: FittedCurve, added: Rows) -> tuple[Problem, Solution]:
     """The problem of the earlier rows and those `added`, whose x is in the fitted form."""
-    if not can_continue(fit) or _has_extra_columns(added):
+    if not can_continue(fit) or added.has_extra_columns:
         raise InputError(
             "Updating this fit needs its rows, which it does not hold. Without them only a linear "
             "model with normal noise can be updated. Fit all the rows again with curvewise.fit."
@@ -49,8 +48,8 @@ def continued(fit: FittedCurve, added: Summary) -> tuple[Problem, Solution]:
     """`updated`, for a fit that `can_continue` and rows that are already summarised."""
     before, triangle = Tally.of(fit.rows), fit.solution.triangle
     rows = before.merge(added.tally).source()
+    assert isinstance(fit.model, Basis) and triangle is not None
     model = earlier = fit.model
-    assert isinstance(model, Basis) and isinstance(earlier, Basis) and triangle is not None
     # A posterior is in terms of its own model, which must therefore stay as it is.
     if fit.problem.prior.frozen_model is None:
         model = earlier.bind(rows)
@@ -62,8 +61,3 @@ def continued(fit: FittedCurve, added: Summary) -> tuple[Problem, Solution]:
         merged = triangle.dense().merge(new.dense())
     problem = replace(fit.problem, rows=rows, model=model)
     return problem, solve_reduced(problem, merged)
-
-
-def _has_extra_columns(rows: Source) -> bool:
-    is_plain = rows.sigma_x is rows.groups is rows.censored is None
-    return not is_plain or rows.labels.per_trial or bool(rows.cluster_names)

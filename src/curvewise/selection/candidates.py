@@ -51,6 +51,9 @@ class Candidate(NamedTuple):
         """Whether it leaves the noise to the data."""
         return isinstance(noise := self.options.get("noise", "auto"), str) and noise == "auto"
 
+    def needs_only_triangle(self, rows: Rows) -> bool:
+        return self.basis is not None and not rows.has_extra_columns
+
     def under(self, noise: Any) -> "Candidate":
         """With this noise, if it is undecided."""
         if not self.is_undecided:
@@ -157,12 +160,11 @@ class Reductions:
         """The candidate's fit to these rows, or the reason why there is none."""
         rows = self.rows
         try:
-            if not needs_only_triangle(candidate, rows):
+            if not candidate.needs_only_triangle(rows):
                 return fit_rows(rows, candidate.model, **candidate.options)
             problem = pose(rows, candidate.basis, **candidate.options)
-            return Fit(
-                problem, solve_reduced(problem, self.of(candidate, problem.model), refine=True)
-            )
+            triangle = self.of(candidate, problem.model)
+            return Fit(problem, solve_reduced(problem, triangle, refine=True))
         except FitError as error:
             return error
 
@@ -181,19 +183,10 @@ class Merged(Reductions):
         return functools.reduce(Triangle.merge, (part.kept(key, bound) for part in self._parts))
 
 
-def needs_only_triangle(candidate: Candidate, rows: Rows) -> bool:
-    is_plain = (
-        rows.sigma_x is rows.groups is rows.censored is rows.clusters is None
-        and not rows.labels.per_trial
-    )
-    return candidate.basis is not None and is_plain
-
-
 def origin_of(candidates: Sequence[Candidate]) -> np.datetime64 | None:
     """The date from which an earlier fit counted, if a candidate comes from one."""
-    origins = {
-        getattr(each.prior.frozen_model or each.model, "origin", None) for each in candidates
-    }
-    if len(origins - {None}) > 1:
+    models = (each.prior.frozen_model or each.model for each in candidates)
+    origins = {getattr(model, "origin", None) for model in models} - {None}
+    if len(origins) > 1:
         raise InputError("The models count dates from different days. Pass unfitted models.")
-    return next(iter(origins - {None}), None)
+    return next(iter(origins), None)

@@ -12,7 +12,7 @@ from curvewise.kernels.arrays import Array
 from curvewise.regression.folds import Positions, order_by_value
 from curvewise.regression.problem import Regression
 from curvewise.results.fit import Fit
-from curvewise.selection.candidates import Candidate, Reductions, needs_only_triangle
+from curvewise.selection.candidates import Candidate, Reductions
 from curvewise.selection.criteria import values_of
 
 # How many fitted curves are kept for drawing.
@@ -110,7 +110,7 @@ def exact_terms(
     design: Rows, candidate: Candidate, noise_sd: float, grid: Array
 ) -> tuple[Array, Array] | None:
     """The mean and variance at the grid of a fit that is linear in y, for noise on a design."""
-    if not (candidate.basis and needs_only_triangle(candidate, design)) or design.sigma_per_row:
+    if not (candidate.basis and candidate.needs_only_triangle(design)) or design.sigma_per_row:
         return None
     prior = candidate.prior
     if not prior.is_affine(Regression(design, candidate.basis, rescale=True)):

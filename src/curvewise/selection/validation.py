@@ -15,7 +15,7 @@ from curvewise.optimise.linear import solve_reduced
 from curvewise.regression.folds import Positions, order_by_value
 from curvewise.regression.rank import solve_triangle
 from curvewise.results.curve import Curve
-from curvewise.selection.candidates import Candidate, Merged, Reductions, needs_only_triangle
+from curvewise.selection.candidates import Candidate, Merged, Reductions
 
 # Up to this many rows, fits that are not linear in y are made again without each row.
 MOST_REFITS = 200
@@ -29,7 +29,7 @@ def error_on(fit: Curve, rows: Rows) -> float:
 
 
 def training_error(fit: Curve, candidate: Candidate, rows: Rows) -> float:
-    if needs_only_triangle(candidate, rows):
+    if candidate.needs_only_triangle(rows):
         return fit.rss / rows.n
     return float(np.mean(np.square(_residuals(fit, rows))))
 
@@ -86,7 +86,7 @@ class Splits:
     def _can_merge(self, fit: Curve, candidate: Candidate) -> bool:
         """Splines are reduced again as fast as they are merged."""
         return (
-            needs_only_triangle(candidate, self.rows)
+            candidate.needs_only_triangle(self.rows)
             and not candidate.prior.needs_rows
             and not fit.model.is_banded
             and bool(self._others)
