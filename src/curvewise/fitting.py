@@ -147,10 +147,8 @@ def fit(
     else:
         in_blocks = isinstance(noise, str) and noise in ("auto", "normal") and solver is None
         in_blocks &= within is None and exclude is None
-        is_open = type(model) is str and model == "auto"
-        factors = getattr(
-            frozen, "is_additive", is_open and groups is None and _is_automatic(as_prior(prior))
-        )
+        is_open = type(model) is str and model == "auto" and groups is None
+        factors = getattr(frozen, "is_additive", is_open and _is_automatic(as_prior(prior)))
         rows = find_any(data, columns, origin, frozen if in_blocks else None, are_several, factors)
     return fit_rows(
         windowed(rows, within, exclude),
@@ -253,12 +251,12 @@ def pose(
         subject = "The model of a joint fit" if shared is None else "shared"
         raise InputError(f"{subject} needs groups: pass groups=, with a label for each row.")
     if not rows.is_coded or prior.frozen_model:
-        bound = _settled(prior.bind(bound, rows), lambda: [rows.held()], constraints, seed)
+        bound = _completed(prior.bind(bound, rows), lambda: [rows.held()], constraints, seed)
     bound.check_complex(rows)
     if (domain := bound.domain) or bound.ties:
         constraints = (constraints or Constraints()).within(domain, bound.formulas)
-    scatter = _likelihood(noise, rows, bound, prior, solver)
-    problem = Problem(rows, bound, rescale, constraints, seed, prior, scatter, solver)
+    likelihood = _likelihood(noise, rows, bound, prior, solver)
+    problem = Problem(rows, bound, rescale, constraints, seed, prior, likelihood, solver)
     if shape is not None:
         from curvewise.optimise.shapes import with_shape
 
@@ -276,16 +274,16 @@ def _likelihood(noise: Any, rows: Source, model: Model, prior: Prior, solver: An
     if has_sigma_x or per_response or name not in ("auto", "normal"):
         from curvewise.likelihoods.short_names import as_noise
 
-        scatter = as_noise(noise, has_sigma_x, per_response)
+        likelihood = as_noise(noise, has_sigma_x, per_response)
         if is_open and not has_sigma_x and rows.censored is None:
-            scatter = undecided_within(scatter, rows, prior, solver)
+            likelihood = undecided_within(likelihood, rows, prior, solver)
     else:
-        scatter = undecided(rows, prior, solver) if is_open else GAUSSIAN
+        likelihood = undecided(rows, prior, solver) if is_open else GAUSSIAN
     if rows.censored is not None or rows.labels.per_trial:
         from curvewise.likelihoods.outcomes import for_outcomes
 
-        scatter = for_outcomes(scatter, rows)
-    return scatter
+        likelihood = for_outcomes(likelihood, rows)
+    return likelihood
 
 
 def plain_noise(rows: Source) -> str:
@@ -306,7 +304,7 @@ def undecided(rows: Source, prior: Prior, solver: Any) -> Likelihood:
     return AUTO if rows.in_memory and not is_stated else GAUSSIAN
 
 
-def _settled(model: Model, curves: Callable[[], list[Rows]], limits: Any, seed: int) -> Model:
+def _completed(model: Model, curves: Callable[[], list[Rows]], limits: Any, seed: int) -> Model:
     """A bound model with the number of its peaks chosen on the `curves`, and with its ties."""
     if model.lacks_count:
         from curvewise.optimise.multistart.search import with_peak_count
@@ -326,5 +324,5 @@ def _in_groups(rows: Rows, model: Model, shared: Any, limits: Any, seed: int) ->
     if model.lacks_count or (limits is not None and limits.ties):
         some = range(0, count, count // 8 + 1)
         curves = [rows_of_group(with_codes(rows), group) for group in some]
-        model = _settled(model.bind(rows), lambda: curves, limits, seed)
+        model = _completed(model.bind(rows), lambda: curves, limits, seed)
     return with_codes(rows), Grouped.of(model, rows, shared)

@@ -245,9 +245,9 @@ class Comparison(Immutable, Displayed):
         if self.by == "cv":
             whole = " of whole clusters" * bool(self._contest.rows.cluster_names)
             return f"in {len(self._contest.folds)} folds{whole}"
-        return (
-            f"on {self._contest.tested:,} other rows" if self.by == "holdout" else "leaving one out"
-        )
+        if self.by == "holdout":
+            return f"on {self._contest.tested:,} other rows"
+        return "leaving one out"
 
 
 class LawComparison(Comparison):

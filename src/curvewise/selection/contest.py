@@ -150,18 +150,14 @@ class Contest:
         if (by == "truth") != callable(truth):
             raise InputError('by="truth" and a function truth= go together. Pass both or neither.')
         for each in self.candidates:
-            noise = each.options.get("noise", "normal")
+            is_matrix = getattr(each.options.get("noise"), "name", None) == "covariance"
             if by == "evidence" and not each.prior.has_evidence:
                 raise InputError(
                     f'The lasso has no evidence, so "{each.name}" cannot be ranked by it. '
                     'Pass by="cv" or by="loo".'
                 )
-            if by in ("cv", "holdout") and not has_test_rows and _is_tied_to_rows(noise):
+            if by in ("cv", "holdout") and not has_test_rows and is_matrix:
                 raise InputError('Rows cannot be held out of a Covariance. Pass by="evidence".')
-
-
-def _is_tied_to_rows(noise: Any) -> bool:
-    return getattr(noise, "name", None) == "covariance"
 
 
 def _as_test_rows(test: Any, rows: Rows) -> Rows:

@@ -95,8 +95,18 @@ def bias_variance(
     if callable(y):
         if data is not None:
             raise InputError("With a true function for y, pass x as numbers, and no data=.")
-        noise = _as_noise(sigma if noise_sd is None else noise_sd)
-        return _against_truth(_design(x, y, sigma, n), n, y, noise, candidates, grid, sets, rng)
+        noise_sd = _as_noise(sigma if noise_sd is None else noise_sd)
+        points = _as_grid(grid, design := _design(x, y, sigma, n))
+        draws = simulation.simulated(design, n, y, noise_sd, sets, rng)
+        trials = simulation.run_trials(draws, candidates, points, points[:0])
+        means, variances = trials.on_grid.means.copy(), trials.on_grid.variances
+        for index, candidate in enumerate(candidates if n is None else ()):
+            if exact := simulation.exact_terms(design, candidate, noise_sd, points):
+                means[index], variances[index] = exact
+        truth = values_of(y, points)
+        bias2, noise = np.square(means - truth).mean(axis=1), np.full(len(means), noise_sd**2)
+        terms = bias2, variances.mean(axis=1), noise, bias2 + noise
+        return Decomposition(candidates, *terms, points, truth, trials, sets, design)
     if noise_sd is not None or n is not None:
         raise InputError("noise_sd and n are for simulation. Pass a function as y, or omit them.")
     rows = gather_from(data, x, y, sigma)
@@ -108,29 +118,6 @@ def bias_variance(
     unknown = np.full(len(candidates), np.nan)
     terms = unknown, np.average(moments.variances, 1, weights), unknown, missed
     return Decomposition(candidates, *terms, points, None, trials, sets, rows)
-
-
-def _against_truth(
-    design: Rows,
-    n: int | None,
-    truth: Callable[[Array], Any],
-    noise_sd: float,
-    candidates: list[Candidate],
-    grid: Any,
-    sets: int,
-    rng: np.random.Generator,
-) -> "Decomposition":
-    points = _as_grid(grid, design)
-    draws = simulation.simulated(design, n, truth, noise_sd, sets, rng)
-    trials = simulation.run_trials(draws, candidates, points, points[:0])
-    means, variances = trials.on_grid.means.copy(), trials.on_grid.variances
-    for index, candidate in enumerate(candidates if n is None else ()):
-        if exact := simulation.exact_terms(design, candidate, noise_sd, points):
-            means[index], variances[index] = exact
-    wanted = values_of(truth, points)
-    bias2, noise = np.square(means - wanted).mean(axis=1), np.full(len(means), noise_sd**2)
-    terms = bias2, variances.mean(axis=1), noise, bias2 + noise
-    return Decomposition(candidates, *terms, points, wanted, trials, sets, design)
 
 
 def _settings(models: Any, prior: Any, options: dict[str, Any]) -> list[Candidate]:
