@@ -65,13 +65,10 @@ def slope_of(
 ) -> Array:
     """The derivative in one column of x, by differences that are exact to the fourth degree."""
     x = points if points.ndim == 1 else points[:, index]
-    extent = (
-        span[1] - span[0] if 0 < span[1] - span[0] < np.inf else np.nanmax(abs(x), initial=1e-300)
-    )
+    if not 0 < (extent := span[1] - span[0]) < np.inf:
+        extent = np.nanmax(abs(x), initial=1e-300)
     # An x that stays positive may be on a logarithmic scale.
-    wanted = np.clip(
-        abs(x) / 1024, extent / 2**32 if span[0] > 0 else extent / 2**20, extent / 2**20
-    )
+    wanted = np.clip(abs(x) / 1024, extent / 2 ** (32 if span[0] > 0 else 20), extent / 2**20)
     # A step that is a power of two is added to x without rounding.
     step = np.ldexp(1.0, np.frexp(np.maximum(wanted, np.spacing(abs(x))))[1])
     move = step if points.ndim == 1 else np.outer(step, np.arange(points.shape[1]) == index)

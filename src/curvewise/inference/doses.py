@@ -43,9 +43,8 @@ def midpoint_of(model: Model) -> int | None:
         if ends is None:
             return None
         first, last = model.evaluate(ends, params)
-        found = np.flatnonzero(
-            abs((model.evaluate(params, params) - first) / (last - first) - 0.5) < 1e-9
-        )
+        shares = (model.evaluate(params, params) - first) / (last - first)
+    found = np.flatnonzero(abs(shares - 0.5) < 1e-9)
     return int(found[0]) if len(found) else None
 
 

@@ -162,12 +162,11 @@ def _among_subjects(fit: FittedModel, other: FittedModel) -> HypothesisTest:
     plane: Any = reduced.model.jacobian(rows.x, smaller.coefficients).T @ smaller.cov_factor.root
     plane = np.linalg.lstsq(full.model.jacobian(full.rows.held().x, null).T @ root, plane)[0]
     lengths = np.maximum(np.linalg.norm(root, axis=1, keepdims=True), 1e-300)
-    contrasts: Any = (
-        np.linalg.pinv(root / lengths).T / lengths @ np.linalg.svd(plane)[0][:, -added:]
-    )
+    normals = np.linalg.svd(plane)[0][:, -added:]
+    contrasts: Any = np.linalg.pinv(root / lengths).T / lengths @ normals
     factor = fit.solution.cov_factor
-    _, errors, turns = np.linalg.svd(factor.whiten(lift @ contrasts), full_matrices=False)
-    contrasts = contrasts @ turns.T
+    _, errors, rotation = np.linalg.svd(factor.whiten(lift @ contrasts), full_matrices=False)
+    contrasts = contrasts @ rotation.T
     dofs = factor.dof_of(lift @ contrasts)
     # Errors that are estimated from clusters are a sample covariance, which makes it Hotelling's.
     dof = 2 + 1 / np.mean(1 / (dofs - 2)) if dofs.min() > 2 else dofs.min()
@@ -280,9 +279,8 @@ def _rise_in_deviance(full: FittedModel, reduced: FittedModel, rows: Rows) -> fl
         noise = noise.of_working_rows
     if not noise.is_independent:
         rows = rows.replace(groups=own.groups)
-    surface = surface_of(
-        replace(reduced.problem, rows=rows), replace(reduced.solution, noise=noise)
-    )
+    problem, solution = replace(reduced.problem, rows=rows), replace(reduced.solution, noise=noise)
+    surface = surface_of(problem, solution)
     least = surface.objective.minimise(surface.box).objective
     return (least - surface_of(full.problem, full.solution).least) / full.solution.scale**2
 

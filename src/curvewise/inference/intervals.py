@@ -36,13 +36,16 @@ ROUNDING = 1e-11
 # A parameter this many powers of ten from 1 is near overflow, which would cut its profile short.
 OUT_OF_RANGE = 120
 
+# A parameter's limits, and the profile points that were found between them.
+_Traced = tuple[tuple[float, float], list["ProfilePoint"]]
+
 
 class Intervals:
     """Finds the intervals of one fit, each once."""
 
     def __init__(self, problem: Problem, solution: Solution) -> None:
         self.problem, self.solution = problem, solution
-        self._found: dict[tuple[int, float], tuple[tuple[float, float], list[ProfilePoint]]] = {}
+        self._found: dict[tuple[int, float], _Traced] = {}
         self._groups: dict[int, Intervals] = {}
 
     @cached_property
@@ -73,9 +76,8 @@ class Intervals:
             return False
         if not noise.is_least_squares and not problem.prior.is_flat and model.is_linear:
             return False
-        magnitude = (
-            max(map(abs, rows.y_range)) if noise.is_least_squares and not rows.has_sigma else 0
-        )
+        is_in_units_of_y = noise.is_least_squares and not rows.has_sigma
+        magnitude = max(map(abs, rows.y_range)) if is_in_units_of_y else 0
         return ROUNDING * magnitude < solution.scale < math.inf
 
     @cached_property
@@ -146,14 +148,9 @@ class Intervals:
             self._groups[group] = Intervals(*part)
         return self._groups[group]
 
-    def _profiled(
-        self, index: int, target: float
-    ) -> tuple[tuple[float, float], list["ProfilePoint"]]:
-        """A parameter's limits, and the profile points that were found between them."""
-        if (
-            not self.solution.stderr[index]
-            or self.problem.model.names[index] in self.problem.model.ties
-        ):
+    def _profiled(self, index: int, target: float) -> _Traced:
+        model = self.problem.model
+        if not self.solution.stderr[index] or model.names[index] in model.ties:
             return (self.solution.params[index],) * 2, []
         if (index, target) not in self._found:
             profile = self.profile(index)
@@ -272,9 +269,8 @@ class Intervals:
             )
         size = np.abs(gradient).max() or 1.0
         functional = model.to_functionals(gradient[:, None] / size)
-        error = (
-            size * rescaled(np.sqrt(solution.cov_factor.variance_of(functional)), solution.scale)[0]
-        )
+        variance = solution.cov_factor.variance_of(functional)
+        error = size * rescaled(np.sqrt(variance), solution.scale)[0]
         # A parameter that runs to infinity has an infinite error despite a finite covariance.
         lost = self._functionals(np.flatnonzero(np.isinf(solution.stderr) & (gradient != 0)))
         if lost.size and np.isfinite(solution.cov_factor.variance_of(lost)).any():
@@ -338,10 +334,10 @@ class Intervals:
     @property
     def _surface(self) -> "Surface":
         self.problem.rows.held()  # Borrowed rows may have changed since the last profile.
-        return self._explored
+        return self._cached_surface
 
     @cached_property
-    def _explored(self) -> "Surface":
+    def _cached_surface(self) -> "Surface":
         from curvewise.inference.profile.surface import surface_of
 
         return surface_of(self.problem, self.solution)

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from curvewise.data.rows import Rows
 from curvewise.data.weighting import with_y
 from curvewise.inference.fitted import FittedCurve
 from curvewise.kernels.arrays import EPSILON, Array
@@ -34,59 +35,49 @@ def _left_out_residuals(fit: FittedCurve) -> Array:
 
     Those are taken from a fit of y less its mean.
     """
-    rows, room = fit.rows.held(), 1 - fit.leverages
-    left_out = fit.noise.residuals(rows, fit.curve_at) / room
+    rows, divisors = fit.rows.held(), 1 - fit.leverages
+    left_out = fit.noise.residuals(rows, fit.curve_at) / divisors
     level = rows.totals.mean
-    rounding = EPSILON * abs(level) / room.min()
-    if room.min() > 0.1 or rounding < 1e-9 * np.abs(left_out).mean() or not _absorbs_level(fit):
+    rounding = EPSILON * abs(level) / divisors.min()
+    if divisors.min() > 0.1 or rounding < 1e-9 * np.abs(left_out).mean() or not _absorbs_level(fit):
         return left_out
     centred = with_y(rows, rows.y - level)
     solution = solve(replace(fit.problem, rows=centred, prior=as_prior(fit.prior)))
-    return (centred.y - curve_of(fit.model, solution.coefficients, rows.x)) / room
+    return (centred.y - curve_of(fit.model, solution.coefficients, rows.x)) / divisors
 
 
 def _absorbs_level(fit: FittedCurve) -> bool:
     problem, prior = fit.problem, fit.problem.prior
-    is_plain = (
-        problem.noise.is_least_squares and problem.constraints is None and problem.solver is None
-    )
+    is_plain = problem.noise.is_least_squares and problem.constraints is problem.solver is None
     is_spared = prior.spares_constant and not (prior.is_flat or prior.is_sparse)
     return is_plain and is_spared and problem.model.has_constant
 
 
 def working_leverages(fit: FittedCurve) -> Array:
     """The leverages of the weighted least-squares problem that IRLS ends on."""
-    rows, noise = fit.rows.held(), fit.noise
-    if not noise.is_independent:
-        block, surprises, variances = _left_out(fit)
-        return np.einsum("ji,ji->i", block[:-1], surprises[:-1]) / variances
-    plain = noise.fisher_rows(rows, fit.curve_at)
-    return _as_trial(fit).variance(plain.x) / np.square(plain.errors)
+    rows, model_fit = _working(fit)
+    if fit.noise.is_independent:
+        return model_fit.variance(rows.x) / np.square(rows.errors)
+    block = model_fit.directions(rows)
+    conditional, variances = fit.noise.leave_out(rows, block)
+    return np.einsum("ji,ji->i", block[:-1], conditional[:-1]) / variances
 
 
 def _correlated_loo(fit: FittedCurve) -> float:
     """The mean squared residual of each row from the curve fitted to the others."""
-    block, surprises, variances = _left_out(fit)
-    left = variances - np.square(surprises[:-1]).sum(axis=0)
+    rows, model_fit = _working(fit)
+    block = model_fit.directions(rows)
+    conditional, variances = fit.noise.leave_out(rows, block)
+    left = variances - np.square(conditional[:-1]).sum(axis=0)
     if (left < 1e-9 * variances).any():
         return math.inf
-    shifts = np.einsum("ji,ji->i", block[:-1], surprises[:-1]) * surprises[-1] / left
-    return float(
-        np.mean(
-            np.square(
-                (block[-1] + shifts) * fit.noise.fisher_rows(fit.rows.held(), fit.curve_at).errors
-            )
-        )
-    )
+    shifts = np.einsum("ji,ji->i", block[:-1], conditional[:-1]) * conditional[-1] / left
+    return float(np.mean(np.square((block[-1] + shifts) * rows.errors)))
 
 
-def _left_out(fit: FittedCurve) -> tuple[Array, Array, Array]:
-    rows = fit.noise.fisher_rows(fit.rows.held(), fit.curve_at)
-    block = _as_trial(fit).directions(rows)
-    return block, *fit.noise.leave_out(rows, block)
-
-
-def _as_trial(fit: FittedCurve) -> Any:
+def _working(fit: FittedCurve) -> tuple[Rows, Any]:
+    """The working rows of IRLS, and the fit in the form that it takes there."""
     from curvewise.optimise.working_fit import ModelFit
 
-    return ModelFit(fit.problem, fit.rows.held(), fit.solution)
+    rows = fit.rows.held()
+    return fit.noise.fisher_rows(rows, fit.curve_at), ModelFit(fit.problem, rows, fit.solution)

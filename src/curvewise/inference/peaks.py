@@ -69,9 +69,7 @@ class FittedPeaks(Sequence[Peak]):
         Listing
         """
         peaks = self if level is None else FittedPeaks(self._intervals, fraction(level, "level"))
-        beside = (
-            ["±"] if level is None else [f"{end} {percent(level)}" for end in ("lower", "upper")]
-        )
+        beside = ["±"] if level is None else [f"lower {percent(level)}", f"upper {percent(level)}"]
         header = [f"{mark} {key}".strip() for key in Peak._fields for mark in ("", *beside)]
 
         def cells(each: Estimate) -> list[Any]:

@@ -7,12 +7,11 @@ import numpy as np
 from curvewise.data.columns import ColumnLike
 from curvewise.data.factors import with_levels
 from curvewise.data.predictors import as_predictors
-from curvewise.inference.estimates import Band, half_width
+from curvewise.inference.estimates import Band
 from curvewise.inference.fitted import FittedCurve
 from curvewise.kernels.arrays import Array
 from curvewise.models.effects import Effect
 from curvewise.priors.smoothing import Smoothing
-from curvewise.probability.arguments import fraction
 from curvewise.regression.solution import rescaled
 
 
@@ -72,9 +71,7 @@ class FittedTerm:
         functions = self.effect.at(values)
         mean = solution.coefficients[place] @ functions
         spreads = np.linalg.norm(solution.cov_factor.root[place].T @ functions, axis=0)
-        sd = rescaled(spreads, solution.scale)
-        reach = half_width(sd, fraction(level, "level"), solution.t_dof)
-        return Band(mean, sd, mean - reach, mean + reach, level)
+        return Band.symmetric(mean, rescaled(spreads, solution.scale), level, solution.t_dof)
 
 
 def terms_of(fit: FittedCurve) -> dict[str, FittedTerm]:

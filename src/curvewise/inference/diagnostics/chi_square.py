@@ -33,9 +33,8 @@ def diagnose_counts(fit: FittedCurve, counts: Array, mean: Array) -> list[Findin
         if (usable := mean >= least).any():
             chi_square = float((np.square(counts - mean)[usable] / mean[usable]).sum())
             dof = np.count_nonzero(usable) - fit.solution.effective
-            if found := diagnose_chi_square(
-                fit, chi_square, dof, 1 + float(np.mean(0.5 / mean[usable]))
-            ):
+            inflation = 1 + float(np.mean(0.5 / mean[usable]))
+            if found := diagnose_chi_square(fit, chi_square, dof, inflation):
                 return found
     return []
 

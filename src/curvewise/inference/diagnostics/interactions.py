@@ -34,21 +34,20 @@ def diagnose_interactions(fit: FittedCurve) -> list[Finding]:
     # `fitted @ fitted.T` is the hat matrix, as if there were no other rows than these.
     fitted = np.transpose(fit.whitened_jacobian(rows.x) * weights)
     fitted *= np.sqrt(fit.solution.effective / np.square(fitted).sum())
-    functions = {
-        term.effect.name: term.effect.at(rows.x[:, term.column])[
-            : _MOST_CONTRASTS if term.effect.levels else 2
-        ]
-        for term in sorted(terms, key=lambda term: term.column)
-    }
+    functions = {}
+    for term in sorted(terms, key=lambda term: term.column):
+        count = _MOST_CONTRASTS if term.effect.levels else 2
+        functions[term.effect.name] = term.effect.at(rows.x[:, term.column])[:count]
     pairs, found = list(combinations(functions, 2)), []
     for first, second in pairs:
         products = (functions[first][:, None] * functions[second] * weights).reshape(-1, rows.n)
-        _, sizes, new = np.linalg.svd(products - products @ fitted @ fitted.T, full_matrices=False)
-        new = new[sizes > 1e-6 * np.linalg.norm(products)]
-        score, pulls = new @ residuals, new * residuals
-        statistic = score @ np.linalg.pinv(pulls @ pulls.T, hermitian=True) @ score
+        unexplained = products - products @ fitted @ fitted.T
+        _, sizes, basis = np.linalg.svd(unexplained, full_matrices=False)
+        basis = basis[sizes > 1e-6 * np.linalg.norm(products)]
+        score, by_row = basis @ residuals, basis * residuals
+        statistic = score @ np.linalg.pinv(by_row @ by_row.T, hermitian=True) @ score
         share = score @ score / (residuals @ residuals)
-        if share > _LEAST_SHARE and chdtrc(len(new), statistic) * len(pairs) < _ALARM:
+        if share > _LEAST_SHARE and chdtrc(len(basis), statistic) * len(pairs) < _ALARM:
             found.append((share, f"{first} with {second} ({share:.0%})"))
     if not found:
         return []

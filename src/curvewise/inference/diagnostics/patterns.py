@@ -40,7 +40,7 @@ def outliers(values: Array, effective: float, is_known: bool) -> NDArray[np.intp
     from scipy.special import ndtri, stdtrit
 
     count, sizes = len(values), np.abs(values)
-    suspects = np.flatnonzero(sizes > 2.5 * max(_typical(sizes), is_known))
+    suspects = np.flatnonzero(sizes > 2.5 * max(_robust_sd(sizes), is_known))
     suspects = suspects[np.argsort(-sizes[suspects])][: math.ceil((count - effective) / 5)]
     if not len(suspects):
         return suspects
@@ -53,8 +53,8 @@ def outliers(values: Array, effective: float, is_known: bool) -> NDArray[np.intp
         is_far = large > -ndtri(0.5 * ALARM / count) * np.maximum(scales, 1)
     else:
         # The critical value hardly changes after the first few, and each quantile is slow.
-        bars = -stdtrit(np.maximum(others[:50] - effective, 1), 0.5 * ALARM / count)
-        is_far = large > np.pad(bars, (0, len(large) - len(bars)), "edge") * scales
+        critical = -stdtrit(np.maximum(others[:50] - effective, 1), 0.5 * ALARM / count)
+        is_far = large > np.pad(critical, (0, len(large) - len(critical)), "edge") * scales
     return np.sort(suspects[: np.flatnonzero(is_far)[-1] + 1] if is_far.any() else suspects[:0])
 
 
@@ -72,7 +72,7 @@ def local_outliers(along: Array, values: Array, suspects: NDArray[np.intp]) -> N
 
 def autocorrelation(series: Series, values: Array) -> float | None:
     """The lag-1 autocorrelation along x, if it is significantly positive."""
-    reach = 4 * _typical(np.abs(values)) or math.inf
+    reach = 4 * _robust_sd(np.abs(values)) or math.inf
     merged = series.merge(np.clip(values, -reach, reach)[None])[0]
     if series.places is not None:
         merged = merged * np.sqrt(np.bincount(series.places))
@@ -82,8 +82,8 @@ def autocorrelation(series: Series, values: Array) -> float | None:
     if pairs < 7 or not squares:
         return None
     found = float(merged[1:] * is_pair @ merged[:-1]) / squares * (len(merged) - 1) / pairs
-    bar = 2.4 / math.sqrt(pairs + 3) - 1 / (pairs + 1)
-    return min(found, 0.999) if found > max(bar, 0.1) else None
+    critical = 2.4 / math.sqrt(pairs + 3) - 1 / (pairs + 1)
+    return min(found, 0.999) if found > max(critical, 0.1) else None
 
 
 def lack_of_fit(
@@ -133,23 +133,19 @@ def heteroscedasticity(along: Array, values: Array, freedom: float) -> float | N
         basis = _orthonormal(part, count**0.5)
         explained = float(np.square(basis @ gaps).sum())
         dof = max((count - 1 - len(basis)) * freedom, 1)
-        p_values.append(
-            _p_value(explained * freedom**0.5, len(basis), gaps @ gaps - explained, dof)
-        )
+        left = gaps @ gaps - explained
+        p_values.append(_p_value(explained * freedom**0.5, len(basis), left, dof))
     if min(p_values) > 0.6 * ALARM:
         return None
-    ordered = np.sort(along)
-    edges = np.unique(
-        ordered[np.linspace(0, count, min(max(count // 12, 2), 10) + 1)[1:-1].astype(int)]
-    )
-    bins = np.searchsorted(edges, along, "right")
-    local = np.array([_typical(np.abs(values[bins == each])) for each in np.unique(bins)])
+    ranks = np.linspace(0, count, min(max(count // 12, 2), 10) + 1)[1:-1].astype(int)
+    bins = np.searchsorted(np.unique(np.sort(along)[ranks]), along, "right")
+    local = np.array([_robust_sd(np.abs(values[bins == each])) for each in np.unique(bins)])
     if local.max() < 1.4 * local.min():
         return None
     return float(min(local.max() / max(local.min(), 1e-300), 1e6))
 
 
-def _typical(sizes: Array) -> float:
+def _robust_sd(sizes: Array) -> float:
     """The standard deviation that the median of absolute values implies."""
     return float(np.partition(sizes, len(sizes) // 2)[len(sizes) // 2]) / _QUARTILE
 

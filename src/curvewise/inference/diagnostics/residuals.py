@@ -26,13 +26,14 @@ from curvewise.regression.solution import Finding
 
 # Patterns are sought among this many rows at most. Outliers are sought among all.
 SAMPLE = 20_000
-_FEWEST_DOF, _MOST_SHAPED, _MOST_NAMED = 4, 30, 12
+_FEWEST_DOF, _MOST_PARAMETERS, _MOST_NAMED = 4, 30, 12
 _ROBUST = 'To discount outliers, use noise="robust".'
 
 
 def diagnose_noise(fit: FittedCurve) -> list[Finding]:
     noise = fit.noise
-    findings = diagnose_chi_square(fit, fit.rss, fit.dof) if _rss_is_chi_square(fit) else []
+    is_chi_square = noise.marginal.is_normal and not noise.is_estimated
+    findings = diagnose_chi_square(fit, fit.rss, fit.dof) if is_chi_square else []
     if noise.marginal.is_on_boundary:
         message = (
             "The curve reaches the end of its range, where counts allow no symmetric error. Trust "
@@ -105,7 +106,7 @@ def _diagnose_residuals(fit: FittedCurve, rows: Rows) -> list[Finding]:
         if len(far) and is_uneven:
             far = patterns.local_outliers(_along(rows, scores), sizes, far)
     elif rows.n <= SAMPLE:
-        findings += _shape_under_correlation(fit, rows, scores)
+        findings += _lack_of_fit_under_correlation(fit, rows, scores)
     if len(far):
         # Under uneven noise, "robust" would discount the loud rows and trust the rest too much.
         helps = noise.is_least_squares and not is_uneven
@@ -134,14 +135,14 @@ def _patterns(fit: FittedCurve, rows: Rows, scores: Scores) -> list[Finding]:
     findings, along = [], _along(rows, scores)
     values, near, share = scores.values[picked], scores.values, 0.0
     if (directions := _directions(fit, scores, picked)) is not None:
-        shape = patterns.lack_of_fit(along[picked], values, directions)
-        values = shape.refitted
-        if _is_beyond_noise(fit, shape):
-            values, share = shape.rest, shape.share
+        lack = patterns.lack_of_fit(along[picked], values, directions)
+        values = lack.refitted
+        if _is_beyond_noise(fit, lack):
+            values, share = lack.rest, lack.share
         if rows.n <= SAMPLE:
             # Outliers have dragged the curve, which would pass for a pattern in the others.
             near = near.copy()
-            near[picked] = shape.refitted
+            near[picked] = lack.refitted
     if rows.n <= SAMPLE:
         values = values / np.sqrt(np.maximum(1 - fit.leverages[picked], 1e-6))
     uneven = None
@@ -159,17 +160,17 @@ def _patterns(fit: FittedCurve, rows: Rows, scores: Scores) -> list[Finding]:
     return findings if uneven is None or rows.cluster_names else [*findings, _uneven(fit, uneven)]
 
 
-def _is_beyond_noise(fit: FittedCurve, shape: patterns.LackOfFit) -> bool:
+def _is_beyond_noise(fit: FittedCurve, lack: patterns.LackOfFit) -> bool:
     """Whether a smooth curve in the residuals is also too large for noise of a known size.
 
     Its F test compares it with what is left, which can be small by chance when few rows remain.
     """
     from scipy.special import chdtrc
 
-    if not shape.share or fit.noise.is_estimated:
-        return shape.share > 0
-    explained = shape.share * float(shape.refitted @ shape.refitted)
-    return bool(chdtrc(shape.terms, explained) < patterns.ALARM)
+    if not lack.share or fit.noise.is_estimated:
+        return lack.share > 0
+    explained = lack.share * float(lack.refitted @ lack.refitted)
+    return bool(chdtrc(lack.terms, explained) < patterns.ALARM)
 
 
 def _along(rows: Rows, scores: Scores) -> Array:
@@ -179,7 +180,7 @@ def _along(rows: Rows, scores: Scores) -> Array:
     return first_column(scores.x) if rows.own_columns == 1 else scores.mean
 
 
-def _shape_under_correlation(fit: FittedCurve, rows: Rows, scores: Scores) -> list[Finding]:
+def _lack_of_fit_under_correlation(fit: FittedCurve, rows: Rows, scores: Scores) -> list[Finding]:
     directions = _directions(fit, scores, np.arange(rows.n))
     if directions is None or fit.noise.count(rows) < len(directions) + _FEWEST_DOF:
         return []
@@ -187,18 +188,14 @@ def _shape_under_correlation(fit: FittedCurve, rows: Rows, scores: Scores) -> li
     def whiten(lines: Array) -> Array:
         return fit.noise.whiten(rows, lines * (scores.deviations / rows.errors))
 
-    shape = patterns.lack_of_fit(_along(rows, scores), scores.values, directions, whiten)
-    if not _is_beyond_noise(fit, shape):
+    lack = patterns.lack_of_fit(_along(rows, scores), scores.values, directions, whiten)
+    if not _is_beyond_noise(fit, lack):
         return []
     message = (
         "The residuals wander more slowly than this correlation explains, so the model lacks "
         "something and the errors are still too small. Add a term, or try another model."
     )
     return [Finding("poor_fit", message)]
-
-
-def _rss_is_chi_square(fit: FittedCurve) -> bool:
-    return not fit.noise.is_estimated and fit.noise.marginal.is_normal
 
 
 def _correlation(fit: FittedCurve, rows: Rows, scores: Scores, picked: Positions) -> list[Finding]:
@@ -240,7 +237,7 @@ def _uneven(fit: FittedCurve, ratio: float) -> Finding:
 
 def _directions(fit: FittedCurve, scores: Scores, picked: Positions) -> Array | None:
     """The Jacobian of the standardised residuals; None for a model too flexible to test."""
-    if fit.model.size > _MOST_SHAPED:
+    if fit.model.size > _MOST_PARAMETERS:
         return None
     if (directions := fit.whitened_jacobian(scores.x[picked])) is None:
         return None

@@ -32,9 +32,8 @@ def is_nearly_linear(model: Model, solution: Solution, x: Array, target: float) 
     allowed = 0.3 * np.maximum(reach, np.median(reach))
     for line in root[root.any(axis=1)]:
         for step in np.outer([-1, 1], root @ line / np.linalg.norm(line)):
-            if not (
-                abs(model.evaluate(x, params + step) - curve - step @ jacobian) <= allowed
-            ).all():
+            error = abs(model.evaluate(x, params + step) - curve - step @ jacobian)
+            if not (error <= allowed).all():
                 return False
     return True
 
@@ -63,9 +62,8 @@ def profile_limits(
     for index, anchor in enumerate(anchors):
         profile = profile_of(partial(curve_at, index), x=anchor)
         is_here = (x == anchor).reshape(len(x), -1).all(axis=1)
-        for side, (limit, params) in enumerate(
-            zip(profile.interval(target), profile.extremes(), strict=True)
-        ):
+        ends = zip(profile.interval(target), profile.extremes(), strict=True)
+        for side, (limit, params) in enumerate(ends):
             curve = np.where(is_here, limit, curve_of(model, params, x))
             limits[side] = (np.fmin, np.fmax)[side](limits[side], curve)
     return limits

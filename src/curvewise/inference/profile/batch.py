@@ -19,7 +19,7 @@ from curvewise.regression.constraints import Box
 
 _TOLERANCE, _ITERATIONS = 3e-3, 60
 _ATTEMPTS, _RESUMPTIONS, _DESCENTS = 40, 2, 2
-_RUN_OFF = 1e6
+_DIVERGED = 1e6
 _RESCALINGS = (0.003, 0.1, 0.3, 3, 10, 300)
 
 
@@ -47,8 +47,8 @@ def profile_limits(model: Model, box: Box, data: Data, optima: Optima) -> Array:
             for each in profiles:
                 pool = np.hstack([other.reached for other in profiles])
                 is_mirrored = (pool * best < 0)[..., nonlinear].any(axis=2)
-                # Where a factor has run off, the curve is mostly rounding error.
-                is_rough: Any = (abs(pool) > _RUN_OFF * sizes)[..., linear].any(axis=2)
+                # Where a factor has diverged, the curve is mostly rounding error.
+                is_rough: Any = (abs(pool) > _DIVERGED * sizes)[..., linear].any(axis=2)
                 each.widen(np.where((is_mirrored | is_rough)[..., None], best, pool))
     for each in profiles:
         limits[:, each.index] = each.limit.reshape(-1, 2)
@@ -108,18 +108,18 @@ class _Profiles:
             is_jump = ~is_found & (abs(outer[jobs] - here) <= NEAR * size)
             limit = np.where(is_jump, here, limit)
 
-            # A profile that stays level while another parameter runs off is ended only by rounding.
+            # A profile that stays level while another parameter diverges is ended only by rounding.
             growth = np.delete(abs(points / before), j, axis=1)
             total = np.delete(abs(points / self.optima.params[jobs]), j, axis=1)
             is_level = fits & (scores < low + NEAR) & ~(growth < 0.5).any(axis=1)
-            is_off = is_level & ((growth > 1.5) & (total > 1e5)).any(axis=1)
+            has_diverged = is_level & ((growth > 1.5) & (total > 1e5)).any(axis=1)
             is_shrinking = self.may_be_scale & (sign * value < 0)
             is_far = abs(value - best) > ENDLESS * np.maximum(self.unit[jobs], abs(best))
             is_open = fits & (value == self.edge[jobs]) | ~is_shrinking & is_level & is_far
-            is_open |= ~is_shrinking & is_off & (abs(value - best) > 100 * abs(best))
+            is_open |= ~is_shrinking & has_diverged & (abs(value - best) > 100 * abs(best))
             limit = np.where(is_open, self.edge[jobs], limit)
             is_zero = is_shrinking & fits & (abs(value) < VANISHED)
-            is_zero |= is_shrinking & is_off & (abs(value) < 1e-3 * abs(best))
+            is_zero |= is_shrinking & has_diverged & (abs(value) < 1e-3 * abs(best))
             if is_zero.any():
                 is_zero[is_zero] = ~self._crosses_zero(jobs[is_zero])
                 limit[is_zero] = 0.0

@@ -33,13 +33,10 @@ def conditional_fit(
         model=model.model,
         constraints=Constraints(bounds=bounds),
     )
-    cov_factor = CovarianceFactor(
-        _conditional_root(solution.cov_factor.root[places], model.is_shared)
-    )
+    factor = CovarianceFactor(_conditional_root(solution.cov_factor.root[places], model.is_shared))
     stderr = np.where(model.is_shared, 0.0, solution.stderr[places])
-    return own, replace(
-        solution, coefficients=params, params=params, stderr=stderr, cov_factor=cov_factor
-    )
+    part = replace(solution, coefficients=params, params=params, stderr=stderr, cov_factor=factor)
+    return own, part
 
 
 def _conditional_root(root: Array, is_shared: NDArray[np.bool_]) -> Array:

@@ -66,7 +66,7 @@ class Profile:
             self.floor, self.ceiling = box.lower[self.index], box.upper[self.index]
         # Widths, rates and doses act by their logarithm, and have a pole or an edge at zero.
         self.may_be_scale = self.index in nonlinear
-        # Where a parameter has run off, the curve is mostly rounding error.
+        # Where a parameter has diverged, the curve is mostly rounding error.
         self.seeds = [seed for seed in seeds if self._growth(self.best, seed).max() < 1e6]
 
     def interval(self, target: float, *, restarts: bool = True) -> tuple[float, float]:
@@ -89,9 +89,9 @@ class Profile:
         value = self.best.value
         if not value or self._is_defined(-value * min(1, abs(value) ** -1) * 1e-9):
             return self.floor, self.ceiling
-        return (
-            (max(self.floor, 0), self.ceiling) if value > 0 else (self.floor, min(self.ceiling, 0))
-        )
+        if value > 0:
+            return max(self.floor, 0), self.ceiling
+        return self.floor, min(self.ceiling, 0)
 
     def trace(self, end: float, count: int) -> list[ProfilePoint]:
         """Even steps from the optimum to a value. Each also starts from the nearest that fitted."""
@@ -110,7 +110,7 @@ class Profile:
         if value == self.best.value:
             return 0.0
         last = self.trace(value, 12)[-1]
-        # A derived quantity is only pulled towards the value, and may be unable to reach it.
+        # A derived quantity is only held by a penalty, and may be unable to reach it.
         score = last.score * abs((value - self.best.value) / (last.value - self.best.value or 1))
         return min(score, target) if lower <= value <= upper else max(score, target)
 
@@ -162,7 +162,7 @@ class Profile:
             end = 0.0 if is_shrinking else edge
             is_open = outer is None or abs(outer.value - inner.value) > 0.3 * size
             may_end = not is_shrinking or abs(inner.value) < 1e-3 * abs(best.value)
-            if is_open and may_end and self._has_run_off(path):
+            if is_open and may_end and self._has_diverged(path):
                 return end
             if outer is None:
                 is_far = distance > ENDLESS * max(self.unit, abs(best.value))
@@ -201,9 +201,8 @@ class Profile:
                 yield self._minimum(values[-1], seed.point, gap or self.unit)
             return
         if self.may_be_scale and sign * limit < 0:
-            values = [
-                limit * share for share in (1e-4, 0.03, 0.2, 0.5, max(values[-1] / limit, 0.8))
-            ]
+            shares = 1e-4, 0.03, 0.2, 0.5, max(values[-1] / limit, 0.8)
+            values = [limit * share for share in shares]
         elif self.may_be_scale:
             values = [limit * factor for factor in (1e4, 30, 5, 2)] + values[-1:]
         found = sorted(self.inside, key=lambda trial: sign * trial.value)
@@ -324,7 +323,7 @@ class Profile:
         """Whether the profile is level only because it is coming back from a runaway optimum."""
         return self.may_be_scale and bool((self._growth(*path[-2:]) < 0.5).any())
 
-    def _has_run_off(self, path: list[ProfilePoint]) -> bool:
+    def _has_diverged(self, path: list[ProfilePoint]) -> bool:
         """Whether the profile stays level while another parameter runs to infinity or zero.
 
         Only rounding or overflow would end it, and that is no limit.

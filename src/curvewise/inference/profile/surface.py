@@ -62,13 +62,13 @@ class Surface:
         return value, gradient @ self.axes
 
     def pulled(self, quantity: Quantity, error: float, value: float, start: Array) -> ProfilePoint:
-        """Pull the quantity to within a sliver of its `error` of the value, if it can go there."""
-        stiffness = 100 * self.scale / error
-        found = self._with_spring(quantity, stiffness, value, self.box.starting(start))
+        """Hold the quantity at the value by a quadratic penalty, to 1% of `error` if it can be."""
+        weight = 100 * self.scale / error
+        found = self._minimise(quantity, weight, value, self.box.starting(start))
         if found.objective == math.inf:
             return ProfilePoint(value, math.inf, start)
         reached = self.measure(quantity, found.point)[0]
-        misfit = found.objective - (stiffness * (value - reached)) ** 2
+        misfit = found.objective - (weight * (value - reached)) ** 2
         return ProfilePoint(reached, self.score(misfit), found.point)
 
     def for_curve_at(self, x: Array) -> "Surface":
@@ -76,14 +76,14 @@ class Surface:
         is_plain = self.objective.noise.is_least_squares and not self.objective.rows.is_coded
         return _CurveSurface(self, x) if is_plain else self
 
-    def _with_spring(self, quantity: Quantity, stiffness: float, value: float, box: Box) -> Optimum:
-        def with_spring(point: Array) -> Dense:
+    def _minimise(self, quantity: Quantity, weight: float, value: float, box: Box) -> Optimum:
+        def linearise(point: Array) -> Dense:
             local = self.objective.linearise(point)
             reached, gradient = self.measure(quantity, point)
-            row = stiffness * np.append(gradient, value - reached)
+            row = weight * np.append(gradient, value - reached)
             return Dense(local.triangle.with_rows(row[None]), local.objective + row[-1] ** 2)
 
-        return minimise(with_spring, box, tolerance=_TOLERANCE, iterations=_ITERATIONS)
+        return minimise(linearise, box, tolerance=_TOLERANCE, iterations=_ITERATIONS)
 
     def held(self, index: int, value: float, start: Array) -> ProfilePoint:
         """Hold one coordinate of the point at a value."""
@@ -98,7 +98,7 @@ class Surface:
 
 
 class _CurveSurface(Surface):
-    """In least squares, a spring on the curve is one more row, which any backend can fit."""
+    """In least squares, a penalty on the curve is one more row, which any backend can fit."""
 
     def __init__(self, surface: Surface, x: Array) -> None:
         vars(self).update(vars(surface))
@@ -107,9 +107,9 @@ class _CurveSurface(Surface):
         self._rows = reweighted(rows.take(np.r_[: rows.n, 0]), sigmas)
         self._rows.x[-1] = x
 
-    def _with_spring(self, quantity: Quantity, stiffness: float, value: float, box: Box) -> Optimum:
+    def _minimise(self, quantity: Quantity, weight: float, value: float, box: Box) -> Optimum:
         own, rows = self.objective, self._rows
-        rows.y[-1], rows.sigmas[-1] = value, 1 / stiffness if stiffness else math.inf
+        rows.y[-1], rows.sigmas[-1] = value, 1 / weight if weight else math.inf
         objective = Objective(own.model, rows, own.noise, own.penalty, own.change)
         return objective.minimise(box, _TOLERANCE, iterations=_ITERATIONS)
 
