@@ -14,7 +14,7 @@ from curvewise.data.source import Source, plain_variables
 from curvewise.errors import InputError
 from curvewise.kernels import hermite
 from curvewise.kernels.arrays import Array, IntVector
-from curvewise.models.base import Model
+from curvewise.models.base import Model, as_matrix
 from curvewise.models.effects import Effect, factor, smooth
 
 # The knots of all the smooths together, the rows that a column needs to bend, and the columns.
@@ -44,9 +44,6 @@ class Additive(Model):
     edges: IntVector
     mixing: Array
 
-    def __init__(self) -> None:
-        pass
-
     @staticmethod
     def can_bend(rows: Source) -> bool:
         """Whether there are enough rows, and few enough columns, to look for curves."""
@@ -58,7 +55,7 @@ class Additive(Model):
         if self.is_bound:
             self._require_columns(rows.labels.x, levels)
             return self
-        x = _as_matrix((rows.held() if rows.in_memory else rows.sample(_SAMPLED_ROWS)).x)
+        x = as_matrix((rows.held() if rows.in_memory else rows.sample(_SAMPLED_ROWS)).x)
         most = min(max(round(5 * rows.n**0.22), 8), 40, _MOST_KNOTS // rows.columns)
         most = most if self.can_bend(rows) else 2
         effects = [
@@ -105,12 +102,12 @@ class Additive(Model):
 
     def evaluate(self, x: Array, coefficients: Array) -> Array:
         curve, entries = np.zeros(len(x)), self.mixing[:, 1:] @ coefficients[1:]
-        hermite.evaluate(curve, _as_matrix(x), self.knots, self.edges, entries)
+        hermite.evaluate(curve, as_matrix(x), self.knots, self.edges, entries)
         return curve + coefficients[0]
 
     def jacobian(self, x: Array, coefficients: Array) -> Array:
         block = np.ones((self.size, len(x)))
-        for (effect, place), column in zip(self.effects, _as_matrix(x).T, strict=True):
+        for (effect, place), column in zip(self.effects, as_matrix(x).T, strict=True):
             block[place] = effect.at(column)
         return block
 
@@ -118,16 +115,11 @@ class Additive(Model):
         return y
 
     def gram_part(self, coefficients: Array, rows: Rows) -> Array:
-        y = rows.y - (
-            self.evaluate(rows.x, coefficients) if coefficients[1:].any() else coefficients[0]
-        )
+        is_level = not coefficients[1:].any()
+        y = rows.y - (coefficients[0] if is_level else self.evaluate(rows.x, coefficients))
         sums = np.zeros((len(self.mixing) + 1,) * 2)
-        hermite.accumulate(sums, _as_matrix(rows.x), y, rows.sigmas, self.knots, self.edges)
+        hermite.accumulate(sums, as_matrix(rows.x), y, rows.sigmas, self.knots, self.edges)
         upper, products = np.triu(sums[:-1, :-1]), np.empty((self.size + 1,) * 2)
         products[:-1, :-1] = self.mixing.T @ (upper + np.triu(upper, 1).T) @ self.mixing
         products[:-1, -1], products[-1] = sums[:-1, -1] @ self.mixing, sums[-1, -1]
         return np.triu(products)
-
-
-def _as_matrix(x: Array) -> Array:
-    return x if x.ndim == 2 else x[:, None]

@@ -1,7 +1,7 @@
 """What every model provides."""
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any, Self, TypeAlias
 
@@ -13,7 +13,7 @@ from curvewise.data.gathering import gather
 from curvewise.data.predictors import as_predictors
 from curvewise.data.rows import EMPTY, Rows
 from curvewise.data.source import Source
-from curvewise.errors import InputError
+from curvewise.errors import InputError, suggest
 from curvewise.kernels import gram
 from curvewise.kernels.arrays import Array
 from curvewise.kernels.householder import complete_block
@@ -98,7 +98,7 @@ class Model:
     is_complex: bool = False
 
     def bind(self, rows: Source) -> "Model":
-        """A copy fitted out for these rows, which keeps all that earlier rows have frozen."""
+        """A copy that is set up for these rows. It keeps whatever earlier rows have frozen."""
         return self.having(is_bound=True, origin=rows.origin)
 
     def check_complex(self, rows: Source) -> None:
@@ -265,9 +265,9 @@ class Model:
     def param_columns(self, x: Array) -> Array:
         """`design_matrix` at checked x."""
         lines = self.jacobian(x, np.zeros(self.size))
-        return (
-            lines if self.conversion is None else np.linalg.solve(self.conversion[0].T, lines)
-        ).T
+        if self.conversion is None:
+            return lines.T
+        return np.linalg.solve(self.conversion[0].T, lines).T
 
     def reduce_part(self, coefficients: Array, rows: Rows) -> Triangle:
         """`linearise` for one block of rows, without their shared sigma."""
@@ -325,11 +325,9 @@ class Model:
 
     def to_functionals(self, gradients: Array) -> Array:
         """Convert gradients over parameters, one in each column, to those over coefficients."""
-        return (
-            gradients
-            if self.conversion is None
-            else self.as_named(self.conversion[0]).T @ gradients
-        )
+        if self.conversion is None:
+            return gradients
+        return self.as_named(self.conversion[0]).T @ gradients
 
     def to_coefficients(self, params: Array) -> Array:
         if self.conversion is None:
@@ -391,7 +389,7 @@ class Model:
         return lengths
 
     def coarsened(self, size: int) -> "Model":
-        """The like with at most about `size` parameters, if it is flexible; or else itself."""
+        """The same kind with at most about `size` parameters if it is flexible, or else itself."""
         return self
 
     def own_penalties(self, spreads: Array) -> list[tuple[Array, int]]:
@@ -436,6 +434,16 @@ class Model:
         self.fill(block, rows.x)
         complete_block(block, self.less_known(rows.x, rows.y), rows.sigmas, coefficients)
         return block
+
+
+class ByColumns(Model):
+    """A model that defines `value_and_columns`, from which its curve and Jacobian follow."""
+
+    def evaluate(self, x: Array, coefficients: Array) -> Array:
+        return self.value_and_columns(x, coefficients, ())[0]
+
+    def jacobian(self, x: Array, coefficients: Array) -> Array:
+        return self.value_and_columns(x, coefficients, np.arange(self.size))[1:]
 
 
 # A model, a short name, a formula or a function f(x, a, b); or a dict with one for each response.
@@ -485,6 +493,16 @@ def weighted_block(model: Model, rows: Rows, about: Array | None = None) -> Arra
     if rows.has_sigma:
         block /= rows.errors
     return block
+
+
+def as_matrix(x: Array) -> Array:
+    return x if x.ndim == 2 else x[:, None]
+
+
+def not_a_parameter(argument: str, name: Any, names: Iterable[str]) -> InputError:
+    return InputError(
+        f"{argument} names {name!r:.60}, which is not a parameter. {suggest(str(name), names)}"
+    )
 
 
 def as_length(value: Any, argument: str) -> float:

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from curvewise.data.groups import members_of, own_x, rows_of_group, without_codes
 from curvewise.data.rows import Rows
 from curvewise.data.source import Source
-from curvewise.errors import InputError, suggest
+from curvewise.errors import InputError
 from curvewise.kernels.arrays import Array
-from curvewise.models.base import Model
+from curvewise.models.base import Model, not_a_parameter
 from curvewise.models.formula.graph import Node, parameter, substitute
 
 MAX_GROUPS = 200_000
@@ -61,9 +61,7 @@ class Grouped(Model):
     def _ties_in_groups(self) -> dict[str, Node]:
         ties, own = {}, self.model.names
         for places in self.places:
-            renamed = {
-                parameter(a): parameter(self.names[j]) for a, j in zip(own, places, strict=True)
-            }
+            renamed = {parameter(own[i]): parameter(self.names[j]) for i, j in enumerate(places)}
             for name, node in self.model.ties.items():
                 ties[self.names[places[own.index(name)]]] = substitute(node, renamed)
         return ties
@@ -115,10 +113,8 @@ class Grouped(Model):
         if type(self.model.written).frozen is Model.frozen:
             return self
         held = rows.held()
-        group = int(held.x[0, -1])
-        model = self.member(group).frozen(
-            rows_of_group(held, group), self._own_params(params, group)
-        )
+        own_params = self._own_params(params, group := int(held.x[0, -1]))
+        model = self.member(group).frozen(rows_of_group(held, group), own_params)
         return self.of(model, held, *self.arguments) if self.members else self.having(model=model)
 
     @cached_property
@@ -160,9 +156,8 @@ class Grouped(Model):
             end = int(places[-1, stop - 1]) + 1 if stop else 0
             joint = np.zeros((len(np.unique(lines)), len(np.unique(columns))))
             shares = np.where(self.is_shared[stop - len(matrix) : stop], 1 / len(places), 1)
-            np.add.at(
-                joint, (lines[:, :, None] - end, columns[:, None] - end), shares[:, None] * matrix
-            )
+            cells = lines[:, :, None] - end, columns[:, None] - end
+            np.add.at(joint, cells, shares[:, None] * matrix)
             penalties.append((joint, end))
         return penalties
 
@@ -181,17 +176,15 @@ class Grouped(Model):
             return program.tape_by_row.evaluate(block, np.empty((1, 0)), 1)[0, 0]
         curve, own = np.empty(len(x)), own_x(x)
         for group, rows in members_of(x[:, -1]).items():
-            curve[rows] = self.member(group).evaluate(
-                own[rows], self.own_coefficients(coefficients, group)
-            )
+            point = self.own_coefficients(coefficients, group)
+            curve[rows] = self.member(group).evaluate(own[rows], point)
         return curve
 
     def jacobian(self, x: Array, coefficients: Array) -> Array:
         block, own = np.zeros((self.size, len(x))), own_x(x)
         for group, rows in members_of(x[:, -1]).items():
-            block[self.places[group, :, None], rows] = self.own_jacobian(
-                own[rows], coefficients, group
-            )
+            cells = self.places[group, :, None], rows
+            block[cells] = self.own_jacobian(own[rows], coefficients, group)
         return block
 
     @property
@@ -238,9 +231,7 @@ def _as_shared(shared: Any, names: tuple[str, ...]) -> tuple[str, ...]:
         )
     for name in given:
         if name not in names:
-            raise InputError(
-                f"shared names {name!r}, which is not a parameter. {suggest(str(name), names)}"
-            )
+            raise not_a_parameter("shared", name, names)
     return tuple(name for name in names if name in given)
 
 

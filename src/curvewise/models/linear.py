@@ -10,7 +10,7 @@ from curvewise.data.source import Source, plain_variables
 from curvewise.errors import InputError
 from curvewise.kernels import gram, outer
 from curvewise.kernels.arrays import Array
-from curvewise.models.base import MAX_PARAMETERS
+from curvewise.models.base import MAX_PARAMETERS, as_matrix
 from curvewise.models.basis import Basis
 from curvewise.models.formula.graph import Node, column
 from curvewise.probability.arguments import flag
@@ -72,18 +72,18 @@ class Linear(Basis):
 
     def fill(self, block: Array, x: Array) -> None:
         block[0] = 1
-        gram.fill_centred(block, _as_matrix(x), self.centres, self.intercept)
+        gram.fill_centred(block, as_matrix(x), self.centres, self.intercept)
 
     def fill_exactly(self, columns: Array, x: Array) -> None:
         columns[0, 0], columns[1, 0] = 1, 0
-        gram.fill_centred_exactly(columns, _as_matrix(x), self.centres, self.intercept)
+        gram.fill_centred_exactly(columns, as_matrix(x), self.centres, self.intercept)
 
     def column_nodes(self, x: Node) -> list[Node]:
         return [column(index) for index in range(self.columns)]
 
     def gram_part(self, coefficients: Array, rows: Rows) -> Array:
         products = np.zeros((self.size + 1, self.size + 1))
-        x = _as_matrix(rows.x)
+        x = as_matrix(rows.x)
         accumulate = (outer if outer.suits(x) else gram).accumulate_centred
         accumulate(products, x, rows.y, rows.sigmas, self.centres, coefficients)
         return products
@@ -105,10 +105,6 @@ class Linear(Basis):
 
     def __repr__(self) -> str:
         return "Linear()" if self.intercept else "Linear(intercept=False)"
-
-
-def _as_matrix(x: Array) -> Array:
-    return x if x.ndim == 2 else x[:, None]
 
 
 @lru_cache(maxsize=64)

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from curvewise.errors import InputError, suggest
+from curvewise.errors import InputError
 from curvewise.kernels.arrays import Array
-from curvewise.models.base import Model
+from curvewise.models.base import Model, not_a_parameter
 from curvewise.models.grouped import Grouped, check_counts, coordinates
 
 # The work for each group grows with the fourth power of their number.
@@ -72,10 +72,8 @@ class Mixed(Grouped):
         return np.hstack([own, self.places[:, self.is_shared], means])[:-2].copy()
 
     def to_params(self, internal: Array) -> Array:
-        params = np.empty_like(internal)
-        params[self.places] = np.einsum(
-            "ij,gj...->gi...", self.to_own_params, internal[self.places]
-        )
+        params, own = np.empty_like(internal), internal[self.places]
+        params[self.places] = np.einsum("ij,gj...->gi...", self.to_own_params, own)
         return params
 
     def to_functionals(self, gradients: Array) -> Array:
@@ -99,9 +97,7 @@ def _as_random(random: Any, names: tuple[str, ...]) -> tuple[tuple[str, ...], An
     listed = [name for block in blocks for name in block]
     for name in listed:
         if not isinstance(name, str) or name not in names:
-            raise InputError(
-                f"random names {name!r:.60}, which is not a parameter. {suggest(str(name), names)}"
-            )
+            raise not_a_parameter("random", name, names)
     if not 0 < len(listed) == len(set(listed)) <= MOST_RANDOM:
         raise InputError(
             f"random must name from 1 to {MOST_RANDOM} parameters, each once, not {random!r:.60}."

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from curvewise.data.source import Source
 from curvewise.errors import InputError, suggest
 from curvewise.kernels.arrays import Array
-from curvewise.models.base import Model
+from curvewise.models.base import ByColumns, Model
 from curvewise.models.formula.functions import derivative
 from curvewise.models.formula.graph import ZERO, Node, column, number, parameter, substitute
 from curvewise.models.formula.program import Program, program_of
@@ -26,7 +26,7 @@ MAX_PEAKS = 200
 CENTER, AMPLITUDE, WIDTH, FORM = range(4)
 
 
-class Peaks(Model):
+class Peaks(ByColumns):
     """Peaks that are found without a start. Add a baseline with `+`, and read `fit.peaks`.
 
     Parameters
@@ -79,13 +79,9 @@ class Peaks(Model):
             )
         self.shared = tuple(key for key, name in sharable.items() if key in given or name in given)
         self.is_shared = np.isin(self.roles, ["step", *(sharable[key] for key in self.shared)])
-        table = [
-            [
-                role + str(j) * (not common)
-                for role, common in zip(self.roles, self.is_shared.tolist(), strict=True)
-            ]
-            for j in range(1, 2 if self.n is None else self.n + 1)
-        ]
+        pairs = list(zip(self.roles, self.is_shared.tolist(), strict=True))
+        numbers = range(1, 2 if self.n is None else self.n + 1)
+        table = [[role if common else f"{role}{j}" for role, common in pairs] for j in numbers]
         names = dict.fromkeys(name for line in table for name in line)
         self.names = tuple(sorted(names, key=lambda name: name not in self.roles))
         # Line j holds the positions of peak j's parameters, in the order of `roles`.
@@ -129,12 +125,9 @@ class Peaks(Model):
     def graph(self) -> Node | None:
         if self.n is None:
             return None
-        nodes = list(map(parameter, self.names))
-        each = (self._as_peak(self.one.root, [nodes[j] for j in line]) for line in self.places)
-        return sum(each, ZERO)
-
-    def _as_peak(self, root: Node, own: list[Node]) -> Node:
-        return substitute(root, dict(zip(map(parameter, self.roles), own, strict=True)))
+        nodes, roles = list(map(parameter, self.names)), list(map(parameter, self.roles))
+        each = (dict(zip(roles, (nodes[j] for j in line), strict=True)) for line in self.places)
+        return sum((substitute(self.one.root, renamed) for renamed in each), ZERO)
 
     def value_and_columns(self, x: Array, coefficients: Array, columns: Any) -> Array:
         if self.n is None:
@@ -146,17 +139,9 @@ class Peaks(Model):
         for role in range(count):
             lines = each[:, role + 1]
             block[self.places[:, role] + 1] = lines.sum(axis=0) if self.is_shared[role] else lines
-        return (
-            block
-            if len(columns) == self.size and (np.diff(columns) > 0).all()
-            else block[np.append(0, np.add(columns, 1)).astype(int)]
-        )
-
-    def evaluate(self, x: Array, coefficients: Array) -> Array:
-        return self.value_and_columns(x, coefficients, ())[0]
-
-    def jacobian(self, x: Array, coefficients: Array) -> Array:
-        return self.value_and_columns(x, coefficients, np.arange(self.size))[1:]
+        if len(columns) == self.size and (np.diff(columns) > 0).all():
+            return block
+        return block[np.append(0, np.add(columns, 1)).astype(int)]
 
     def profiles(self, x: Array, table: Array) -> Array:
         """The curve of each line of a table of peaks, without its step."""
@@ -186,9 +171,9 @@ class Peaks(Model):
         return {"center": center, "height": height, "fwhm": fwhm, "area": amplitude * width * area}
 
     def is_like(self, bound: Model) -> bool:
-        return isinstance(bound, Peaks) and repr(self.with_count(self.n or bound.n or 0)) == repr(
-            bound
-        )
+        if not isinstance(bound, Peaks):
+            return False
+        return repr(self.with_count(self.n or bound.n or 0)) == repr(bound)
 
     def __repr__(self) -> str:
         count = [] if self.n is None else [str(self.n)]
@@ -212,11 +197,7 @@ def _landmarks(shape: str, form: Node, value: float) -> tuple[Node, Node, Node]:
     """The t of the top and of the two half heights: Newton's steps from those at this `value`."""
     t, profile = column(0), SHAPES[shape].profile
     grid = np.sinh(np.linspace(-9, 9, 18001))
-    heights = (
-        _one_peak(shape, SHAPES[shape].names)
-        .tape.evaluate(grid, np.array([[0, 1, 1, value]]), 1)
-        .ravel()
-    )
+    heights = Peaks(shape).profiles(grid, np.array([[0, 1, 1, value]]))[0]
     upper = grid[heights > heights.max() / 2]
 
     def solved(equation: Node, start: float) -> Node:

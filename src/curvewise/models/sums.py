@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from curvewise.data.source import Source, plain_variables
 from curvewise.errors import InputError
 from curvewise.kernels.arrays import Array
-from curvewise.models.base import Model, Terms
+from curvewise.models.base import ByColumns, Model, Terms
 from curvewise.models.formula.graph import ZERO, Node, parameter, substitute
 from curvewise.models.formula.linear import LinearFormula
 from curvewise.models.formula.model import MAX_PARAMETERS, Formula
@@ -97,7 +97,7 @@ class FormulaSum(ModelSum, Formula):
         return _compiled, (self.terms, self.variables, self.origin)
 
 
-class CalledSum(ModelSum):
+class CalledSum(ModelSum, ByColumns):
     """A bound sum that asks each term for its values."""
 
     is_bound = True
@@ -125,12 +125,6 @@ class CalledSum(ModelSum):
             for line, values in zip([0, *own.values()], part, strict=True):
                 block[line] += values
         return block
-
-    def evaluate(self, x: Array, coefficients: Array) -> Array:
-        return self.value_and_columns(x, coefficients, ())[0]
-
-    def jacobian(self, x: Array, coefficients: Array) -> Array:
-        return self.value_and_columns(x, coefficients, np.arange(self.size))[1:]
 
     def sketch(self) -> Node | None:
         # If every term has a graph, the sum was too long to be one.
@@ -183,14 +177,10 @@ def _compiled(terms: tuple[Model, ...], variables: tuple[str, ...], origin: Any)
 def _added(graphs: list[Node], terms: tuple[Model, ...]) -> Node:
     """The sum of a graph for each term, in the joint names."""
     names, places = _joint_names(terms)
-    root = ZERO
+    root, nodes = ZERO, [*map(parameter, names), ZERO]
     for graph, term, place in zip(graphs, terms, places, strict=True):
-        pairs = (
-            (old, names[j] if j >= 0 else "") for old, j in zip(term.names, place, strict=True)
-        )
-        renamed = {
-            parameter(old): parameter(new) if new else ZERO for old, new in pairs if new != old
-        }
+        pairs = zip(map(parameter, term.names), place, strict=True)
+        renamed = {old: nodes[j] for old, j in pairs if nodes[j] is not old}
         root += substitute(graph, renamed) if renamed else graph
     return root
 

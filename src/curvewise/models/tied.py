@@ -7,9 +7,9 @@ from typing import Any, Self
 import numpy as np
 
 from curvewise.data.source import Source
-from curvewise.errors import InputError, suggest
+from curvewise.errors import InputError
 from curvewise.kernels.arrays import Array
-from curvewise.models.base import Model
+from curvewise.models.base import Model, not_a_parameter
 from curvewise.models.formula.expression import Expression
 from curvewise.models.formula.graph import Node, parameter, substitute
 from curvewise.models.formula.program import program_of
@@ -132,7 +132,7 @@ class Tied(Model):
 def _resolved(formulas: Mapping[str, str], names: tuple[str, ...]) -> dict[str, Node]:
     """Each tie as a formula of parameters that are not tied themselves."""
     for name in formulas.keys() - set(names):
-        raise InputError(f"fixed names {name!r}, which is not a parameter. {suggest(name, names)}")
+        raise not_a_parameter("fixed", name, names)
     nodes = {name: Expression(text, names).root for name, text in formulas.items()}
     try:
         order = [*TopologicalSorter({name: nodes[name].names for name in nodes}).static_order()]

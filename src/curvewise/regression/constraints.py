@@ -9,8 +9,9 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from curvewise.errors import InputError, suggest
+from curvewise.errors import InputError
 from curvewise.kernels.arrays import Array
+from curvewise.models.base import not_a_parameter
 
 BoundsLike: TypeAlias = Mapping[str, Sequence[float | None]]
 
@@ -137,9 +138,7 @@ def positions_of(name: str, index: dict[str, int], argument: str, given: Any) ->
         return [index[name]]  # A population's value may be fixed while its groups vary.
     copies = [copy for copy in index if copy == name or copy.startswith(f"{name}[")]
     if not copies:
-        raise InputError(
-            f"{argument} names {name!r}, which is not a parameter. {suggest(str(name), index)}"
-        )
+        raise not_a_parameter(argument, name, index)
     return [index[copy] for copy in copies if copy == name or copy not in given]
 
 

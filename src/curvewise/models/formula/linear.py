@@ -20,7 +20,7 @@ from curvewise.data.source import Source
 from curvewise.kernels.arrays import Array
 from curvewise.models.base import Model
 from curvewise.models.basis import Basis
-from curvewise.models.formula.graph import ONE, ZERO, Node, apply, column, in_order, parameter
+from curvewise.models.formula.graph import ONE, ZERO, Node, column, in_order, parameter, substitute
 from curvewise.models.formula.program import Program
 from curvewise.models.formula.tape import Tape, compile_tape
 from curvewise.models.polynomial import Polynomial
@@ -49,7 +49,7 @@ class Layout:
 
     def __init__(self, program: Program) -> None:
         self.program, self.blocks = program, _blocks(program)
-        self.known = _without_parameters(program.root)
+        self.known = substitute(program.root, {parameter(name): ZERO for name in program.names})
         sizes = [len(block.params) for block in self.blocks]
         ends = list(accumulate(sizes, initial=0))
         self.places = [slice(*ends[i : i + 2]) for i in range(len(sizes))]
@@ -84,9 +84,8 @@ class LinearFormula(Basis):
         self.has_constant, self.param_places = layout.has_constant, layout.param_places
         self._chebyshev = layout.polynomial.over(span)
         self.span = self._chebyshev.span
-        is_plain = (
-            layout.is_one_block and layout.blocks[0].powers is layout.blocks[0].divisors is None
-        )
+        first = layout.blocks[0]
+        is_plain = layout.is_one_block and first.powers is first.divisors is None
         self.is_polynomial = is_plain and layout.known is ZERO and written.program.columns == 1
         self.conversion = self._chebyshev.conversion if is_plain else self._joint_conversion()
 
@@ -316,19 +315,6 @@ def _factorised(program: Program) -> list[tuple[Node, Any]]:
                 factor, series = ONE, reduce(polymul, [each[0]] * int(power))
         found[node] = factor, series
     return [found[slope] for slope in program.slopes]
-
-
-def _without_parameters(root: Node) -> Node:
-    """The formula with every parameter at zero."""
-    new: dict[Node, Node] = {}
-    for node in in_order([root]):
-        if node.operation == "parameter":
-            new[node] = ZERO
-        else:
-            new[node] = (
-                apply(node.operation, *map(new.__getitem__, node.operands)) if node.names else node
-            )
-    return new[root]
 
 
 def _series(*coefficients: Any) -> Any:

@@ -14,7 +14,7 @@ from curvewise.data.responses import response_code
 from curvewise.data.source import Source
 from curvewise.errors import InputError, suggest
 from curvewise.kernels.arrays import Array
-from curvewise.models.base import Model
+from curvewise.models.base import ByColumns
 from curvewise.models.formula.differences import derivative_at
 from curvewise.models.formula.model import MAX_PARAMETERS
 from curvewise.models.ode.guesses import guesses
@@ -26,7 +26,7 @@ MAX_STATES = 50
 _FAR = 20
 
 
-class ODE(Model):
+class ODE(ByColumns):
     """The solution of dy/dx = f(x, y; p) from y(x0), stiff or not.
 
     Parameters
@@ -156,14 +156,14 @@ class ODE(Model):
         solved = self.system.solve(points, np.array(params, float), 1, start, control)[0]
         return {name: y.reshape(shape)[()] for name, y in zip(self.equations, solved, strict=True)}
 
-    def _lines(self, x: Array, params: Array, lines: int) -> Array:
-        """The curve, and after it the Jacobian if there are that many `lines`."""
+    def value_and_columns(self, x: Array, coefficients: Array, columns: Any) -> Array:
+        lines, wanted = self.size + 1 if len(columns) else 1, [0, *(j + 1 for j in columns)]
         if lines > 1 and self.system.has_moving_jumps:
-            return self._by_differences(x, params)
+            return self._by_differences(x, coefficients)[wanted]
         x, codes = (x, np.zeros(len(x))) if x.ndim == 1 else x.T
-        x, params = np.ascontiguousarray(x), np.ascontiguousarray(params)
+        x, params = np.ascontiguousarray(x), np.ascontiguousarray(coefficients)
         solved = self.system.solve(x, params, lines, self.start, self.control)
-        return self.system.observe(x, codes, params, solved)
+        return self.system.observe(x, codes, params, solved)[wanted]
 
     def _by_differences(self, x: Array, params: Array) -> Array:
         exact = self.having(control=self.control._replace(tolerance=1e-3 * self.control.tolerance))
@@ -174,16 +174,6 @@ class ODE(Model):
         here = exact.evaluate(x, params)
         lines = (derivative_at(partial(moved, j), p, here) for j, p in enumerate(params))
         return np.array([here, *lines])
-
-    def evaluate(self, x: Array, coefficients: Array) -> Array:
-        return self._lines(x, coefficients, 1)[0]
-
-    def jacobian(self, x: Array, coefficients: Array) -> Array:
-        return self._lines(x, coefficients, self.size + 1)[1:]
-
-    def value_and_columns(self, x: Array, coefficients: Array, columns: Any) -> Array:
-        block = self._lines(x, coefficients, self.size + 1 if len(columns) else 1)
-        return block[[0, *(j + 1 for j in columns)]]
 
     def why_undefined(self, x: Array, coefficients: Array) -> str:
         return (

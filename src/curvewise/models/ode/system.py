@@ -130,9 +130,8 @@ class System:
         if lines == 1:
             return block
         block[1:][~np.isfinite(block[1:])] = 0
-        return np.vstack(
-            [block[0], block[n + 1 :] + np.einsum("ik,jik->jk", block[1 : n + 1], solved[1:])]
-        )
+        through_states = np.einsum("ik,jik->jk", block[1 : n + 1], solved[1:])
+        return np.vstack([block[0], block[n + 1 :] + through_states])
 
 
 system_of = lru_cache(maxsize=64)(System)
