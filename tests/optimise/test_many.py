@@ -6,7 +6,7 @@ import pytest
 import curvewise as cw
 from curvewise.data.gathering import gather
 from curvewise.models.formula.model import Formula
-from curvewise.models.formula.short_names import as_formula
+from curvewise.models.short_names import as_model
 from curvewise.optimise.batch import fit_curves
 from curvewise.regression.constraints import Constraints, box_of
 
@@ -68,7 +68,7 @@ def test_hopeless_curves_spare_the_rest(rng):
 
 def test_a_function_that_cannot_be_traced(rng):
     formula, _, y = simulate(rng, "decay", ([1, 0.5, 0], [3, 4, 1]), 10)
-    function = as_formula(lambda x, a, tau, c: a * np.exp(-np.asarray(x) / tau) + c)
+    function = as_model(lambda x, a, tau, c: a * np.exp(-np.asarray(x) / tau) + c)
     box = box_of(Constraints(fixed={"c": 0.5}), formula.names)
     called, taped = (
         fit_curves(model, X[None, :, None], y, None, box)

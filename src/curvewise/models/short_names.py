@@ -36,8 +36,8 @@ def as_model(model: Any) -> Model:
         return ModelSum(*(term for each in terms for term in each.summands))
     if isinstance(model, Model):
         return model
-    if isinstance(model, str) and (named := _named_sum(model)):
-        return as_model(named)
+    if isinstance(model, str):
+        return as_model(_from_text(model))
     if isinstance(model, dict) and model:
         from curvewise.models.responses import Responses
 
@@ -46,14 +46,14 @@ def as_model(model: Any) -> Model:
         return Responses({name: as_model(each) for name, each in model.items()})
     if isinstance(model, type) and issubclass(model, Model):
         raise InputError(f"model is the class {model.__name__}. Call it: {model.__name__}(...).")
-    if not isinstance(model, str) and not callable(model):
+    if not callable(model):
         raise InputError(
             f"model must be a basis, a formula, a short name or a function, not {model!r:.60}. "
             'For a polynomial write cw.Polynomial(3) or "poly:3".'
         )
-    from curvewise.models.formula.short_names import as_formula
+    from curvewise.models.formula.function import PythonFunction
 
-    return as_formula(model)
+    return PythonFunction(model)
 
 
 def has_responses(model: Any, y: Any) -> bool:
@@ -64,10 +64,12 @@ def has_responses(model: Any, y: Any) -> bool:
 
 
 @lru_cache(maxsize=256)
-def _named_sum(text: str) -> Model | None:
+def _from_text(text: str) -> Model:
     terms = [term.strip() for term in re.split(r"\+(?=\s*[A-Za-z])", text)]
     if not any(":" in term for term in terms) and not {*map(str.lower, terms)} <= {*SHORT_NAMES}:
-        return None
+        from curvewise.models.formula.model import Formula
+
+        return Formula(text)
     # Whatever is not a short name is the text of a formula, or a part of it.
     pieces: list[Any] = []
     for is_named, run in groupby(terms, lambda term: ":" in term or term.lower() in SHORT_NAMES):
