@@ -62,9 +62,8 @@ def factor(name: str, codes: Array, levels: tuple[str, ...]) -> Effect:
     count = len(levels)
     entries = np.zeros((2 * max(count, 2), count - 1))
     entries[2 : 2 * count : 2] = np.linalg.cholesky(np.eye(count - 1) + 1)[::-1, ::-1] * count**0.5
-    entries[::2] -= (
-        np.bincount(codes.astype(np.intp), minlength=count) @ entries[: 2 * count : 2] / len(codes)
-    )
+    counts = np.bincount(codes.astype(np.intp), minlength=count)
+    entries[::2] -= counts @ entries[: 2 * count : 2] / len(codes)
     return Effect(name, np.arange(max(count, 2), dtype=float), entries, np.empty(0), levels)
 
 
@@ -86,9 +85,9 @@ def smooth(name: str, x: Array, most: int) -> Effect:
     spread = np.linalg.norm(values[:, 0])
     line, along = entries[:, :1] / spread, values[:, 0] @ values[:, 1:] / spread
     bends = values[:, 1:] - np.outer(values[:, 0] / spread, along)
-    variances, turns = np.linalg.eigh(bends.T @ bends)
+    variances, vectors = np.linalg.eigh(bends.T @ bends)
     kept = np.flatnonzero(variances > 1e-13 * variances[-1:])[::-1][: len(knots) - 2]
-    bends = (entries[:, 1:] - line * along) @ (turns[:, kept] / np.sqrt(variances[kept]))
+    bends = (entries[:, 1:] - line * along) @ (vectors[:, kept] / np.sqrt(variances[kept]))
     bends *= np.copysign(1, bends[-1])
     return Effect(name, knots, np.hstack([line, bends]), np.log(variances[-1:] / variances[kept]))
 

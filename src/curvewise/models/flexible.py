@@ -61,10 +61,8 @@ class Flexible(Basis):
         places, drifts = self.locate(x)
         heights = coefficients[:-2].copy()
         heights[0] = 0
-        curve = np.empty(len(x))
-        banded.evaluate(
-            curve, places, *spline.placement, heights if mixing is None else mixing @ heights
-        )
+        curve, heights = np.empty(len(x)), heights if mixing is None else mixing @ heights
+        banded.evaluate(curve, places, *spline.placement, heights)
         curve += coefficients[0]
         return curve if drifts is None else curve + coefficients[-2:] @ drifts
 

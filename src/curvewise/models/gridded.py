@@ -118,11 +118,8 @@ class Grid:
         halfway = halfway[~np.isin(_keys(halfway), np.r_[_keys(extra), self._distinct])]
         first = self._with(extra, values, compute)
         second = self._with(np.concatenate([extra, halfway]), values, compute)
-        if (
-            first is None
-            or second is None
-            or not agree(first[0], second[0, : first.shape[1]], _SOLVER_ERROR)
-        ):
+        common = slice(len(self.x) + len(extra))
+        if first is None or second is None or not agree(first[0], second[0, common], _SOLVER_ERROR):
             raise _refusal(
                 f"it would change if x = {x[0]} were added",
                 "Fit again with that x among the rows, and NaN for its y",

@@ -189,9 +189,9 @@ class PythonFunction(Model):
 
     def jacobian(self, x: Array, coefficients: Array) -> Array:
         self._check_unchanged()
-        return self.slopes(x, coefficients, None, range(self.size))
+        return self._columns(x, coefficients, None, range(self.size))
 
-    def slopes(self, x: Array, point: Array, here: Array | None, indices: Iterable[int]) -> Array:
+    def _columns(self, x: Array, point: Array, here: Array | None, indices: Iterable[int]) -> Array:
         """Some lines of the Jacobian, at a point where the curve is `here`, if that is known."""
         reaches = {jump.parameter: jump.tape.plateau / 8 for jump in self.jumps}
 
@@ -206,7 +206,7 @@ class PythonFunction(Model):
 
     def value_and_columns(self, x: Array, coefficients: Array, columns: Any) -> Array:
         here = self.evaluate(x, coefficients)
-        return np.array([here, *self.slopes(x, coefficients, here, columns)])
+        return np.array([here, *self._columns(x, coefficients, here, columns)])
 
     def why_undefined(self, x: Array, coefficients: Array) -> str:
         try:

@@ -112,10 +112,9 @@ class _Sizes:
         for name in sorted(node.names - self.values.keys()):
             self.values[name] = math.exp(self.rng.normal(0.4, 0.5))
             self._hold(name, self.values[name])
-        terms = terms_of(node)
         return sum(
-            s * (t.value if t.operation == "number" else self.values.get(t.value, 1))
-            for s, t in terms
+            sign * (term.value if term.operation == "number" else self.values.get(term.value, 1))
+            for sign, term in terms_of(node)
         )
 
     def draw(self, count: int, fastest: float) -> Array:
