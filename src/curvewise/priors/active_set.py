@@ -64,19 +64,21 @@ class ActiveSet:
         return self._rss_of(self._centred)
 
     def hold_out(self, block: Array) -> None:
-        """Keep a block of other rows, on which to measure each `miss`."""
+        """Keep a block of other rows, for `held_out_rss`."""
         spared = len(self._levels)
         self._held_out = block[spared:] - self._levels.T @ block[:spared] if spared else block
 
-    def miss(self, lam: float) -> float:
+    def held_out_rss(self, lam: float) -> float:
         """The residual sum of the held-out rows at this penalty."""
         self._descend(lam)
         return self._rss_of(self._held_out)
 
     def _rss_of(self, centred: Array) -> float:
         count = self._count
-        gaps = self._state[kernels.WEIGHT, :count] @ centred[self._active[:count]] - centred[-1]
-        return float(gaps @ gaps)
+        residuals = (
+            self._state[kernels.WEIGHT, :count] @ centred[self._active[:count]] - centred[-1]
+        )
+        return float(residuals @ residuals)
 
     def _descend(self, lam: float) -> None:
         # A long stride would let in many columns that must leave again.
@@ -100,8 +102,8 @@ class BoundedActiveSet:
 
     The objective is quadratic between the places where a variable meets a bound or zero. Each
     step goes to the least of the current piece, or to its edge, where that variable is then held.
-    A limit on several weights at once is a bound on a slack variable, which a tie holds equal to
-    their combination.
+    A limit on several weights at once is a bound on a slack variable, which a constraint holds
+    equal to their combination.
     """
 
     def __init__(self, block: Array, spared: int, matrix: Array, box: Box) -> None:
@@ -110,69 +112,71 @@ class BoundedActiveSet:
         self._lengths = np.where(lengths > 0, lengths, 1)
         matrix, limits = matrix / self._lengths, np.array([box.lower, box.upper])
         is_limited = np.isfinite(limits).any(axis=0)
-        is_tied = is_limited & (np.count_nonzero(matrix, axis=1) > 1)
+        has_slack = is_limited & (np.count_nonzero(matrix, axis=1) > 1)
         sizes = np.copysign(np.abs(matrix).max(axis=1), matrix.diagonal())
         matrix, limits = matrix / sizes[:, None], np.sort(limits / sizes, axis=0)
-        start, slacks = np.zeros(size), int(is_tied.sum())
+        start, slacks = np.zeros(size), int(has_slack.sum())
         for j in np.flatnonzero(is_limited)[::-1]:
             start[j] = np.clip(0, *(limits[:, j] - matrix[j] @ start) / matrix[j, j])
-        own = np.where(is_tied, [[-np.inf], [np.inf]], limits)
-        self._lower, self._upper = np.hstack([own, limits[:, is_tied]])
-        self._point = np.r_[start, matrix[is_tied] @ start].clip(self._lower, self._upper)
-        self._ties = np.hstack([matrix[is_tied], -np.eye(slacks)])
+        own = np.where(has_slack, [[-np.inf], [np.inf]], limits)
+        self._lower, self._upper = np.hstack([own, limits[:, has_slack]])
+        self._point = np.r_[start, matrix[has_slack] @ start].clip(self._lower, self._upper)
+        self._equalities = np.hstack([matrix[has_slack], -np.eye(slacks)])
         self._columns = np.pad(block[:-1] / self._lengths[:, None], ((0, slacks), (0, 0)))
-        self._target, self._prices = block[-1], np.zeros(size + slacks)
-        self._prices[spared:size] = 1 / self._lengths[spared:]
-        self._is_free, self._signs = self._prices == 0, np.zeros(size + slacks)
+        self._target, self._unit_lams = block[-1], np.zeros(size + slacks)
+        self._unit_lams[spared:size] = 1 / self._lengths[spared:]
+        self._is_free, self._signs = self._unit_lams == 0, np.zeros(size + slacks)
         self._is_free[:size] &= (self._lower < self._upper)[:size]
         self.solve(2 * math.sqrt(self.rss) * self._lengths.max())
-        pulls = (self._columns @ self._gaps)[:size] * self._lengths
-        self.top = float(np.abs(pulls[spared:]).max(initial=0))
+        scores = (self._columns @ self._residuals)[:size] * self._lengths
+        self.top = float(np.abs(scores[spared:]).max(initial=0))
 
     def solve(self, lam: float) -> Array:
         """The coefficients of all the columns."""
-        prices, point = lam * self._prices, self._point
+        lams, point = lam * self._unit_lams, self._point
         # Rounding can make a variable seem worth releasing that then does not move.
         seen = set()
         for _ in range(100 * len(point) + 100):
             rounding = 64 * EPSILON * (np.linalg.norm(self._target) + np.abs(point).sum())
-            if not self._step(prices, rounding):
+            if not self._step(lams, rounding):
                 continue
-            pulls, is_free = self._columns @ self._gaps, self._is_free
-            unbalanced = (pulls - prices * self._signs)[is_free]
-            pulls -= np.linalg.lstsq(self._ties[:, is_free].T, unbalanced)[0] @ self._ties
-            up = (pulls - np.where(point >= 0, prices, -prices)) * (point < self._upper)
-            down = (-pulls - np.where(point <= 0, prices, -prices)) * (point > self._lower)
-            gains = np.maximum(up, down) * ~is_free - 1e-12 * prices
+            scores, is_free = self._columns @ self._residuals, self._is_free
+            unbalanced = (scores - lams * self._signs)[is_free]
+            scores -= (
+                np.linalg.lstsq(self._equalities[:, is_free].T, unbalanced)[0] @ self._equalities
+            )
+            up = (scores - np.where(point >= 0, lams, -lams)) * (point < self._upper)
+            down = (-scores - np.where(point <= 0, lams, -lams)) * (point > self._lower)
+            gains = np.maximum(up, down) * ~is_free - 1e-12 * lams
             j, state = gains.argmax(), np.where(is_free, self._signs + 1j, point).tobytes()
             if gains[j] <= rounding or state in seen:
                 return point[: len(self._lengths)] / self._lengths
             seen.add(state)
             is_free[j] = True
-            self._signs[j] = np.sign(point[j] or up[j] - down[j]) * (self._prices[j] > 0)
+            self._signs[j] = np.sign(point[j] or up[j] - down[j]) * (self._unit_lams[j] > 0)
         raise FitError(TOO_ALIKE)
 
     @property
     def rss(self) -> float:
-        return float(self._gaps @ self._gaps)
+        return float(self._residuals @ self._residuals)
 
     def hold_out(self, block: Array) -> None:
         self._held_out = block
 
-    def miss(self, lam: float) -> float:
-        gaps = self.solve(lam) @ self._held_out[:-1] - self._held_out[-1]
-        return float(gaps @ gaps)
+    def held_out_rss(self, lam: float) -> float:
+        residuals = self.solve(lam) @ self._held_out[:-1] - self._held_out[-1]
+        return float(residuals @ residuals)
 
     @property
-    def _gaps(self) -> Array:
+    def _residuals(self) -> Array:
         return self._target - self._point @ self._columns
 
-    def _step(self, prices: Array, rounding: float) -> bool:
+    def _step(self, lams: Array, rounding: float) -> bool:
         """Move the free variables, and say whether they reached the least of their piece."""
         free = np.flatnonzero(self._is_free)
         signs, columns = self._signs[free], self._columns[free]
-        basis = np.linalg.qr(self._ties[:, free].T, "complete")[0][:, len(self._ties) :]
-        downhill = (columns @ self._gaps - prices[free] * signs) @ basis
+        basis = np.linalg.qr(self._equalities[:, free].T, "complete")[0][:, len(self._equalities) :]
+        downhill = (columns @ self._residuals - lams[free] * signs) @ basis
         _, singular, right = np.linalg.svd(columns.T @ basis, full_matrices=False)
         singular, right = singular[singular > 1e-12], right[singular > 1e-12]
         # Along dependent columns the objective is linear, and falls until some variable stops.
@@ -182,9 +186,8 @@ class BoundedActiveSet:
         step *= np.abs(step) > 4 * EPSILON * np.abs(step).max(initial=0)
         edges = np.where(step > 0, self._upper[free], self._lower[free])
         edges[(signs * step < 0) & (signs * np.sign(edges) < 0)] = 0
-        shares = np.divide(
-            edges - self._point[free], step, np.full(len(free), np.inf), where=step != 0
-        )
+        distances = edges - self._point[free]
+        shares = np.divide(distances, step, np.full(len(free), np.inf), where=step != 0)
         share = shares.min(initial=np.inf)
         if share == np.inf or (share >= 1 and not is_flat):
             self._point[free] += step

@@ -121,9 +121,8 @@ class ARDPenalty(Penalty):
         root, coefficients = kept @ merged.inverse().root, kept @ merged.inverse().coefficients
         solution = self._concluded(problem, dense, coefficients, root)
         occam = np.log(merged.factor.diagonal()[spared:] / holds).sum()
-        density = log_density(
-            occam, merged.least_rss, dense.n - spared, not problem.estimates_noise
-        )
+        is_known = not problem.estimates_noise
+        density = log_density(occam, merged.least_rss, dense.n - spared, is_known)
         # The prior probability of keeping just these columns, if every number is as likely.
         choices = (model.size - self._spared + 1) * math.comb(model.size - self._spared, len(holds))
         solution.marginal = Marginal(float(density) - math.log(choices), spared)
@@ -132,11 +131,12 @@ class ARDPenalty(Penalty):
     def _solve_within(self, problem: Regression, box: Box, triangle: Triangle) -> Solution:
         held = super()._solve_within(problem, box, triangle)
         # A removed column stays only if the limits need it.
-        pushes = np.abs(held.coefficients) * self._lengths
-        is_zero = ~self._is_kept & (pushes < np.linalg.norm(triangle.matrix[:, -1]) / _REMOVING)
-        solution = self._concluded(
-            problem, triangle, held.coefficients * ~is_zero, held.cov_factor.root
+        contributions = np.abs(held.coefficients) * self._lengths
+        is_zero = ~self._is_kept & (
+            contributions < np.linalg.norm(triangle.matrix[:, -1]) / _REMOVING
         )
+        coefficients = held.coefficients * ~is_zero
+        solution = self._concluded(problem, triangle, coefficients, held.cov_factor.root)
         on_bound = (held.params == box.lower) | (held.params == box.upper)
         solution.params = box.starting(np.where(on_bound, held.params, solution.params)).start
         solution.stderr[~box.free], solution.findings = 0, held.findings
@@ -147,12 +147,10 @@ class ARDPenalty(Penalty):
     ) -> Solution:
         """`root` is that of the covariance with the removed columns at zero."""
         hat, is_removed = triangle.factor @ root, ~self._is_kept
-        doubt = _doubt_of_removed(triangle, root, hat, is_removed & self._varies)
+        extra = _root_of_removed(triangle, root, hat, is_removed & self._varies)
         determined = _determined(triangle, problem.model, is_removed & ~self._varies)
-        cov_factor, rss = (
-            CovarianceFactor(np.hstack([root, doubt]), determined),
-            triangle.rss(coefficients),
-        )
+        cov_factor = CovarianceFactor(np.hstack([root, extra]), determined)
+        rss = triangle.rss(coefficients)
         solution = conclude(problem, coefficients, cov_factor, rss, float(np.vdot(hat, hat)))
         solution.influence, solution.triangle = CovarianceFactor(root), triangle
         return solution
@@ -180,9 +178,8 @@ def _within_limits(
         weight = np.square(triangle.factor.diagonal()[:spared]).sum() / triangle.n if spared else 1
         strengths[is_held & (strengths == np.inf)] = weight
         change = np.linalg.inv(np.where(is_held[:, None], matrix, np.eye(model.size)))
-        rest = triangle.shifted(-change @ (params[order] * is_held)).transformed(
-            change[:, ~is_held]
-        )
+        origin = change @ (params[order] * is_held)
+        rest = triangle.shifted(-origin).transformed(change[:, ~is_held])
         constants = int(np.count_nonzero(~is_held[:spared]))
         if rest.size > constants:
             *_, last = _search(problem, rest, constants, spreads[~is_held], growth=4.0)
@@ -241,10 +238,8 @@ class _Search:
 
     def stage(self) -> Stage:
         weights = np.where(self.precisions < np.inf, self._table[:-1, -1] / self._lengths, 0)
-        first = self._first
-        level = (first[:, -1] - first[:, len(first) : -1] @ weights) / np.where(
-            first.diagonal(), first.diagonal(), 1
-        )
+        first, pivots = self._first, self._first.diagonal()
+        level = (first[:, -1] - first[:, len(first) : -1] @ weights) / np.where(pivots, pivots, 1)
         return Stage(self.steps, self._gain, self.precisions * self._scales, np.r_[level, weights])
 
 
@@ -262,7 +257,7 @@ def _price(count: float, useless: float) -> float:
     return 0.5 * (threshold - 1 - math.log(threshold))
 
 
-def _doubt_of_removed(
+def _root_of_removed(
     triangle: Triangle, root: Array, hat: Array, is_removed: NDArray[np.bool_]
 ) -> Array:
     """More columns for the root of the covariance, since a removed column is not known to be 0.

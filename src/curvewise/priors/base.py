@@ -81,7 +81,12 @@ class Penalty:
         box = box_of(problem.constraints, problem.model.names)
         solution = conclude_within(problem, box, triangle, self.rows, coefficients, rss, params)
         solution.prior, solution.penalty = self.chosen, self
+        solution.marginal = self._laplace_marginal(problem, triangle, solution)
         return solution
+
+    def _laplace_marginal(self, problem: Regression, triangle: Triangle, solution: Solution) -> Any:
+        """The `Marginal` for `conclude`, or None where that of a fit without a prior will do."""
+        return None
 
     def _solve_free(self, problem: Regression, triangle: Reduced, refine: bool) -> Solution:
         if len(self.rows):
@@ -146,7 +151,7 @@ class Prior:
         return []
 
     def findings(self, problem: Regression, solution: Solution) -> list[Finding]:
-        """Doubts that it has about a fit."""
+        """Its warnings about a fit."""
         return []
 
     def path(self, problem: Regression, solution: Solution, triangle: Triangle) -> "Path | None":

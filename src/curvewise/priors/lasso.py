@@ -97,14 +97,11 @@ class Lasso(Shrinkage):
         if solution.details is None:
             decades = math.log10(solver.top / chosen) + 0.5 if solver.top and chosen else 0
             lams = solver.top * 10 ** -np.arange(0, min(max(decades, 3), 15), 1 / PER_DECADE)
-        else:
-            lams = solution.details[0]
-        weights = [solver.solve(lam) for lam in lams]
-        if solution.details is None:
+            weights, measure = [solver.solve(lam) for lam in lams], "rss"
             scores = [triangle.rss(coordinates.coefficients(each)) for each in weights]
-            measure = "rss"
         else:
-            measure, scores = "cross-validated error", solution.details[1]
+            lams, scores = solution.details
+            weights, measure = [solver.solve(lam) for lam in lams], "cross-validated error"
         params = np.array([coordinates.params(each) for each in weights])
         scales = scales_of(model, triangle, self.is_standardized)
         return Path(model.names, "penalty", lams, params, measure, np.array(scores), chosen, scales)
@@ -123,15 +120,15 @@ class Coordinates:
         self._is_reported = not lasso.is_standardized
         spreads = column_spreads(triangle, model)
         # What a constant column shows of variation is rounding error, and must not be fitted.
-        self._is_idle = spreads == 0
-        self._is_idle[: model.constants] = False
+        self._is_constant = spreads == 0
+        self._is_constant[: model.constants] = False
         # What takes coefficients to weights: an upper triangle, or only its diagonal.
         self._matrix = np.where(spreads > 0, spreads, 1.0)
-        self._idle_levels = np.zeros((model.constants, self._is_idle.sum()))
+        self._levels = np.zeros((model.constants, self._is_constant.sum()))
         if self._is_reported or lasso.penalize_constant:
             self._matrix = lasso.to_weights(triangle, model)
             means = with_means(np.eye(model.constants, model.size), triangle, model.constants)
-            self._idle_levels = means[:, self._is_idle]
+            self._levels = means[:, self._is_constant]
 
     def solver(self, block: Array) -> ActiveSet | BoundedActiveSet:
         if self._box is None:
@@ -165,7 +162,7 @@ class Coordinates:
         tells = np.zeros(len(weighted), np.int64)
         kernels.mark_telling(tells, weighted)
         block = np.ascontiguousarray(weighted[tells > 0].T)
-        block[:-1][self._is_idle] = self._idle_levels.T @ block[: len(self._idle_levels)]
+        block[:-1][self._is_constant] = self._levels.T @ block[: self.model.constants]
         if self._matrix.ndim == 1:
             block[:-1] /= self._matrix[:, None]
         else:
@@ -261,13 +258,13 @@ def _cross_validate(
 
     trained = list(each(train, range(len(tests))))
 
-    def misses(lams: Array, fold: int) -> Array:
+    def test_rss(lams: Array, fold: int) -> Array:
         share = 1 - parts[fold].n / rows.n
-        return np.array([trained[fold].miss(lam * share) for lam in lams.tolist()])
+        return np.array([trained[fold].held_out_rss(lam * share) for lam in lams.tolist()])
 
     lams = top * 10 ** -(np.arange(15 * PER_DECADE) / PER_DECADE)
     for run in lams.reshape(-1, _RUN):
-        errors = np.append(errors, sum(each(partial(misses, run), range(len(tests)))) / rows.n)
+        errors = np.append(errors, sum(each(partial(test_rss, run), range(len(tests)))) / rows.n)
         if _is_past_the_best(errors, is_wide=_STEADY_ROWS <= rows.n < size):
             break
     return lams[: len(errors)], errors

@@ -17,7 +17,7 @@ from curvewise.linalg.triangle import Triangle
 from curvewise.models.base import Model
 from curvewise.priors.base import Penalty, Prior
 from curvewise.priors.normal import NormalPenalty
-from curvewise.priors.quadratic import GaussianPenalty, Term
+from curvewise.priors.quadratic import Term
 from curvewise.probability.normal import Normal
 from curvewise.regression.constraints import positions_of
 from curvewise.regression.problem import Regression
@@ -88,21 +88,11 @@ class NamedPriors(Prior):
         return ", ".join(f"{k} = {v.mean[0]:g} ± {math.sqrt(v.cov[0, 0]):g}" for k, v in pairs)
 
 
-class _Partial(GaussianPenalty):
-    """One term on some of the columns, whose strength is the variance of the noise."""
+class _Partial(NormalPenalty):
+    """Its one term holds only some of the columns."""
 
-    _log_density = NormalPenalty._log_density
-
-    def conclude(
-        self,
-        problem: Regression,
-        triangle: Triangle,
-        coefficients: Array,
-        rss: float,
-        params: Array | None = None,
-    ) -> Solution:
-        solution = super().conclude(problem, triangle, coefficients, rss, params)
-        if solution.stderr.all():  # With fixed parameters, the default marginal stands.
-            data = triangle.shifted(coefficients)
-            solution.marginal = self._marginal(problem, data, data.with_rows(self.rows))
-        return solution
+    def _laplace_marginal(self, problem: Regression, triangle: Triangle, solution: Solution) -> Any:
+        if not solution.stderr.all():  # Some parameters are fixed.
+            return None
+        data = triangle.shifted(solution.coefficients)
+        return self._marginal(problem, data, data.with_rows(self.rows))

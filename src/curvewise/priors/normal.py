@@ -37,10 +37,9 @@ class NormalPrior(Prior):
         return self._normal
 
     def update(self, problem: Regression, triangle: Reduced) -> Penalty:
-        term = _whitened(*self._belief(problem.model))
-        variance = (
-            _noise_variance(problem, triangle.dense(), term) if problem.estimates_noise else 1.0
-        )
+        term, variance = _whitened(*self._belief(problem.model)), 1.0
+        if problem.estimates_noise:
+            variance = _noise_variance(problem, triangle.dense(), term)
         return NormalPenalty([term], [variance], self._normal)
 
     def check(self, model: Model, is_independent: bool = True) -> None:
@@ -71,7 +70,14 @@ class PosteriorPrior(NormalPrior):
         return self._normal.model
 
     def bind(self, model: Model, rows: Source) -> Model:
-        return self._normal.model_for(model, rows)
+        self._normal.labels.require_like(rows.labels)
+        frozen = self.frozen_model
+        if not model.is_like(frozen) or frozen.bind(rows).names != frozen.names:
+            raise InputError(
+                f"The prior is the posterior of {frozen!r}, which is not the model {model!r} "
+                "or has other knots, centers or widths. Pass model=fit.model with it."
+            )
+        return frozen
 
     def describe(self) -> str:
         return "the posterior of an earlier fit"
@@ -83,27 +89,18 @@ class PosteriorPrior(NormalPrior):
 class NormalPenalty(GaussianPenalty):
     """One term, whose strength is the variance of the noise."""
 
-    def conclude(
-        self,
-        problem: Regression,
-        triangle: Triangle,
-        coefficients: Array,
-        rss: float,
-        params: Array | None = None,
-    ) -> Solution:
-        """With Laplace's marginal given the fixed values, which ignores the bounds."""
+    def _laplace_marginal(self, problem: Regression, triangle: Triangle, solution: Solution) -> Any:
+        """Given the fixed values. It ignores the bounds."""
         from curvewise.priors.bounded import free_subspace
 
-        solution = super().conclude(problem, triangle, coefficients, rss, params)
         unit = math.sqrt(self.strengths[0])
-        believed = Triangle.of_block(self.terms[0].rows.T.copy()).shifted(-coefficients)
+        believed = Triangle.of_block(self.terms[0].rows.T.copy()).shifted(-solution.coefficients)
         merged = triangle.with_rows(believed.matrix, unit).scaled(1 / unit)
         directions = free_subspace(problem, merged)[1]
         before, after = believed.transformed(directions), merged.transformed(directions)
         occam = np.log(after.factor.diagonal() / before.factor.diagonal()).sum()
         misfit = (after.least_rss - before.least_rss) * unit**2
-        solution.marginal = Marginal(self._log_density(problem, occam, misfit, triangle.n), 0)
-        return solution
+        return Marginal(self._log_density(problem, occam, misfit, triangle.n), 0)
 
     def _log_density(self, problem: Regression, occam: float, misfit: float, count: int) -> float:
         (variance,) = self.strengths
@@ -131,7 +128,10 @@ def _whitened(root: Array, believed: Array) -> Term:
 
 
 def _noise_variance(problem: Regression, triangle: Triangle, term: Term) -> float:
-    """The one with the most evidence, given the fixed values."""
+    """The one with the most evidence, given the fixed values.
+
+    Each trial is a QR, since a prior's variances may differ too much for a `Spectrum` to resolve.
+    """
     if problem.is_confined and not box_of(problem.constraints, problem.model.names).free.all():
         from curvewise.priors.bounded import free_subspace
 
@@ -139,11 +139,6 @@ def _noise_variance(problem: Regression, triangle: Triangle, term: Term) -> floa
         triangle = triangle.shifted(-origin).transformed(directions)
         believed = Triangle.of_block(term.rows.T.copy()).shifted(-origin).transformed(directions)
         term = Term(believed.matrix[:-1], slice(0, triangle.size))
-    return _best_variance(triangle, term)
-
-
-def _best_variance(triangle: Triangle, term: Term) -> float:
-    """The one with the most evidence. A prior may be too graded for a `Spectrum` to resolve."""
     triangle, term = _where_rows_reach(triangle, term)
 
     def score(log_variances: Array) -> Array:

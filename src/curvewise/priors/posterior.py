@@ -1,7 +1,6 @@
 """A fit's posterior, which can be the next fit's prior."""
 
-from curvewise.data.source import Labels, Source
-from curvewise.errors import InputError
+from curvewise.data.source import Labels
 from curvewise.kernels.arrays import Array
 from curvewise.models.base import Model
 from curvewise.probability.normal import Normal
@@ -24,13 +23,3 @@ class Posterior(Normal):
     @property
     def names(self) -> tuple[str, ...]:
         return self.model.names
-
-    def model_for(self, model: Model, rows: Source) -> Model:
-        """The frozen model, once it is sure that this is the one that `model` means."""
-        self.labels.require_like(rows.labels)
-        if not model.is_like(self.model) or self.model.bind(rows).names != self.names:
-            raise InputError(
-                f"The prior is the posterior of {self.model!r}, which is not the model {model!r} "
-                "or has other knots, centers or widths. Pass model=fit.model with it."
-            )
-        return self.model

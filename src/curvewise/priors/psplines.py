@@ -31,10 +31,8 @@ class PSplinePenalty(GaussianPenalty):
 
     @cached_property
     def terms(self) -> list[Term]:  # type: ignore[override]
-        size = self._model.size
-        return [
-            Term.towards_zero(m, size, stop) for m, stop in self._model.own_penalties(np.ones(size))
-        ]
+        penalties = self._model.own_penalties(np.ones(self._model.size))
+        return [Term.towards_zero(matrix, self._model.size, stop) for matrix, stop in penalties]
 
     def _solve_free(self, problem: Regression, triangle: Reduced, refine: bool) -> Solution:
         if isinstance(triangle, BandedTriangle) and (terms := _evidence_terms(triangle)):

@@ -73,18 +73,16 @@ class GaussianPenalty(Penalty):
         merged, order = (dense.with_rows(rows), None) if is_scaled else with_penalty(dense, rows)
         if is_scaled and not dense.inverse().condition < CLEARLY_INDEPENDENT:
             # To standardise a column that does not vary would invent a scale for it.
-            is_idle = self._standardised & (column_spreads(dense, model) == 0)
-            is_idle[: model.constants] = False
-            informed = dense.with_rows(rows[rows[:, :-1][:, ~is_idle].any(axis=1)])
+            is_constant = self._standardised & (column_spreads(dense, model) == 0)
+            is_constant[: model.constants] = False
+            informed = dense.with_rows(rows[rows[:, :-1][:, ~is_constant].any(axis=1)])
             coefficients, cov_factor, _ = solve_triangle(informed, model)
         elif order is None:
             coefficients, cov_factor, _ = solve_triangle(merged, model)
         else:
             root, solved, _ = merged.inverse()
-            coefficients, cov_factor = (
-                solved[order.argsort()],
-                CovarianceFactor(root[order.argsort()]),
-            )
+            places = order.argsort()
+            coefficients, cov_factor = solved[places], CovarianceFactor(root[places])
         hat = dense.lines[:, :-1] @ cov_factor.root
         effective = float(np.vdot(hat, hat))
         solution = conclude(problem, coefficients, cov_factor, dense.rss(coefficients), effective)

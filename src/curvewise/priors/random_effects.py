@@ -70,18 +70,17 @@ class RandomEffects(Prior):
         """
         from scipy.special import chdtri
 
-        cov, doubts, dofs = self.estimates
+        cov, errors, dofs = self.estimates
         variances, tails = cov.diagonal(), [[(1 - level) / 2], [(1 + level) / 2]]
-        total = np.maximum(doubts * np.sqrt(dofs / 2), variances)
+        total = np.maximum(errors * np.sqrt(dofs / 2), variances)
         with np.errstate(all="ignore"):
             limits = variances + total * (dofs / chdtri(dofs, tails) - 1)
             # The delta method's error, which would be infinite at zero.
-            errors = doubts / np.sqrt(4 * variances + doubts)
-        limits = np.where(doubts < math.inf, limits.clip(0), np.array([[0], [math.inf]]))
-        errors[doubts == math.inf] = math.inf
-        return np.column_stack(
-            [np.sqrt(variances), np.nan_to_num(errors, posinf=math.inf), *np.sqrt(limits)]
-        )
+            stderr = errors / np.sqrt(4 * variances + errors)
+        limits = np.where(errors < math.inf, limits.clip(0), np.array([[0], [math.inf]]))
+        stderr[errors == math.inf] = math.inf
+        stderr = np.nan_to_num(stderr, posinf=math.inf)
+        return np.column_stack([np.sqrt(variances), stderr, *np.sqrt(limits)])
 
     def findings(self, problem: Regression, solution: Solution) -> list[Finding]:
         names = np.array(problem.model.random)[np.isinf(solution.prior.estimates.errors)].tolist()

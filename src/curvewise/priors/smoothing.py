@@ -24,7 +24,7 @@ from curvewise.regression.solution import Solution, rescaled
 _DROPPED = 1e40
 # The strengths are only estimates. So errors allow for a somewhat larger prior variance, and in
 # every term for an effect of about two standard errors, which the evidence could have missed.
-_DOUBT, _UNSEEN = 1.5, 0.3
+_INFLATION, _UNSEEN = 1.5, 0.3
 
 
 @dataclass(frozen=True)
@@ -61,10 +61,9 @@ class Smoothing(Prior):
         precisions = evidence.precisions(point.settings)
         precisions[~kept[evidence.owners]] = _DROPPED * evidence.weight
         unseen = _UNSEEN * evidence.weight * np.exp(evidence.roughness)
-        chosen = Smoothing(
-            tuple(evidence.effective(point).tolist()), _shares(evidence, point.coefficients)
-        )
-        return SmoothingPenalty(precisions, np.minimum(precisions / _DOUBT, unseen), chosen)
+        shares = _shares(evidence, point.coefficients)
+        chosen = Smoothing(tuple(evidence.effective(point).tolist()), shares)
+        return SmoothingPenalty(precisions, np.minimum(precisions / _INFLATION, unseen), chosen)
 
     def describe(self) -> str:
         return "smoothness and selection by the evidence"
