@@ -70,8 +70,8 @@ def penalised(model: Any, stack: Array, n: int, rows: Array, point: Array) -> Ar
 
 
 class ArrowCovariance(CovarianceFactor):
-    """A group's own coefficients are `roots` times noise of their own, plus `ties` times the
-    shared ones. They are not determined along the unit vectors in `blind`, after `scales`.
+    """A group's own coefficients are `roots` times noise of their own, plus `coupling` times the
+    shared ones. The unit vectors in `null` span the null space of its columns over `scales`.
     """
 
     def __init__(self, model: Grouped, arrow: Arrow, free: NDArray[np.bool_]) -> None:
@@ -84,7 +84,7 @@ class ArrowCovariance(CovarianceFactor):
 
         stack = arrow.stack * np.insert(is_free, is_free.shape[1], 1, axis=1)[:, None]
         solved, left_over, own_rank = self._eliminate(stack[:, :, :own], stack[:, :, own:])
-        self.ties = -solved[:, :, :-1][:, :, self._is_shared_free]
+        self.coupling = -solved[:, :, :-1][:, :, self._is_shared_free]
 
         moving = np.append(self._is_shared_free, True)
         joint = Triangle.of_block(left_over.reshape(-1, len(moving)).T[moving])
@@ -93,19 +93,19 @@ class ArrowCovariance(CovarianceFactor):
 
         shared_step = self.shared.root @ ((joint.factor @ self.shared.root).T @ joint.response)
         self.step = np.zeros(model.size)
-        self.step[self._own_places] = solved[:, :, -1] + self.ties @ shared_step
+        self.step[self._own_places] = solved[:, :, -1] + self.coupling @ shared_step
         self.step[self._shared_places] = shared_step
 
     def _eliminate(self, columns: Array, others: Array) -> tuple[Array, Array, int]:
         """Fit the `others`, the shared columns and y, by each group's own `columns`.
 
-        Sets `scales`, `blind` and `roots`. Returns the coefficients, what is left, and the rank.
+        Sets `scales`, `null` and `roots`. Returns the coefficients, what is left, and the rank.
         """
         lengths = np.linalg.norm(columns, axis=1)
         self.scales = np.where(lengths > 0, lengths, np.where(self._is_own_free, 1e-100, 1))
         left, singular, right = np.linalg.svd(columns / self.scales[:, None])
         seen = singular > _DEPENDENT
-        self.blind = right * ~seen[..., None] * self._is_own_free[:, None]
+        self.null = right * ~seen[..., None] * self._is_own_free[:, None]
         gains = np.divide(1, singular, out=np.zeros_like(singular), where=seen)
         self.roots = right.mT * gains[:, None] * ((lengths > 0) / self.scales)[..., None]
 
@@ -130,7 +130,7 @@ class ArrowCovariance(CovarianceFactor):
         count, own, rank = len(self.places), self.own, self.shared.root.shape[1]
         root = np.zeros((self.model.size, rank + count * own))
         root[self._shared_places, :rank] = self.shared.root
-        root[self._own_places, :rank] = self.ties @ self.shared.root
+        root[self._own_places, :rank] = self.coupling @ self.shared.root
         noises = rank + np.arange(count * own).reshape(count, 1, own)
         root[self._own_places[..., None], noises] = self.roots
         return np.ascontiguousarray(root[:, root.any(axis=0)])
@@ -154,7 +154,7 @@ class ArrowCovariance(CovarianceFactor):
         """For each group, a root of the covariance of the coefficients in its stack."""
         count, own, rank = len(self.places), self.own, self.shared.root.shape[1]
         roots = np.zeros((count, len(self.order), own + rank))
-        roots[:, :own, :own], roots[:, :own, own:] = self.roots, self.ties @ self.shared.root
+        roots[:, :own, :own], roots[:, :own, own:] = self.roots, self.coupling @ self.shared.root
         roots[:, own + np.flatnonzero(self._is_shared_free), own:] = self.shared.root
         return roots
 
@@ -165,7 +165,7 @@ class ArrowCovariance(CovarianceFactor):
 
     def misses(self, functionals: Array) -> NDArray[np.bool_]:
         own, shared = self._split(functionals)
-        missed = np.logical_or.reduce(self._are_blind(slice(None), own))
+        missed = np.logical_or.reduce(self._are_undetermined(slice(None), own))
         return missed | self.shared.misses(shared) if shared.size else missed
 
     def curve_variance(self, model: Model, x: Array, coefficients: Array) -> Array:
@@ -189,42 +189,39 @@ class ArrowCovariance(CovarianceFactor):
 
     def _lost_directions(self) -> Iterator[Array]:
         """The changes of the coefficients that leave the curve at the rows as it is."""
-        from scipy.linalg import null_space
-
-        if self.shared.determined is not None:
-            scales, space, _ = self.shared.determined
-            for shared in (null_space(space) if len(space) else np.eye(len(scales))).T / scales:
+        if (determined := self.shared.determined) is not None:
+            for shared in determined.null_space.T / determined.scales:
                 direction = np.zeros(self.model.size)
                 direction[self._shared_places] = shared
-                direction[self._own_places] = self.ties @ shared
+                direction[self._own_places] = self.coupling @ shared
                 yield direction
-        for group, line in np.argwhere(self.blind.any(axis=2)):
+        for group, line in np.argwhere(self.null.any(axis=2)):
             direction = np.zeros(self.model.size)
-            direction[self._own_places[group]] = self.blind[group, line] / self.scales[group]
+            direction[self._own_places[group]] = self.null[group, line] / self.scales[group]
             yield direction
 
     def _variance_in(self, groups: slice, functionals: Array) -> Array:
         """For each of these groups, the variance of each functional of what is at its places."""
         own, shared = np.split(functionals[self.order], [self.own])
         variance = np.square(self.roots[groups].mT @ own).sum(axis=1)
-        shared = _sum(shared[self._is_shared_free], self.ties[groups].mT @ own)
+        shared = _sum(shared[self._is_shared_free], self.coupling[groups].mT @ own)
         if shared.size:
             variance += self.shared.variance_of(np.hstack([*shared])).reshape(variance.shape)
-        variance[self._are_blind(groups, own)] = np.inf
+        variance[self._are_undetermined(groups, own)] = np.inf
         return variance
 
     def _split(self, functionals: Array) -> tuple[Array, Array]:
         """What they ask of each group's own noise, and in all of the shared coefficients."""
         own = functionals[self._own_places]
-        return own, _sum(functionals[self._shared_places], (self.ties.mT @ own).sum(axis=0))
+        return own, _sum(functionals[self._shared_places], (self.coupling.mT @ own).sum(axis=0))
 
-    def _are_blind(self, groups: slice, own: Array) -> NDArray[np.bool_]:
+    def _are_undetermined(self, groups: slice, own: Array) -> NDArray[np.bool_]:
         scaled = own / self.scales[groups, :, None] * self._is_own_free[groups, :, None]
-        outside = abs(self.blind[groups] @ scaled).max(axis=1, initial=0)
+        outside = abs(self.null[groups] @ scaled).max(axis=1, initial=0)
         return outside > 1e-6 * abs(scaled).max(axis=1, initial=0)
 
 
-def _sum(direct: Array, tied: Array) -> Array:
+def _sum(direct: Array, coupled: Array) -> Array:
     """Their sum, which is exactly zero where they cancel to rounding."""
-    total = direct + tied
+    total = direct + coupled
     return total * (abs(total) > _DEPENDENT * abs(direct))

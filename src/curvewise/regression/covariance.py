@@ -20,6 +20,13 @@ class Determined(NamedTuple):
     space: Array
     tolerance: float
 
+    @property
+    def null_space(self) -> Array:
+        """An orthonormal column for each direction outside the `space`."""
+        from scipy.linalg import null_space
+
+        return null_space(self.space) if len(self.space) else np.eye(len(self.scales))
+
     def misses(self, functionals: Array) -> NDArray[np.bool_]:
         """Whether each column of `functionals` asks for something that is not determined."""
         scaled = functionals / self.scales[:, None]

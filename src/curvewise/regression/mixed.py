@@ -60,31 +60,27 @@ class MixedCovariance(ArrowCovariance):
     @property
     def effective(self) -> float:
         """The trace of the hat matrix: the rank, less the leverages of the penalty's rows."""
-        ties = (self.ties - self._population) @ self.shared.root
-        return float(
-            self.rank - np.square(self.rows @ self.roots).sum() - np.square(self.rows @ ties).sum()
-        )
+        coupling = (self.coupling - self._population) @ self.shared.root
+        own, shared = (np.square(self.rows @ root).sum() for root in (self.roots, coupling))
+        return float(self.rank - own - shared)
 
     @cached_property
     def _population(self) -> Array:
-        """The `ties` of a group that has the population's values."""
-        return np.eye(self.own, len(self.order), len(self.order) - self.own)[
-            :, self._is_shared_free
-        ]
+        """The `coupling` of a group that has the population's values."""
+        size = len(self.order)
+        return np.eye(self.own, size, size - self.own)[:, self._is_shared_free]
 
     @cached_property
     def _with_population(self) -> tuple[Array, Array]:
-        """`roots` and `ties` for each line of the model's places."""
+        """`roots` and `coupling` for each line of the model's places."""
         new = np.linalg.inv(self.rows)
-        return (
-            np.concatenate([self.roots, [0 * new, new]]),
-            np.concatenate([self.ties, [self._population] * 2]),
-        )
+        roots = np.concatenate([self.roots, [0 * new, new]])
+        return roots, np.concatenate([self.coupling, [self._population] * 2])
 
     def _variance_in(self, groups: slice, functionals: Array) -> Array:
-        roots, ties = (part[groups].mT for part in self._with_population)
+        roots, coupling = (part[groups].mT for part in self._with_population)
         own, shared = np.split(functionals[self.order], [self.own])
-        shared = np.concatenate([shared, np.zeros_like(own)])[self._is_shared_free] + ties @ own
+        shared = np.concatenate([shared, np.zeros_like(own)])[self._is_shared_free] + coupling @ own
         variance = np.square(roots @ own).sum(axis=1)
         if shared.size:
             lines = shared.transpose(1, 0, 2).reshape(shared.shape[1], -1)
@@ -112,12 +108,12 @@ class MixedCovariance(ArrowCovariance):
 
     def _satterthwaite(self, variance_in: Callable[..., Array]) -> Array:
         (_, steps, log_scales, dof), here = self.variants, variance_in(self)
-        doubt = np.full(len(here), 1 / dof)
+        reciprocal = np.full(len(here), 1 / dof)
         with np.errstate(all="ignore"):
             for factor, step, log_scale in zip(self._others, steps, log_scales, strict=True):
                 slope = np.log(variance_in(factor) / here) / step + log_scale
-                doubt += np.where(np.isfinite(slope), slope, 0) ** 2 / 2
-            return np.maximum(1 / doubt, 1)
+                reciprocal += np.where(np.isfinite(slope), slope, 0) ** 2 / 2
+            return np.maximum(1 / reciprocal, 1)
 
     @cached_property
     def _others(self) -> list[CovarianceFactor]:

@@ -54,10 +54,10 @@ def solve_triangle(
     metric = standardiser(triangle, model) if norm is None else norm()
     root = _shortest_inverse(space * floors, metric) / singular
     tolerance = min(max(4 / singular[-1], 1e-9), 1e-3) if rank else 0.0
-    cov_factor = CovarianceFactor(
-        root, Determined(floors, space, tolerance) if rank < triangle.size else None
+    determined = Determined(floors, space, tolerance) if rank < triangle.size else None
+    return Solved(
+        root @ (triangle.response[lines] @ left), CovarianceFactor(root, determined), rank
     )
-    return Solved(root @ (triangle.response[lines] @ left), cov_factor, rank)
 
 
 def rounding_floors(triangle: Triangle, model: Model) -> Array:

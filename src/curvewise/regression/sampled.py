@@ -15,7 +15,7 @@ _BLOCK = 2048
 
 
 class SampledCovariance(CovarianceFactor):
-    """`draws` has coefficients in each line. They are spread by `widening`, and `root` is not."""
+    """`draws` has coefficients in each line. They are widened by `widening`, and `root` is not."""
 
     def __init__(self, root: Array, draws: Array) -> None:
         super().__init__(np.ascontiguousarray(root))

@@ -18,7 +18,7 @@ from curvewise.regression.problem import Regression
 
 
 class Finding(NamedTuple):
-    """A doubt about a fit: a fixed `code` for programs, and a `message` for people."""
+    """A warning about a fit: a fixed `code` for programs, and a `message` for people."""
 
     code: str
     message: str
@@ -58,7 +58,7 @@ class Solution:
     marginal: Marginal | Callable[[], Marginal | None] | None = None
     findings: tuple[Finding, ...] = ()
     details: Any = None
-    # The spread that gives the leverages, where `cov_factor` has other doubts in it or none at all.
+    # The factor that gives the leverages, where `cov_factor` is wider than that, or unknown.
     influence: CovarianceFactor | None = None
     # The `Penalty` under which this is the optimum. A loaded fit has none.
     penalty: Any = None
@@ -84,9 +84,8 @@ def conclude(
             "A parameter or its error is beyond the range of float64. "
             "Fit against x - x0, with x0 near the data, or in units that bring x nearer to 1."
         )
-    return with_noise(
-        problem, Solution(coefficients, params, stderr, cov_factor, 1.0, rss, effective)
-    )
+    solution = Solution(coefficients, params, stderr, cov_factor, 1.0, rss, effective)
+    return with_noise(problem, solution)
 
 
 def with_noise(problem: Regression, solution: Solution) -> Solution:

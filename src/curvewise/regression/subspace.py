@@ -34,12 +34,11 @@ def embedded(cov_factor: CovarianceFactor, directions: Array, root: Array) -> Co
         return CovarianceFactor(root)
     from scipy.linalg import null_space
 
-    scales, space, tolerance = cov_factor.determined
-    blind = null_space(space) if len(space) else np.eye(len(scales))
+    scales, _, tolerance = cov_factor.determined
     reach = np.abs(directions / scales).max(axis=1)
     outer = 1 / np.where(reach > 0, reach, 1.0)
-    blind = (directions / scales) @ blind * outer[:, None]
-    return CovarianceFactor(root, Determined(outer, null_space(blind.T).T, tolerance))
+    lost = (directions / scales) @ cov_factor.determined.null_space * outer[:, None]
+    return CovarianceFactor(root, Determined(outer, null_space(lost.T).T, tolerance))
 
 
 def bounds_reached(names: tuple[str, ...], box: Box, params: Array) -> tuple[Finding, ...]:

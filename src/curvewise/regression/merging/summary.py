@@ -16,14 +16,9 @@ from curvewise.data.rows import Rows
 from curvewise.data.source import Source, Totals
 from curvewise.errors import InputError
 from curvewise.kernels.arrays import Array
+from curvewise.linalg.banded import Reduced
 from curvewise.models.basis import Basis
-from curvewise.regression.merging.conversion import (
-    Reduced,
-    can_change_origin,
-    convert,
-    days_between,
-    raised,
-)
+from curvewise.regression.merging.conversion import can_change_origin, convert, days_between, raised
 from curvewise.regression.merging.tally import Range, Tally, moved, union
 from curvewise.regression.reduction import reduce
 
@@ -108,9 +103,8 @@ class Summary:
         return raised(self._converted(model), self.level)
 
     def _converted(self, model: Basis) -> Reduced:
-        if days_between(self.model.origin, model.origin) and not can_change_origin(
-            model, self.tally.columns
-        ):
+        has_moved = days_between(self.model.origin, model.origin)
+        if has_moved and not can_change_origin(model, self.tally.columns):
             raise InputError(
                 f"The dates count from {self.model.origin} in some rows and from {model.origin} "
                 f"in others, which changes {model!r}. Pass x as days since one date."
