@@ -74,10 +74,8 @@ class ActiveSet:
         return self._rss_of(self._held_out)
 
     def _rss_of(self, centred: Array) -> float:
-        count = self._count
-        residuals = (
-            self._state[kernels.WEIGHT, :count] @ centred[self._active[:count]] - centred[-1]
-        )
+        weights, active = self._state[kernels.WEIGHT, : self._count], self._active[: self._count]
+        residuals = weights @ centred[active] - centred[-1]
         return float(residuals @ residuals)
 
     def _descend(self, lam: float) -> None:
@@ -142,9 +140,8 @@ class BoundedActiveSet:
                 continue
             scores, is_free = self._columns @ self._residuals, self._is_free
             unbalanced = (scores - lams * self._signs)[is_free]
-            scores -= (
-                np.linalg.lstsq(self._equalities[:, is_free].T, unbalanced)[0] @ self._equalities
-            )
+            multipliers = np.linalg.lstsq(self._equalities[:, is_free].T, unbalanced)[0]
+            scores -= multipliers @ self._equalities
             up = (scores - np.where(point >= 0, lams, -lams)) * (point < self._upper)
             down = (-scores - np.where(point <= 0, lams, -lams)) * (point > self._lower)
             gains = np.maximum(up, down) * ~is_free - 1e-12 * lams

@@ -131,10 +131,8 @@ class ARDPenalty(Penalty):
     def _solve_within(self, problem: Regression, box: Box, triangle: Triangle) -> Solution:
         held = super()._solve_within(problem, box, triangle)
         # A removed column stays only if the limits need it.
-        contributions = np.abs(held.coefficients) * self._lengths
-        is_zero = ~self._is_kept & (
-            contributions < np.linalg.norm(triangle.matrix[:, -1]) / _REMOVING
-        )
+        least = np.linalg.norm(triangle.matrix[:, -1]) / _REMOVING
+        is_zero = ~self._is_kept & (np.abs(held.coefficients) * self._lengths < least)
         coefficients = held.coefficients * ~is_zero
         solution = self._concluded(problem, triangle, coefficients, held.cov_factor.root)
         on_bound = (held.params == box.lower) | (held.params == box.upper)

@@ -55,9 +55,8 @@ def solve_triangle(
     root = _shortest_inverse(space * floors, metric) / singular
     tolerance = min(max(4 / singular[-1], 1e-9), 1e-3) if rank else 0.0
     determined = Determined(floors, space, tolerance) if rank < triangle.size else None
-    return Solved(
-        root @ (triangle.response[lines] @ left), CovarianceFactor(root, determined), rank
-    )
+    coefficients = root @ (triangle.response[lines] @ left)
+    return Solved(coefficients, CovarianceFactor(root, determined), rank)
 
 
 def rounding_floors(triangle: Triangle, model: Model) -> Array:

@@ -109,8 +109,9 @@ def objection_to(fit: Any, shape: Any) -> FitError | None:
     is_on_bound = any(finding.code == "at_bound" for finding in fit.solution.findings)
     if is_on_bound or not np.isfinite(fit.stderr).all():
         return FitError("It is degenerate.")
+    low, high = fit.rows.x_range
     for name in () if shape is None else as_shape(shape):
-        (order, sign), curve = SHAPES[name], fit.curve_at(np.linspace(*fit.rows.x_range, 513))
+        (order, sign), curve = SHAPES[name], fit.curve_at(np.linspace(low, high, 513))
         if (sign * np.diff(curve, order)).min() < -1e-12 * np.abs(curve).max():
             return FitError(f"It is not {name}.")
     return None
