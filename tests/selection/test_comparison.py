@@ -184,3 +184,12 @@ def test_a_smooth_spline_does_not_outweigh_the_line_that_it_holds(rng, noise):
     x, models = np.linspace(0, 1, 50), ["poly:1", ("splines:20", "auto")]
     sets = 1 + 2 * x + noise * rng.normal(size=(15, 50))
     assert np.median([cw.compare(x, y, models).weights[0] for y in sets]) > 0.45
+
+
+@pytest.mark.parametrize("by", ["evidence", "cv"])
+def test_the_model_of_a_fitted_polynomial_formula_is_ranked_like_its_text(by, rng):
+    x = np.linspace(0, 5, 40)
+    y = 1 + x + 0.3 * x**2 + rng.normal(0, 0.1, 40)
+    models = cw.fit(x, y, "quadratic").model, "quadratic"
+    fitted, written = (cw.compare(x, y, [model, "poly:1"], by).scores for model in models)
+    assert fitted == pytest.approx(written)

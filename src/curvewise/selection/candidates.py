@@ -135,7 +135,8 @@ class Reductions:
 
     def __init__(self, rows: Rows, candidates: Sequence[Candidate]) -> None:
         self.rows = rows
-        self._degree = max(getattr(each.basis, "degree", 0) for each in candidates)
+        bases = (each.basis for each in candidates if each.basis and each.basis.is_polynomial)
+        self._degree = max((basis.size - 1 for basis in bases), default=0)
         self._triangles: dict[Any, Any] = {}
 
     def of(self, candidate: Candidate, bound: Any) -> Any:
