@@ -84,6 +84,7 @@ def test_a_shape_leaves_out_the_laws_that_lack_it():
     assert "logistic" in set(free.names) - set(shaped.names)
     for fit in filter(None, shaped.fits):
         assert np.diff(fit(X)).min() > -1e-9 and np.diff(fit(X), 2).max() < 1e-9
+    assert not codes(shaped) and codes(cw.compare(X, y, shape="decreasing")) == ["wrong_shape"]
 
 
 def test_the_automatic_curve_is_fitted_once(monkeypatch):

@@ -281,7 +281,8 @@ class LawComparison(Comparison):
         laws = self._laws
         lines = (line for i in laws[:_SHOWN_LAWS] for line in self._lines_of(i))
         tables = [self._table(self._leaders(_SHOWN_LAWS)), Listing(("law", "parameters"), lines)]
-        findings = []
+        automatic = self.fits[-1].solution.findings if self.fits[-1] else ()
+        findings: list[tuple[str, str]] = [each for each in automatic if each.code == "wrong_shape"]
         odds = 1.0 if self.by == "evidence" else math.exp(CLOSE)
         if odds * self.weights[laws[0]] < self.weights[-1]:
             message = (
