@@ -247,7 +247,7 @@ def pose(
         rows, bound, prior = with_random_effects(rows, bound, random, constraints, others)
     elif rows.group_names:
         rows, bound = _in_groups(rows.held(), bound, shared, constraints, seed)
-    elif shared is not None or isinstance(bound, Grouped):
+    elif shared is not None or bound.groups:
         subject = "The model of a joint fit" if shared is None else "shared"
         raise InputError(f"{subject} needs groups: pass groups=, with a label for each row.")
     if not rows.is_coded or prior.frozen_model:
