@@ -9,7 +9,7 @@ import pytest
 import curvewise as cw
 from curvewise.data.tables import scan, storage, text
 from curvewise.present import progress
-from curvewise.streams import scattered, sources
+from curvewise.streams import blocks, sources
 from curvewise.streams.files import FileSource
 
 COUNT = 3000
@@ -80,7 +80,7 @@ def test_a_basis_gives_the_batch_fit_in_few_passes(
 
 
 def test_a_formula_gives_the_batch_fit(tmp_path, columns, monkeypatch):
-    monkeypatch.setattr(scattered, "_SEARCH_SAMPLE", 500)
+    monkeypatch.setattr(blocks, "_SEARCH_SAMPLE", 500)
     arguments = "t", "y", "a*exp(-t/tau) + c"
     fit = cw.fit(*arguments, sigma="dy", data=write(tmp_path / "run.csv", columns))
     assert_same(fit, cw.fit(*arguments, sigma="dy", data=columns))
@@ -89,7 +89,7 @@ def test_a_formula_gives_the_batch_fit(tmp_path, columns, monkeypatch):
 @pytest.mark.parametrize("x", ["t", "stamp", ["t", "dy"]])
 def test_the_automatic_curve_does_not_load_the_rows(tmp_path, columns, passes, monkeypatch, x):
     monkeypatch.setattr(sources, "FEW_ROWS", 0)
-    monkeypatch.setattr(scattered, "MAX_LOADED_BYTES", 0)
+    monkeypatch.setattr(blocks, "MAX_LOADED_BYTES", 0)
     monkeypatch.setattr(storage, "CHUNK_BYTES", 2**18)
     columns = {name: np.tile(column, 7) for name, column in columns.items()}
     columns["y"] += np.random.default_rng(1).normal(0, 0.05, 7 * COUNT)
@@ -143,7 +143,7 @@ def test_residuals_load_the_rows_if_there_is_room(tmp_path, columns, monkeypatch
     path = write(tmp_path / "run.csv", columns)
     expected = cw.fit("t", "y", "poly:1", data=columns).residuals
     assert cw.fit("t", "y", "poly:1", data=path).residuals == pytest.approx(expected, nan_ok=True)
-    monkeypatch.setattr(scattered, "MAX_LOADED_BYTES", 10_000)
+    monkeypatch.setattr(blocks, "MAX_LOADED_BYTES", 10_000)
     with pytest.raises(cw.InputError, match="rows in memory"):
         _ = cw.fit("t", "y", "poly:1", data=path).residuals
     with pytest.raises(cw.InputError, match="rows in memory"):

@@ -1,4 +1,4 @@
-"""The questions behind a fit: derived quantities, inverse prediction, slopes and areas."""
+"""What can be asked of a fit: derived quantities, inverse prediction, slopes and areas."""
 
 from collections.abc import Iterator
 from itertools import product

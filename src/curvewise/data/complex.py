@@ -64,12 +64,12 @@ def with_parts(rows: Rows) -> Rows:
     )
 
 
-def split_parts(values: Any) -> tuple[Any, Any]:
+def _split_parts(values: Any) -> tuple[Any, Any]:
     """The real and imaginary parts, in the same kind of array. If one is NaN, both are."""
     if isinstance(values, list | tuple | complex):
         values = np.array(values, complex)
     if hasattr(values, "iloc"):  # pandas keeps its labels, which must match those of x.
-        real, imag = (type(values)(part, *values.axes) for part in split_parts(values.to_numpy()))
+        real, imag = (type(values)(part, *values.axes) for part in _split_parts(values.to_numpy()))
         return real, imag
     gaps = np.where(values != values, np.nan, 1.0)
     return values.real * gaps, values.imag * gaps
@@ -94,8 +94,8 @@ def in_parts(compute: Callable[[Array], Any], x: Array) -> Array:
 
 def _parts(given: Any, data: Any) -> Any:
     if isinstance(given, str):
-        return split_parts(_column(data, given))
-    return names_in(given) or split_parts(given)
+        return _split_parts(_column(data, given))
+    return names_in(given) or _split_parts(given)
 
 
 def _column(data: Any, name: str) -> Any:

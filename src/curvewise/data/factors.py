@@ -64,7 +64,7 @@ def _codes(column: Any, known: tuple[str, ...], argument: str) -> Any:
 
 
 def _is_factor(column: Any) -> bool:
-    """Whether it is categorical, or mostly text. Numbers with a stray word are a mistake."""
+    """Whether it is categorical, or mostly text. Numbers with a stray word are not a factor."""
     dtype = getattr(column, "dtype", getattr(column, "type", None))
     if getattr(dtype, "kind", "O") not in "OUT" or not np.iterable(column):
         return False

@@ -79,7 +79,7 @@ def trials_of(sigma: Any) -> Any:
 
 
 def _as_number(cell: Any) -> Any:
-    """Beside a limit, a frame holds all its numbers as text."""
+    """A data frame's column that has a limit holds its numbers as text too."""
     try:
         return float(cell.strip() or "nan") if isinstance(cell, str) else cell
     except ValueError:

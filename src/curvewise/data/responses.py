@@ -22,7 +22,7 @@ from curvewise.kernels.arrays import Array
 _SHARED_BY_ALL = ("x", "sigma", "sigma_x", "groups", "trials", "censored", "cluster")
 
 
-def named_responses(y: Any) -> dict[str, Any]:
+def _named_responses(y: Any) -> dict[str, Any]:
     """Each response's column, from a dict, a frame or a list of the names of columns."""
     if names := names_in(y):
         return {name: name for name in names}
@@ -37,7 +37,7 @@ def named_responses(y: Any) -> dict[str, Any]:
 
 def split_responses(columns: dict[str, Any]) -> dict[str, dict[str, Any]]:
     """Each response's arguments. Any of them may be a dict with an entry for each response."""
-    responses = named_responses(columns["y"])
+    responses = _named_responses(columns["y"])
     parts = {name: columns | {"y": y} for name, y in responses.items()}
     for argument in _SHARED_BY_ALL:
         given = columns.get(argument)

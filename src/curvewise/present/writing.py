@@ -63,7 +63,7 @@ def replacing(path: Location) -> Iterator[BinaryIO]:
             with target.open("ab") as file:
                 yield file
         else:
-            with _draft_of(target.resolve()) as file:
+            with _temporary_beside(target.resolve()) as file:
                 yield file
     except OSError as error:
         raise InputError(
@@ -78,7 +78,7 @@ def write_text(path: Location, text: str) -> None:
 
 
 @contextmanager
-def _draft_of(target: Path) -> Iterator[BinaryIO]:
+def _temporary_beside(target: Path) -> Iterator[BinaryIO]:
     draft = target.with_name(f".{target.name[:40]}.{os.urandom(6).hex()}.part")
     try:
         with draft.open("xb") as file:

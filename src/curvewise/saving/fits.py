@@ -24,13 +24,13 @@ from curvewise.saving.models import MODELS
 from curvewise.saving.noises import read_noise, write_noise
 from curvewise.saving.priors import PRIORS
 from curvewise.saving.rows import TRIANGLES, write_source
-from curvewise.saving.text import sealed
+from curvewise.saving.text import as_document
 
 FORMAT = "curvewise.fit"
 
 
 def fit_document(rows: Source, results: Record, curve: Record) -> Record:
-    return sealed(FORMAT, results | write_source(rows) | curve)
+    return as_document(FORMAT, results | write_source(rows) | curve)
 
 
 def is_coherent(fit: FittedModel) -> bool:

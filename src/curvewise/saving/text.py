@@ -21,7 +21,7 @@ MAX_BYTES = 256 << 20
 _TOO_LARGE = f"larger than the limit of {MAX_BYTES >> 20} MiB"
 
 
-def sealed(format_name: str, body: Record) -> Record:
+def as_document(format_name: str, body: Record) -> Record:
     """The whole document, as strict JSON data."""
     document = {"format": format_name, "version": VERSION, "written_by": __version__} | plain(body)
     return document | {"checksum": _checksum(document)}

@@ -14,14 +14,14 @@ from curvewise.data.tables.files import Counts
 from curvewise.errors import InputError
 from curvewise.kernels.threads import map_items
 from curvewise.present.progress import progress
+from curvewise.streams.blocks import Block, BlockSource, merge_optional
 from curvewise.streams.cluster import connected_client, fold_tasks
-from curvewise.streams.scattered import Block, Scattered, either
 
 # The bytes of a file that one task on a cluster reads.
 PART_BYTES = 2**26
 
 
-class FileSource(Scattered):
+class FileSource(BlockSource):
     """`named` gives the column for each argument of `gather` but x, which has `x_names`."""
 
     def __init__(
@@ -74,7 +74,7 @@ class FileSource(Scattered):
         merged: Part | None = None
         with progress(label, self._scan.size) as report:
             for part, done in map_items(lambda b: (work(b[0]), b[1]), self._blocks(self._scan)):
-                merged = either(merge, merged, part)
+                merged = merge_optional(merge, merged, part)
                 report(done)
         return merged
 
@@ -112,9 +112,9 @@ def _fold_part(
 ) -> tuple[Part | None, int, int, int]:
     scan = scan.part(*part)
     results = (work(block) for block, _ in blocks(scan))
-    merged = functools.reduce(partial(either, merge), results, None)
+    merged = functools.reduce(partial(merge_optional, merge), results, None)
     return merged, *(scan.counts or (0, 0, 0))
 
 
 def _merge_parts(merge: Callable[[Part, Part], Part], first: Any, second: Any) -> Any:
-    return either(merge, first[0], second[0]), *np.add(first[1:], second[1:]).tolist()
+    return merge_optional(merge, first[0], second[0]), *np.add(first[1:], second[1:]).tolist()

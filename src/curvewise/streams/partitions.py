@@ -14,11 +14,11 @@ from curvewise.data.lookup import match_column, names_in
 from curvewise.data.source import Labels, Part
 from curvewise.data.units import DAYS, split_unit
 from curvewise.errors import InputError
+from curvewise.streams.blocks import Block, BlockSource
 from curvewise.streams.cluster import fold_tasks
-from curvewise.streams.scattered import Block, Scattered
 
 
-class DaskSource(Scattered):
+class DaskSource(BlockSource):
     """`columns` holds a Dask collection or an array for each argument of `gather`.
 
     With a `frame`, it may hold the names of that frame's columns instead.

@@ -9,7 +9,7 @@ from curvewise.saving.fields import Fields, Record
 from curvewise.saving.models import MODELS
 from curvewise.saving.priors import PRIORS
 from curvewise.saving.rows import TRIANGLES, read_source, write_source
-from curvewise.saving.text import sealed, write_document
+from curvewise.saving.text import as_document, write_document
 from curvewise.streams.settings import Settings, no_rows
 
 FORMAT = "curvewise.stream"
@@ -32,7 +32,7 @@ def save_stream(settings: Settings, summary: Summary | None, dropped: int, path:
         "dropped": dropped,
         "summary": summary and _write_summary(summary),
     }
-    write_document(sealed(FORMAT, body), path)
+    write_document(as_document(FORMAT, body), path)
 
 
 def read_stream(fields: Fields) -> tuple[Settings, Summary | None, int]:

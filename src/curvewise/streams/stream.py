@@ -21,8 +21,8 @@ from curvewise.priors.short_names import PriorLike
 from curvewise.regression.merging.conversion import can_change_origin
 from curvewise.regression.merging.summary import Summary
 from curvewise.results.fit import Fit
+from curvewise.streams.buffer import RowBuffer
 from curvewise.streams.settings import Settings
-from curvewise.streams.waiting import WaitingRows
 
 
 class Stream:
@@ -63,9 +63,9 @@ class Stream:
 
     @property
     def n(self) -> int:
-        """How many rows have been added, however much they have faded."""
+        """How many rows have been added, whatever `forget` has left of their weights."""
         with self._lock:
-            return self._summary.tally.n + len(self._waiting or ()) if self._summary else 0
+            return self._summary.tally.n + len(self._buffer or ()) if self._summary else 0
 
     @property
     def dropped(self) -> int:
@@ -87,11 +87,11 @@ class Stream:
         """
         row_sigma = self._settings.sigma if sigma is None else sigma
         with self._lock:
-            waiting = self._waiting
-            if waiting is None or not waiting.accept(x, y, row_sigma):
+            buffer = self._buffer
+            if buffer is None or not buffer.accept(x, y, row_sigma):
                 self._add_block(self._gather(x, y, sigma))
-            elif waiting.is_full:
-                self._catch_up()
+            elif buffer.is_full:
+                self._flush()
         return self
 
     def merge(self, other: "Stream") -> Self:
@@ -112,7 +112,7 @@ class Stream:
         settings, summary, dropped = other.__getstate__()
         self._settings.require_same(settings)
         with self._lock:
-            self._catch_up()
+            self._flush()
             if summary is not None:
                 self._append(summary)
             self._dropped += dropped
@@ -150,12 +150,12 @@ class Stream:
 
     def __getstate__(self) -> tuple[Settings, Summary | None, int]:
         with self._lock:
-            self._catch_up()
+            self._flush()
             return self._settings, self._summary, self._dropped
 
     def __setstate__(self, state: tuple[Settings, Summary | None, int]) -> None:
         self._settings, self._summary, self._dropped = state
-        self._waiting = None if self._summary is None else WaitingRows(self._summary)
+        self._buffer = None if self._summary is None else RowBuffer(self._summary)
         self._lock = threading.Lock()
 
     def __repr__(self) -> str:
@@ -177,13 +177,13 @@ class Stream:
 
     def _add_block(self, rows: Rows) -> None:
         if rows.n:
-            self._catch_up()
+            self._flush()
             self._append(self._summarise(rows))
         self._dropped += rows.dropped
 
-    def _catch_up(self) -> None:
-        if self._waiting:
-            self._append(self._summarise(self._waiting.as_rows()))
+    def _flush(self) -> None:
+        if self._buffer:
+            self._append(self._summarise(self._buffer.as_rows()))
 
     def _summarise(self, rows: Rows) -> Summary:
         settings = self._settings
@@ -203,7 +203,7 @@ class Stream:
         if not np.isfinite(squares):
             raise InputError("These rows overflow float64. Use units that bring them nearer to 1.")
         summary = replace(summary, tally=summary.tally._replace(dropped=0))
-        self._summary, self._waiting = summary, WaitingRows(summary)
+        self._summary, self._buffer = summary, RowBuffer(summary)
 
 
 def _as_block(row: Any) -> Any:

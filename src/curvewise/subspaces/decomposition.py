@@ -20,7 +20,7 @@ from curvewise.subspaces.lanczos import RESOLVED, leading_vectors
 from curvewise.subspaces.matrices import (
     MatrixLike,
     as_matrix,
-    check_entries,
+    checked_matrix,
     component_count,
     densified,
 )
@@ -60,9 +60,8 @@ def svd(A: MatrixLike, k: int | None = None, *, tol: float = TOLERANCE, seed: in
     >>> svd([[3, 0], [0, 4]], 1).s
     array([4.])
     """
-    matrix = as_matrix(A, "A")
+    matrix = checked_matrix(A, "A")
     k = component_count(k, min(matrix.shape), f"A has shape {matrix.shape}")
-    check_entries(matrix, "A")
     return truncated_svd(matrix, k, checked_tolerance(tol), generator(seed), "A")
 
 

@@ -16,7 +16,7 @@ from curvewise.kernels.arrays import EPSILON, Array
 from curvewise.probability.arguments import finite, fraction, generator, whole
 from curvewise.subspaces.decomposition import TOLERANCE, orient, rayleigh_ritz
 from curvewise.subspaces.lanczos import orthonormal
-from curvewise.subspaces.matrices import MatrixLike, as_matrix, check_entries, component_count
+from curvewise.subspaces.matrices import MatrixLike, checked_matrix, component_count
 
 
 class Iteration(NamedTuple):
@@ -47,7 +47,7 @@ def subspace_steps(A: MatrixLike, start: ArrayLike) -> Iterator[Array]:
     >>> abs(next(subspace_steps([[2, 0], [0, 1]], [1, 3]))).round(6)
     array([[0.8, 0.6]])
     """
-    matrix = _checked(A)
+    matrix = checked_matrix(A, "A")
     vectors = np.atleast_2d(finite(start, "start", 2))
     columns = matrix.shape[1]
     if vectors.shape[1] != columns or not 0 < len(vectors) <= columns or not vectors.any():
@@ -80,7 +80,7 @@ def subspace_iteration(
     >>> subspace_iteration(np.diag([1, 4, 2]), 2).values.round(6)
     array([4., 2.])
     """
-    matrix = _checked(A)
+    matrix = checked_matrix(A, "A")
     k = component_count(k, min(matrix.shape), f"A has shape {matrix.shape}")
     tol, max_steps = fraction(tol, "tol"), whole(max_steps, "max_steps", 1)
     start = generator(seed).standard_normal((k, matrix.shape[1]))
@@ -145,12 +145,6 @@ def trim(vector: ArrayLike) -> Array:
     """
     entries = np.atleast_1d(finite(vector, "vector", 1))
     return np.where(2 * np.sqrt(len(entries)) * abs(entries) < np.linalg.norm(entries), 0, entries)
-
-
-def _checked(A: Any) -> Any:
-    matrix = as_matrix(A, "A")
-    check_entries(matrix, "A")
-    return matrix
 
 
 def _steps(matrix: Any, image: Array) -> Iterator[tuple[Array, Array]]:

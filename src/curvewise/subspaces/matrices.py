@@ -40,6 +40,12 @@ def as_matrix(matrix: Any, name: str) -> Any:
     return csr_array(matrix, dtype=np.float64)
 
 
+def checked_matrix(matrix: Any, name: str) -> Any:
+    """`as_matrix`, with its numbers checked."""
+    check_entries(matrix := as_matrix(matrix, name), name)
+    return matrix
+
+
 def is_sparse(matrix: Any) -> bool:
     return hasattr(matrix, "tocsr") and hasattr(matrix, "nnz")
 

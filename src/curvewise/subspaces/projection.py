@@ -10,7 +10,7 @@ import numpy as np
 from curvewise.errors import InputError
 from curvewise.kernels.arrays import Array
 from curvewise.probability.arguments import check_cells, fraction, generator, whole
-from curvewise.subspaces.matrices import MatrixLike, as_matrix, check_entries
+from curvewise.subspaces.matrices import MatrixLike, checked_matrix
 
 
 def projection_dimension(points: int, distortion: float) -> int:
@@ -64,8 +64,7 @@ def random_projection(
     >>> random_projection(np.eye(50), 10).shape
     (50, 10)
     """
-    matrix = as_matrix(X, "X")
-    check_entries(matrix, "X")
+    matrix = checked_matrix(X, "X")
     rows, columns = matrix.shape
     if k is None and distortion is not None:
         k = projection_dimension(max(rows, 2), distortion)

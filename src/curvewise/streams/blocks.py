@@ -50,7 +50,7 @@ class Block(NamedTuple):
         return min((part.min().astype("M8[us]") for part in dates if part.size), default=None)
 
 
-class Scattered(Source):
+class BlockSource(Source):
     """A subclass says how to go through its blocks. Call `survey` or `load` before all else."""
 
     can_revisit = True
@@ -72,7 +72,7 @@ class Scattered(Source):
         raise NotImplementedError
 
     def survey(self, model: Any, origin: np.datetime64 | None) -> None:
-        """Count the rows and find their ranges. A basis that needs no range is reduced as well."""
+        """The first pass: counts, ranges, a sample, and the triangle of a basis if it can."""
         basis = model if isinstance(model, Basis) and not model.needs_range else None
         count = _BINDING_SAMPLE if isinstance(model, Basis) else _SEARCH_SAMPLE
         guess = self.likely_origin() if origin is None else origin
@@ -164,10 +164,10 @@ class _Survey(NamedTuple):
 
     def merge(self, other: "_Survey") -> "_Survey":
         return _Survey(
-            either(lambda first, second: first.merge(second), self.known, other.known),
-            either(Sample.merge, self.sample, other.sample),
+            merge_optional(lambda first, second: first.merge(second), self.known, other.known),
+            merge_optional(Sample.merge, self.sample, other.sample),
             self.dropped + other.dropped,
-            either(min, self.earliest, other.earliest),
+            merge_optional(min, self.earliest, other.earliest),
         )
 
 
@@ -201,8 +201,8 @@ def _joined(parts: list[Any]) -> Any:
     return np.ma.concatenate(parts) if np.ma.isMaskedArray(parts[0]) else np.concatenate(parts)
 
 
-def either(merge: Callable[[Any, Any], Any], first: Any, second: Any) -> Any:
-    """Merge results, of which None is that of no rows."""
+def merge_optional(merge: Callable[[Any, Any], Any], first: Any, second: Any) -> Any:
+    """Merge two results. None stands for that of no rows."""
     return second if first is None else first if second is None else merge(first, second)
 
 
@@ -216,7 +216,7 @@ def _on_rows(
 def _merge_counted(
     merge: Callable[[Any, Any], Any], first: tuple[int, Any], second: tuple[int, Any]
 ) -> tuple[int, Any]:
-    return first[0] + second[0], either(merge, first[1], second[1])
+    return first[0] + second[0], merge_optional(merge, first[1], second[1])
 
 
 def _in_steps(

@@ -1,4 +1,4 @@
-"""Single rows that have been checked, and wait to be reduced together."""
+"""A buffer of single rows, which are checked on arrival and reduced together."""
 
 import datetime
 import math
@@ -18,7 +18,7 @@ _SMALL, _LARGE = 1e-50, 1e50
 _NUMBERS = frozenset({float, int, bool, np.float64, np.float32, np.int64, np.int32})
 
 
-class WaitingRows:
+class RowBuffer:
     """Accepts only rows that are plainly like those of a summary, so reducing them cannot fail."""
 
     def __init__(self, like: Summary) -> None:
