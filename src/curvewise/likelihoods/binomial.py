@@ -17,7 +17,7 @@ from curvewise.likelihoods.base import Fitted, Fitter, Mean, Scores, Start, Work
 from curvewise.likelihoods.distribution import Distribution, Row, greater_of
 from curvewise.likelihoods.poisson import count_deviance
 from curvewise.models.base import Model
-from curvewise.models.formula.functions import sqrt
+from curvewise.models.formula.functions import less, sqrt, where
 from curvewise.models.formula.graph import ONE, Node
 from curvewise.present.numbers import plain_number
 
@@ -46,7 +46,16 @@ class Binomial(Distribution):
     def deviance(mean: Node, row: Row) -> Node:
         softness = row.softness * row.sigma**2
         both = count_deviance(row.y, mean, softness) + count_deviance(1 - row.y, 1 - mean, softness)
-        return both / row.sigma**2
+        return both * (1 / row.sigma**2)
+
+    @classmethod
+    def score(cls, mean: Node, row: Row) -> Node:
+        """Written out, with a third of the differentiator's divisions."""
+
+        def pull(y: Node, p: Node) -> Node:
+            return where(y, y, where(less(p, 0), -p, 0)) / where(y, p, row.softness * row.sigma**2)
+
+        return (pull(row.y, mean) - pull(1 - row.y, 1 - mean)) * (1 / row.sigma**2)
 
     @staticmethod
     def variance(mean: Node, row: Row) -> Node:

@@ -28,8 +28,8 @@ _LEAST_MEAN = 1e-200
 def count_deviance(y: Node, mean: Node, softness: Node) -> Node:
     """The deviance of one count, with the barrier."""
     # Both terms use the same rounded ratio, so that large counts keep their digits.
-    ratio = mean / y
-    barrier = where(less(mean, 0), mean * mean / softness, 0)
+    ratio = mean / where(y, y, softness)
+    barrier = where(less(mean, 0), mean * ratio, 0)
     return where(y, 2 * y * (ratio - 1 - log(ratio)), 2 * mean + barrier)
 
 
