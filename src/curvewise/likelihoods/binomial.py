@@ -3,6 +3,7 @@
 The rows hold the proportions, with a sigma of 1/√n, so that the trials follow them everywhere.
 """
 
+import math
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -14,7 +15,7 @@ from curvewise.data.weighting import first_marked, reweighted, with_y
 from curvewise.errors import InputError
 from curvewise.kernels.arrays import EPSILON, Array
 from curvewise.likelihoods.base import Fitted, Fitter, Mean, Scores, Start, WorkingFit
-from curvewise.likelihoods.distribution import Distribution, Row, greater_of
+from curvewise.likelihoods.distribution import Distribution, Row, greater_of, lesser_of
 from curvewise.likelihoods.poisson import count_deviance
 from curvewise.models.base import Model
 from curvewise.models.formula.functions import less, sqrt, where
@@ -24,6 +25,8 @@ from curvewise.present.numbers import plain_number
 # Under separation the likelihood ratio is the chance of the data themselves. Student's t on this
 # many degrees of freedom ends a 95% interval where that chance is 5%, as the rule of three does.
 _SEPARATED_DOF = 6.0
+# Between these probabilities every outcome is possible.
+_INSIDE = 1e-200, 1 - EPSILON
 
 
 @dataclass(frozen=True)
@@ -127,14 +130,20 @@ class Binomial(Distribution):
         return self.having(floor=3 / rows.n, is_on_boundary=True)
 
     def finalise(self, rows: Rows, fit: WorkingFit) -> Fitted:
-        noise, _, scale, t_dof = super().finalise(rows, fit)
-        deviance = float(self._deviances(rows, fit.curve).sum())
+        mean = fit.curve(rows.x)
+        deviance, variance = abs(self.add_up(self._totals, mean, rows)).tolist()
         # The deviance of a separated fit is all but zero.
         is_separated = deviance < 1 and np.ptp(rows.y) == 1
-        is_separated = is_separated and _is_separated(rows.y, fit.curve(rows.x), rows.errors)
-        if is_separated:
-            t_dof = min(t_dof, _SEPARATED_DOF)
-        return Fitted(noise.having(is_separated=bool(is_separated)), deviance, scale, t_dof)
+        is_separated = bool(is_separated and _is_separated(rows.y, mean, rows.errors))
+        sd = fit.scale * math.sqrt(variance / rows.n)
+        noise = self.having(scale=fit.scale, sd=sd, is_separated=is_separated)
+        t_dof = min(fit.dof, _SEPARATED_DOF) if is_separated else fit.dof
+        return Fitted(noise, deviance, fit.scale, t_dof)
+
+    @classmethod
+    def _totals(cls, mean: Node, row: Row) -> tuple[Node, Node]:
+        inside = lesser_of(greater_of(mean, _INSIDE[0]), _INSIDE[1])
+        return cls.deviance(inside, row), cls.variance(mean, row)
 
     def log_likelihood(self, rows: Rows, curve: Mean) -> float | None:
         from scipy.special import betaln, entr
@@ -201,11 +210,13 @@ class Binomial(Distribution):
 
 
 def _inside(mean: Array) -> Array:
-    return mean.clip(1e-200, 1 - EPSILON)
+    return mean.clip(*_INSIDE)
 
 
 def _is_wrong(y: Array, trials: Any, must_be_whole: bool) -> Any:
-    is_broken = np.abs(y * trials - np.rint(y * trials)) > 8 * EPSILON * trials
+    gaps = y * trials
+    gaps -= np.rint(gaps)
+    is_broken = np.abs(gaps, out=gaps) > 8 * EPSILON * trials
     return (y < 0) | (y > 1) | (is_broken & must_be_whole)
 
 
