@@ -25,6 +25,8 @@ from curvewise.regression.constraints import Box
 # How many rows a jump may pass in one move. A near move passes a few, or this share of them.
 _STEPS = np.unique(np.rint(1.3 ** np.arange(80)).astype(int))
 _NEAR_ROWS, _NEAR_SHARE = 4, 0.05
+# A curve with a cusp may fit best barely past a row, which is half a step from a gap's middle.
+_JUST_PAST = 0.501
 _MOST_MOVES = 30
 _MOST_PAIRED = 4
 _TOLERANCE, _ROUGH_ITERATIONS = 1e-2, 10
@@ -57,7 +59,7 @@ def move_change_points(
     ]
     reach = max(data[1].shape[1] * (1 if far else _NEAR_SHARE), _NEAR_ROWS)
     steps = _STEPS[: np.searchsorted(_STEPS, reach, "right")]
-    steps = np.r_[-steps[::-1], 0, steps]
+    steps = np.r_[-steps[::-1], -_JUST_PAST, 0, _JUST_PAST, steps]
     jobs = jobs[found.rss[jobs] < math.inf]
     for _ in range(_MOST_MOVES if changes else 0):
         if not len(jobs):
@@ -84,7 +86,7 @@ def _trials(changes: list[ChangePoint], x: Array, points: Array, steps: Any) -> 
 
 
 def _places(change: ChangePoint, x: Array, points: Array, steps: Any) -> Array:
-    """`(steps, jobs)`: values of the parameter in the middles of the gaps so many rows away."""
+    """`(steps, jobs)`: values of the parameter so many rows from the middle of its gap."""
     count, values = len(change.tape.outputs), points[:, [change.parameter]]
     if len(x) == 1:
         shifts = change.tape.evaluate(x[0], points, count)
@@ -96,9 +98,11 @@ def _places(change: ChangePoint, x: Array, points: Array, steps: Any) -> Array:
     shifts[:, 1:][shifts[:, 1:] == shifts[:, :-1]] = math.nan
     shifts.sort()
     last = np.isfinite(shifts).sum(axis=1, keepdims=True) - 1
-    after = np.clip((shifts <= 0).sum(axis=1, keepdims=True) + steps, 1, np.maximum(last, 0))
-    middles = (np.take_along_axis(shifts, after - 1, 1) + np.take_along_axis(shifts, after, 1)) / 2
-    return (values + np.nan_to_num(middles)).T
+    whole = np.rint(steps).astype(int)
+    after = np.clip((shifts <= 0).sum(axis=1, keepdims=True) + whole, 1, np.maximum(last, 0))
+    low, high = np.take_along_axis(shifts, after - 1, 1), np.take_along_axis(shifts, after, 1)
+    share = 0.5 if change.is_only_role else 0.5 + steps - whole
+    return (values + np.nan_to_num(low + share * (high - low))).T
 
 
 def _best_of(backend: Backend, data: Data, trials: Array) -> Array:
