@@ -92,7 +92,7 @@ def test_a_chirp_of_many_turns_is_found_on_any_seed():
         assert cw.fit(x, y, "a*sin(2*pi*(f*x + k*x**2) + p)", seed=seed).rss <= noise @ noise
 
 
-@pytest.mark.parametrize("end", [3.3, 5.7, 6.44, 8.1])
+@pytest.mark.parametrize("end", [3.3, 5.7, 6.44, 8.1, X[76] + 0.003, X[91] + 0.001])
 def test_a_curve_that_ends_at_a_parameter(end):
     y = 2 * np.maximum(1 - X / end, 0) ** 0.35 + NOISE
     assert cw.fit(X, y, "a*max(1 - x/tc, 0)**b + c").rss <= NOISE @ NOISE
@@ -254,3 +254,17 @@ def test_a_faint_narrow_peak_among_many_rows_is_found(rng, centre):
     model = "a*exp(-x/tau) + b*exp(-(x - mu)**2/(2*w**2)) + c"
     fit = cw.fit(x, y + rng.normal(size=len(x)), model)
     assert fit["mu"].value == pytest.approx(centre, abs=0.005)
+
+
+def test_a_started_position_picks_its_peak_on_any_seed():
+    y = np.exp(-4 * (X - 3) ** 2) + 2 * np.exp(-4 * (X - 7) ** 2) + NOISE
+    for seed in range(12):
+        fit = cw.fit(X, y, "gaussian", start={"mu": 3.2}, seed=seed)
+        assert fit["mu"].value == pytest.approx(3, abs=0.05)
+
+
+def test_a_rough_position_still_finds_the_only_peak():
+    y = 5 / (1 + ((X - 5) / 0.4) ** 2) + NOISE
+    for place in np.linspace(3, 7, 9):
+        fit = cw.fit(X, y, "gaussian", start={"mu": place})
+        assert fit["mu"].value == pytest.approx(5, abs=0.05)

@@ -13,13 +13,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from curvewise.kernels.arrays import Array
+from curvewise.kernels.multistart import ROUGH
 from curvewise.objective.backends import Backend, Data
 from curvewise.optimise.laplace import LaplaceErrors
 from curvewise.optimise.multistart.symmetries import Symmetries
 from curvewise.regression.solution import Finding
 
-# The relative difference up to which two values are the same, after a rough descent.
-_ROUGH = 1e-2
 # A curve is the same if it differs by less than this share of its length.
 _SAME_CURVE = 1e-9
 _MOST_CANDIDATES = 8
@@ -28,18 +27,20 @@ Mask = NDArray[np.bool_]
 
 
 def choose_branch(
-    backend: Backend, data: Data, best: Array, ties: Array
+    backend: Backend, data: Data, best: Array, twins: Array
 ) -> tuple[Array, Array | None]:
     """`best` on the conventional branch, and on another if there is one.
 
-    `ties` are the points at which other descents reached the same residual sum. A start that
-    tells the branches apart chooses between them.
+    `twins` are the points at which other descents reached the same curve. A start that tells the
+    branches apart chooses between them.
     """
     # Without a formula's structure, a phase that differs by a turn would pass for a branch.
-    if backend.linear == len(backend.columns) or not backend.model.structure.has_graph:
+    structure = backend.model.structure
+    if backend.linear == len(backend.columns) or not structure.has_graph:
         return best, None
-    exchanged = Symmetries(backend, data, best[None]).exchanged()
-    candidates = np.concatenate([exchanged, ties[_have_other_shapes(backend, best, ties)]])
+    candidates = twins[_have_other_shapes(backend, best, twins)] if len(twins) else twins
+    if structure.like_terms:
+        candidates = np.concatenate([Symmetries(backend, data, best[None]).exchanged(), candidates])
     if not len(candidates):
         return best, None
     candidates = backend.box.starting(candidates[:_MOST_CANDIDATES]).start
@@ -48,7 +49,7 @@ def choose_branch(
         return best, None
     start, branches = backend.box.start, np.vstack([best, others])
     given = ~np.isnan(start)
-    if not np.allclose(others[:, given], best[given], _ROUGH, 0):
+    if not np.allclose(others[:, given], best[given], ROUGH, 0):
         return branches[_distances(branches[:, given], start[given]).argmin()], None
     # The other branch is shown with the usual signs, and its terms in the order that it has.
     Symmetries(backend, data, others).canonicalise(sorts_terms=False)
@@ -64,7 +65,7 @@ def move_to_branch(
     backend: Backend, data: Data, points: Array, chosen: Array, other: Array
 ) -> Array:
     """The `points` of many curves, moved to the branch on which one curve's is `chosen`."""
-    differ = ~np.isclose(chosen, other, _ROUGH, 0)
+    differ = ~np.isclose(chosen, other, ROUGH, 0)
     here, there = (_distances(points[:, differ], end[differ]) for end in (chosen, other))
     # Each curve looks for its other branch from the far one of the two known points.
     starts = np.where(differ, np.where((here < there)[:, None], other, chosen), points)
@@ -107,7 +108,7 @@ def _have_other_shapes(backend: Backend, best: Array, points: Array) -> Mask:
     """Whether the nonlinear parameters differ by more than their order, signs and phases."""
     shapes = _without_phases(backend, backend.columns[backend.linear :])
     old, new = np.sort(np.abs(best[shapes])), np.sort(np.abs(points[:, shapes]))
-    return (np.abs(new - old) > _ROUGH * old).any(axis=1)
+    return (np.abs(new - old) > ROUGH * old).any(axis=1)
 
 
 def _other_branches(backend: Backend, data: Data, best: Array, points: Array) -> Array:
@@ -126,8 +127,8 @@ def _is_relabelling(own: Array, other: Array, is_phase: Mask) -> bool:
     """
     old, new = (np.linalg.norm(block, axis=1) + np.finfo(float).tiny for block in (own, other))
     scaled = np.linalg.lstsq(other.T / new, own.T / old)[0]
-    is_zero = np.abs(scaled) < _ROUGH**2
-    is_unit = np.abs(np.abs(scaled) * old / new[:, None] - 1) < _ROUGH
+    is_zero = np.abs(scaled) < ROUGH**2
+    is_unit = np.abs(np.abs(scaled) * old / new[:, None] - 1) < ROUGH
     return bool((is_zero | is_unit)[~is_phase].all())
 
 
@@ -140,7 +141,7 @@ def are_preferred(backend: Backend, points: Array, others: Array) -> Mask:
     """Fewer negative values win, and then the larger first nonlinear parameter that differs."""
     nonlinear = backend.columns[backend.linear :]
     first, second = points[:, nonlinear], others[:, nonlinear]
-    differ = ~np.isclose(first, second, _ROUGH, 0)
+    differ = ~np.isclose(first, second, ROUGH, 0)
     is_larger = (first > second)[np.arange(len(points)), differ.argmax(axis=1)]
     signed = [j for j in backend.columns if j not in backend.model.structure.positions]
     fewer = (others[:, signed] < 0).sum(axis=1) - (points[:, signed] < 0).sum(axis=1)

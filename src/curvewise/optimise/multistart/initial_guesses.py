@@ -13,18 +13,36 @@ A real parameter that is given a complex target takes its modulus.
 So the guesses follow the units of x and y, and any constants in the formula. The inversion is like
 that of Pawlak, Wieloch and Krawiec (2015), "Semantic backpropagation for designing search
 operators in genetic programming", IEEE Trans. Evol. Comput. 19(3).
+
+The rules run once for each formula. They write each guess as an expression of random inputs, and a
+round evaluates those on a tape, with one row for each guess.
 """
 
 import math
+from collections.abc import Callable
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from curvewise.kernels.arrays import Array
 from curvewise.models.formula.complex import parts_of
-from curvewise.models.formula.functions import PRIMITIVES
-from curvewise.models.formula.graph import ZERO, Node, factors_of, in_order, terms_of
+from curvewise.models.formula.functions import exp, less, log, where
+from curvewise.models.formula.graph import (
+    ONE,
+    ZERO,
+    Node,
+    apply,
+    column,
+    factors_of,
+    imaginary,
+    in_order,
+    parameter,
+    substitute,
+    terms_of,
+)
 from curvewise.models.formula.structure import WAVES, has_wave, positions_in
+from curvewise.models.formula.tape import Tape, compile_tape
 from curvewise.objective.backends import Backend
 from curvewise.optimise.multistart.proposals import Proposals
 
@@ -32,110 +50,215 @@ _DEEPEST = 60
 # The most columns of x over which a periodogram is taken.
 _MOST_WAVE_COLUMNS = 4
 
+_abs, _at_most = partial(apply, "abs"), partial(apply, "at_most")
+# The inputs that hold each column of x at a drawn row.
+_Row = tuple[Node, ...]
+# Draws so many values of one input, or of several.
+_Source = Callable[[Proposals, int], Array]
+
+
+class _Setting(NamedTuple):
+    """All that the rules depend on.
+
+    `finite` holds the bytes of three masks: the parameters that have a start, a lower bound and an
+    upper bound.
+    """
+
+    graph: Node | None
+    names: tuple[str, ...]
+    linear: tuple[int, ...]
+    finite: bytes
+    may_beat: bool
+    x_columns: int
+    y_columns: int
+    is_narrow: bool
+
+
+class _Recipe(NamedTuple):
+    """A tape with an output for each parameter, which is 0 where the rules gave no usable value.
+
+    Its `width` inputs are the given values and then uniform draws, of which some are replaced:
+    by rows at `pairs`, and by other `sources`. Each of the `drawn` depends only on earlier ones.
+    """
+
+    tape: Tape
+    width: int
+    pairs: Any
+    sources: list[tuple[slice, _Source]]
+    drawn: list[int]
+    is_confined: bool
+
+
+def initial_guesses(backend: Backend, proposals: Proposals, given: Array) -> Array:
+    """`given` with its NaNs replaced by draws inside the bounds, or by 0 for linear parameters.
+
+    The first line of `given` must lack every parameter that any line lacks.
+    """
+    model, box, (count, size) = backend.model, backend.box, given.shape
+    structure = model.structure
+    if trajectory := structure.trajectory:
+        return box.starting(trajectory.guesses(proposals.rows, given, proposals.rng)).start
+    limits = np.concatenate([given[0], box.lower, box.upper])[None]
+    recipe = _recipe(
+        structure.graph,
+        tuple(model.names),
+        tuple(backend.columns.tolist()[: backend.linear]),
+        np.isfinite(limits).tobytes(),
+        len(structure.waves) > 1,
+        proposals.x.shape[1],
+        proposals.y.shape[1],
+        proposals.is_narrow,
+    )
+    inputs = proposals.uniform_with_pairs(count, recipe.width, recipe.pairs)
+    inputs[:, :size] = given
+    for place, source in recipe.sources:
+        inputs[:, place] = source(proposals, count).reshape(count, -1)
+    guesses = recipe.tape.evaluate(inputs, limits, size)[0]
+    for j in recipe.drawn:
+        # A few lost draws do no harm. In place of many, others are given, and the tape runs again.
+        if 8 * (usable := np.count_nonzero(guesses[j])) < 7 * count:
+            spare = guesses[j, guesses[j] != 0] if usable else proposals.blind(count)
+            is_lost = (guesses[j] == 0) & np.isnan(given[:, j])
+            inputs[is_lost, j] = np.resize(spare, np.count_nonzero(is_lost))
+            guesses = recipe.tape.evaluate(inputs, limits, size)[0]
+    return box.starting(guesses.T).start if recipe.is_confined else guesses.T
+
+
+@lru_cache(maxsize=256)
+def _recipe(*setting: Any) -> _Recipe:
+    return _Sampler(_Setting(*setting)).recipe()
+
 
 class _Goal(NamedTuple):
-    """The `target` for a node at the second of two `rows`, or None for any value.
+    """The `target` for a node at the `second` of two rows, or None for any value.
 
-    Inside a function's argument it is for the change from the first row, where `is_change` is 1.
-    `known` holds values of nodes at the two rows. Inside a wave's argument, the target is for a
-    turn of so many `radians`.
+    Inside a function's argument it is for the change from the `first` row, where `is_change` is 1.
+    Inside a wave's argument, the target is for a turn of so many `radians`.
     """
 
     target: Any
-    rows: Any
-    known: dict[Node, Any]
+    first: _Row
+    second: _Row
     is_change: Any = None
     depth: int = 0
     radians: Any = None
 
     def of(self, target: Any) -> "_Goal":
-        return _Goal(target, self.rows, self.known, self.is_change, self.depth + 1, self.radians)
+        return self._replace(target=target, depth=self.depth + 1)
 
 
-def initial_guesses(backend: Backend, proposals: Proposals, given: Array) -> Array:
-    """`given` with its NaNs replaced by draws inside the bounds, or by 0 for linear parameters."""
-    if trajectory := backend.model.structure.trajectory:
-        return backend.box.starting(trajectory.guesses(proposals.rows, given, proposals.rng)).start
-    sampler = _Sampler(backend, proposals, given)
-    with np.errstate(all="ignore"):
-        if backend.model.structure.has_graph:
-            sampler.propagate_from_root(backend.model.structure.graph)
-        for name in backend.model.names:
-            if name not in sampler.values and name not in sampler.linear:
-                sampler.assign(name, None)
-    points = given.copy()
-    for j, name in enumerate(backend.model.names):
-        points[:, j] = 0.0 if name in sampler.linear else sampler.values[name]
-    return backend.box.starting(points).start
-
-
-def _columns_in(node: Node) -> list[int]:
-    return [part.value for part in in_order([node]) if part.operation == "column"]
+def _columns_in(*nodes: Node) -> list[int]:
+    return [part.value for part in in_order(nodes) if part.operation == "column"]
 
 
 class _Sampler:
-    def __init__(self, backend: Backend, proposals: Proposals, given: Array) -> None:
-        names = backend.model.names
-        self.box, self.proposals, self.given, self.count = backend.box, proposals, given, len(given)
-        self.index = {name: j for j, name in enumerate(names)}
-        self.is_complex = getattr(backend.model.structure.graph, "holds_complex", False)
-        self.may_beat = len(backend.model.structure.waves) > 1
-        self.linear = {names[j] for j in backend.columns[: backend.linear]}
-        is_set: Any = ~np.isnan(given).any(axis=0)
-        self.values = {n: given[:, j] for j, n in enumerate(names) if is_set[j]}
-        self.values = {n: v for n, v in self.values.items() if n not in self.linear}
+    """The rules. `values` holds the expression for each parameter that has one so far."""
 
-    def assign(self, name: str, values: Any) -> None:
-        j, proposals = self.index[name], self.proposals
-        if np.iscomplexobj(values):
-            is_real = np.abs(values.imag) <= 1e-9 * np.abs(values.real)
-            values = np.where(is_real, values.real, np.abs(values))
-        if values is None:
-            values = proposals.blind(self.count)
-        elif not (usable := np.isfinite(values) & (values != 0)).all():
-            spare = values[usable] if usable.any() else proposals.blind(self.count)
-            values = np.where(usable, values, spare.take(np.arange(self.count), mode="wrap"))
-        low, high = self.box.lower[j], self.box.upper[j]
-        if low > -math.inf or high < math.inf:
-            values = np.where((low <= values) & (values <= high), values, -values)
-            if high - low < math.inf:
-                inside = low + (high - low) * proposals.rng.random(self.count) ** 2
-            else:
-                gap = np.abs(values) * proposals.factors(self.count, -2, 0.5)
-                inside = low + gap if high == math.inf else high - gap
-            values = np.where((low <= values) & (values <= high), values, inside)
-        self.values[name] = np.where(np.isnan(self.given[:, j]), values, self.given[:, j])
+    def __init__(self, setting: _Setting) -> None:
+        names, self.setting = setting.names, setting
+        self.index = {name: j for j, name in enumerate(names)}
+        self.linear = {names[j] for j in setting.linear}
+        self.is_set, *self.is_bounded = np.frombuffer(setting.finite, bool).reshape(3, -1)
+        self.values = {
+            n: column(j) for j, n in enumerate(names) if self.is_set[j] and n not in self.linear
+        }
+        self.width = len(names)
+        self.pairs: list[range] = []
+        self.sources: list[tuple[range, _Source]] = []
+
+    def recipe(self) -> _Recipe:
+        names = self.setting.names
+        if self.setting.graph is not None:
+            self.propagate_from_root(self.setting.graph)
+        for name in names:
+            if name not in self.values and name not in self.linear:
+                self.assign(name, None)
+        roots = [ZERO if name in self.linear else self.values[name] for name in names]
+        limits = [f"{kind} {j}" for kind in ("start", "low", "high") for j in range(len(names))]
+        used = set(_columns_in(*roots))
+        drawn = [self.index[name] for name in self.values if name not in self.linear]
+        return _Recipe(
+            compile_tape(roots, limits, self.width),
+            self.width,
+            np.array([own[0] for own in self.pairs if used & set(own)], np.int64),
+            [(slice(r.start, r.stop), source) for r, source in self.sources if used & set(r)],
+            [j for j in drawn if not self.is_set[j]],
+            bool(np.any(self.is_bounded)),
+        )
+
+    def inputs(self, count: int) -> range:
+        self.width += count
+        return range(self.width - count, self.width)
+
+    def uniform(self) -> Node:
+        return column(self.inputs(1)[0])
+
+    def chance(self, probability: float) -> Node:
+        return less(self.uniform(), probability)
+
+    def factor(self, low: float, high: float, negative: float = 0.0) -> Node:
+        """A number between 10**low and 10**high, which is negated with the chance `negative`."""
+        size = exp(math.log(10) * (low + (high - low) * self.uniform()))
+        return where(self.chance(negative), -size, size) if negative else size
+
+    def proposed(self, source: _Source, count: int = 1) -> list[Node]:
+        self.sources.append((own := self.inputs(count), source))
+        return list(map(column, own))
+
+    def fresh(self, depth: int, is_change: Any = None) -> _Goal:
+        """A goal at a new pair of rows, whose target is y."""
+        size, parts = self.setting.x_columns, self.setting.y_columns
+        self.pairs.append(own := self.inputs(max(2 * size + parts, 4)))
+        nodes = tuple(map(column, own))
+        y = nodes[2 * size] + (imaginary(1) * nodes[2 * size + 1] if parts > 1 else 0)
+        return _Goal(y, nodes[:size], nodes[size : 2 * size], is_change, depth + 1)
+
+    def assign(self, name: str, value: Node | None) -> None:
+        j = self.index[name]
+        if value is None:
+            (value,) = self.proposed(Proposals.blind)
+        elif value.holds_complex:
+            real, imag = parts_of(value)
+            value = where(_at_most(_abs(imag), 1e-9 * _abs(real)), real, parts_of(_abs(value))[0])
+        value = where(less(_abs(value), math.inf), value, 0)
+        # Only NaN is not at most itself.
+        value = where(_at_most(column(j), column(j)), column(j), value)
+        self.values[name] = self._within_bounds(j, value)
+
+    def _within_bounds(self, j: int, value: Node) -> Node:
+        """The value, or else its negative, or else a draw from inside the bounds."""
+        has_low, has_high = (mask[j] for mask in self.is_bounded)
+        low, high = parameter(f"low {j}"), parameter(f"high {j}")
+        if has_low and has_high:
+            inside = low + (high - low) * self.uniform() ** 2
+        elif has_low or has_high:
+            gap = _abs(value) * self.factor(-2, 0.5)
+            inside = low + gap if has_low else high - gap
+        else:
+            return value
+        for option in (-value, value):
+            inside = where(_at_most(low, option) * _at_most(option, high), option, inside)
+        return where(value, inside, 0)
 
     def is_known(self, node: Node) -> bool:
         return self.values.keys() >= node.names
 
-    def value(self, root: Node, goal: _Goal) -> Any:
-        """The node at the two rows: `(2, count)`."""
-        known, waiting = goal.known, [root]
-        while waiting:
-            node = waiting.pop()
-            if node in known:
-                continue
-            if missing := [operand for operand in node.operands if operand not in known]:
-                waiting += [node, *missing]
-            elif node.operands:
-                known[node] = PRIMITIVES[node.operation].compute(*map(known.get, node.operands))
-            elif node.varies:
-                known[node] = self.proposals.x[goal.rows, node.value]
-            else:
-                known[node] = self.values[node.value] if node.names else node.value
-        return known[root] if root.varies else known[root] + np.zeros((2, self.count))
+    def value(self, node: Node, row: _Row) -> Node:
+        places = {parameter(name): self.values[name] for name in node.names}
+        return substitute(node, places | {column(j): x for j, x in enumerate(row)})
 
-    def fresh(self, depth: int, is_change: Any = None) -> _Goal:
-        return _Goal(None, self.proposals.pairs(self.count), {}, is_change, depth + 1)
+    def total(self, terms: list[tuple[int, Node]], row: _Row) -> Node:
+        return sum((sign * self.value(term, row) for sign, term in terms), ZERO)
+
+    def product(self, factors: list[tuple[int, Node]], row: _Row) -> Node:
+        return math.prod((self.value(part, row) ** power for power, part in factors), start=ONE)
 
     def propagate_from_root(self, root: Node) -> None:
         terms = terms_of(root)
         for sign, term in sorted(terms, key=lambda pair: not pair[1].varies):
             if term.names - self.linear - self.values.keys():
-                goal = self.fresh(0)
-                share = self.proposals.factors(self.count, -1, 0.3, 0.2) if terms[1:] else sign
-                self.propagate(term, goal.of(self.proposals.y[goal.rows[1]] * share))
+                goal, share = self.fresh(0), self.factor(-1, 0.3, 0.2) if terms[1:] else sign
+                self.propagate(term, goal.of(goal.target * share))
 
     def propagate(self, node: Node, goal: _Goal) -> None:
         """Assign the parameters in the node that have no values yet."""
@@ -158,7 +281,7 @@ class _Sampler:
         elif operation in ("sqrt", "abs"):
             power = 2 if operation == "sqrt" else 1
             self.propagate(
-                node.operands[0], goal.of(None if target is None else abs(target) ** power)
+                node.operands[0], goal.of(None if target is None else _abs(target) ** power)
             )
         elif operation in ("real", "imag", "conj", "angle"):
             self.propagate(node.operands[0], goal.of(None if operation == "angle" else target))
@@ -166,7 +289,7 @@ class _Sampler:
             self._rotation(*parts_of(node.operands[0]), goal)
         elif operation in ("less", "at_most"):
             terms = terms_of(node.operands[0] - node.operands[1])
-            self._sum(terms, self.fresh(goal.depth, 1.0), crosses=True)
+            self._sum(terms, self.fresh(goal.depth, 1.0)._replace(target=None), crosses=True)
         elif operation == "where":
             for operand in node.operands:
                 self.propagate(operand, goal.of(target))
@@ -178,96 +301,93 @@ class _Sampler:
     def _rotation(self, growth: Node, angle: Node, outer: _Goal) -> None:
         """Propagate into exp(growth + i angle)."""
         if not angle.varies:
-            self.propagate(angle, outer.of(self.proposals.factors(self.count, -1, 0.5, 0.5)))
-        elif self.proposals.x.shape[1] > 1:
+            self.propagate(angle, outer.of(self.factor(-1, 0.5, 0.5)))
+        elif self.setting.x_columns > 1:
             self._argument("sin", angle, outer)
         else:
-            goal = self.fresh(outer.depth, 1.0)
-            first, second = self.proposals.x[goal.rows, 0]
-            self.propagate(angle, goal.of(self.proposals.rotations(self.count) * (second - first)))
+            goal, (rotation,) = self.fresh(outer.depth, 1.0), self.proposed(Proposals.rotations)
+            self.propagate(angle, goal.of(rotation * (goal.second[0] - goal.first[0])))
         if not self.is_known(growth):
             self._argument("exp", growth, outer)
 
     def _argument(self, function: str, node: Node, outer: _Goal) -> None:
-        factors, count = self.proposals.factors, self.count
+        factor = self.factor
         if not node.varies:
-            target = factors(count, -1, 0.5, 0.2)
+            target = factor(-1, 0.5, 0.2)
             if function == "exp" and outer.target is not None:
-                target = np.log(np.abs(outer.target))
+                target = log(_abs(outer.target))
             elif function == "log":
-                target = np.exp(target if outer.target is None else outer.target)
+                target = exp(target if outer.target is None else outer.target)
             elif function == "faddeeva_real":
-                target = np.abs(target)
+                target = _abs(target)
             return self.propagate(node, outer.of(target))
         goal = self.fresh(outer.depth, 1.0)
         if function in (*WAVES, "floor"):
             radians = 2 * math.pi if function == "floor" else 1.0
             return self._angle(node, goal, radians, modulates=outer.radians is not None)
         if function in ("log", "log1p", "arccosh", "gamma", "lgamma"):
-            goal, target = goal._replace(is_change=None), factors(count, -1, 1.5)
+            goal, target = goal._replace(is_change=None), factor(-1, 1.5)
         elif function in ("arcsin", "arccos", "arctanh"):
-            goal, target = goal._replace(is_change=None), factors(count, -1.5, 0, 0.3)
+            goal, target = goal._replace(is_change=None), factor(-1.5, 0, 0.3)
         else:
             # With x far from 0, a change of 1 means a value that overflows, so some set the value.
-            is_change = self.proposals.rng.random(count) < 0.7
-            target = np.where(is_change, factors(count, -1, 0.7, 0.5), factors(count, -1, 1.3, 0.8))
-            goal = goal._replace(is_change=is_change)
+            goal = goal._replace(is_change=self.chance(0.7))
+            target = where(goal.is_change, factor(-1, 0.7, 0.5), factor(-1, 1.3, 0.8))
         return self.propagate(node, goal.of(target))
 
     def _angle(self, node: Node, goal: _Goal, radians: float, *, modulates: bool) -> None:
         """Propagate into the argument of a wave, each unit of which is so many radians."""
-        proposals, count = self.proposals, self.count
-        changes = (proposals.x[goal.rows[1]] - proposals.x[goal.rows[0]]) / radians
-        if proposals.x.shape[1] == 1:
-            frequencies = proposals.frequencies(count, may_beat=self.may_beat)
+        changes = [(b - a) / radians for a, b in zip(goal.first, goal.second, strict=True)]
+        if len(changes) == 1:
+            may_beat = self.setting.may_beat
+            (frequency,) = self.proposed(lambda own, n: own.frequencies(n, may_beat=may_beat))
             if modulates or has_wave(node):
-                special = proposals.spacings(count) if modulates else proposals.carriers(count)
-                frequencies = np.where(proposals.rng.random(count) < 0.6, special, frequencies)
-            target = frequencies * changes[:, 0]
+                (special,) = self.proposed(Proposals.spacings if modulates else Proposals.carriers)
+                frequency = where(self.chance(0.6), special, frequency)
+            target = frequency * changes[0]
             goal = goal._replace(radians=target * radians)
         elif len(columns := _columns_in(node)) > _MOST_WAVE_COLUMNS:
-            target = proposals.factors(count, -0.5, 1.3)
+            target = self.factor(-0.5, 1.3)
         else:
-            changes[:, columns] *= proposals.wave_vectors(count, columns)
+            vector = self.proposed(lambda own, n: own.wave_vectors(n, columns), len(columns))
+            for j, frequency in zip(columns, vector, strict=True):
+                changes[j] *= frequency
             return self._split_by_column(node, goal, changes)
         return self.propagate(node, goal.of(target))
 
-    def _split_by_column(self, node: Node, goal: _Goal, changes: Array) -> None:
+    def _split_by_column(self, node: Node, goal: _Goal, changes: list[Node]) -> None:
         """Ask each term for the `changes` along its own columns."""
         moving = [(power, part) for power, part in factors_of(node) if part.varies]
         terms = terms_of(moving[0][1])
         if len(moving) == 1 == moving[0][0] and terms[1:] and goal.depth < _DEEPEST:
             rest = [(power, part) for power, part in factors_of(node) if not part.varies]
             if all(self.is_known(part) for _, part in rest):
-                scale = math.prod(self.value(part, goal)[1] ** power for power, part in rest)
+                scale = self.product(rest, goal.second)
                 for sign, term in terms:
                     if term.varies:
-                        self._split_by_column(term, goal.of(None), (sign * changes.T / scale).T)
-        self.propagate(node, goal.of(changes[:, _columns_in(node)].sum(axis=1)))
+                        own = [sign * change / scale for change in changes]
+                        self._split_by_column(term, goal.of(None), own)
+        self.propagate(node, goal.of(sum(changes[j] for j in _columns_in(node))))
 
     def _power(self, base: Node, exponent: Node, goal: _Goal) -> None:
-        factors, count = self.proposals.factors, self.count
+        factor = self.factor
         if exponent.varies and not base.varies:
             if self.is_known(base):
-                logarithm = np.log(self.value(base, goal)[1])
-                goal = self.fresh(goal.depth, 1.0)
-                return self.propagate(exponent, goal.of(factors(count, -1, 0.7, 0.5) / logarithm))
+                target = factor(-1, 0.7, 0.5) / log(self.value(base, goal.second))
+                return self.propagate(exponent, self.fresh(goal.depth, 1.0).of(target))
             self._argument("exp", exponent, goal)
             goal = self.fresh(goal.depth)
-            first, second = self.value(exponent, goal)
-            return self.propagate(
-                base, goal.of(np.exp(factors(count, -1, 0.7, 0.5) / (second - first)))
-            )
-        # A power of a complex number turns it too, and is seldom meant to pass another axis.
-        powers = (
-            factors(count, -0.3, 0.05, 0.1) if base.is_complex else factors(count, -0.6, 0.8, 0.35)
-        )
-        self.propagate(exponent, goal.of(powers))
+            change = self.value(exponent, goal.second) - self.value(exponent, goal.first)
+            return self.propagate(base, goal.of(exp(factor(-1, 0.7, 0.5) / change)))
+        if not self.is_known(exponent):
+            # A power of a complex number turns it too, and is seldom meant to pass another axis.
+            power = factor(-0.3, 0.05, 0.1) if base.is_complex else factor(-0.6, 0.8, 0.35)
+            self.propagate(exponent, goal.of(power))
         target = goal.target
         if target is not None:
-            target = np.abs(target) ** (1 / self.value(exponent, goal)[1])
+            target = _abs(target) ** (1 / self.value(exponent, goal.second))
         elif exponent.names and not self.is_known(base):
-            target = factors(count, -0.5, 0.5)
+            target = factor(-0.5, 0.5)
         if target is not None and base.varies and exponent.operation == "number":
             # An even power hides the sign of its base, so ask for the sign that it has already.
             goal = goal._replace(is_change=0.0 if exponent.value % 2 == 0 else goal.is_change)
@@ -289,21 +409,14 @@ class _Sampler:
             target, others = None, factors[:position] + factors[position + 1 :]
             others = [(p, n) for p, n in others if self.is_known(n) or not n.names & factor.names]
             if goal.target is not None and all(self.is_known(other) for _, other in others):
-                rest = np.ones((2, self.count))
-                for other_power, other in others:
-                    rest = rest * self.value(other, goal) ** other_power
-                uses_change = goal.is_change is not None and any(
-                    other.varies for _, other in others
-                )
-                reach = (
-                    rest[1] - goal.is_change * rest[0]
-                    if uses_change and not factor.varies
-                    else rest[1]
-                )
-                target = (goal.target / reach) ** power
+                reach = self.product(others, goal.second)
+                is_scale = not factor.varies and any(other.varies for _, other in others)
+                if is_scale and goal.is_change is not None:
+                    reach -= goal.is_change * self.product(others, goal.first)
+                target = goal.target / reach if power > 0 else reach / goal.target
                 if len(others) < len(factors) - 1 and power < 0:
                     # Those factors may carry the units instead, as in K n / (n + (K - n) u).
-                    target = target ** self.proposals.rng.choice([1, 1, 0, -1], self.count)
+                    target = where(self.chance(0.5), target, where(self.chance(0.5), 1, 1 / target))
             self.propagate(factor, goal.of(target))
 
     def _sum(self, terms: list[tuple[int, Node]], goal: _Goal, *, crosses: bool = False) -> None:
@@ -316,37 +429,34 @@ class _Sampler:
         for sign, term in terms:
             if self.is_known(term):
                 continue
-            own = goal
+            own, target = goal, goal.target
             if term.varies and positions_in(term) - self.values.keys() and goal.is_change is None:
-                own = self.fresh(goal.depth)._replace(target=goal.target)
+                own = self.fresh(goal.depth)
             known = [(s, other) for s, other in terms if self.is_known(other)]
-            total: Any = sum(s * self.value(other, own) for s, other in known)
-            target = goal.target
+            total = self.total(known, own.second)
             if known and term in modulating and target is not None:
                 # A wave shifts another's phase by a few radians, however far apart the rows are.
-                target = target / goal.radians * self.proposals.factors(self.count, -0.3, 0.5, 0.5)
+                target = target / goal.radians * self.factor(-0.3, 0.5, 0.5)
                 own = own._replace(is_change=None)
             elif known and term.varies and (goal.is_change is None or target is None):
-                target = total[1] * self.proposals.factors(self.count, -1.7, 1.7, 0.3)
+                target = total * self.factor(-1.7, 1.7, 0.3)
                 if crosses:
-                    target = np.where(
-                        self.proposals.rng.random(self.count) < 0.8, -total[1], target
-                    )
+                    target = where(self.chance(0.8), -total, target)
                     own = own._replace(is_change=None)
                 elif rivals := self._able_to_cancel(sign, term, known):
                     own, target = self._resonance(own, target, rivals)
-            elif not known and term.varies and self.proposals.is_narrow:
+            elif not known and term.varies and self.setting.is_narrow:
                 # Of terms that nearly cancel, it is the change that has the size of their sum.
                 if self._able_to_cancel(sign, term, [t for t in terms if t[1] is not term]):
-                    own = own._replace(is_change=self.proposals.rng.random(self.count) < 0.8)
+                    own = own._replace(is_change=self.chance(0.8))
             elif known and term.varies:
-                target = target * self.proposals.factors(self.count, -1.5, 0.3, 0.5)
+                target = target * self.factor(-1.5, 0.3, 0.5)
             elif any(other.varies for _, other in known):
                 opposes = all(s != sign for s, other in known if other.varies)
-                target = self._offset(total, opposes or goal.is_change is not None)
+                is_position = opposes or goal.is_change is not None
+                target = self._offset(self.total(known, own.first), total, is_position)
             elif known:
-                spare = total[1] * self.proposals.factors(self.count, -1.5, 1.5, 0.3)
-                target = spare if target is None else target - total[1]
+                target = total * self.factor(-1.5, 1.5, 0.3) if target is None else target - total
             self.propagate(term, own.of(None if target is None else sign * target))
 
     def _able_to_cancel(self, sign: int, term: Node, known: list[tuple[int, Node]]) -> Any:
@@ -355,19 +465,20 @@ class _Sampler:
             alike = [pair for pair in known if parts_of(pair[1])[0] is ZERO]
             return parts_of(term)[0] is ZERO and alike
         opposed = [(s, other) for s, other in known if s != sign and not other.is_complex]
-        return (self.is_complex or self.proposals.is_narrow) and opposed
+        is_complex = getattr(self.setting.graph, "holds_complex", False)
+        return (is_complex or self.setting.is_narrow) and opposed
 
-    def _resonance(self, goal: _Goal, target: Any, rivals: Any) -> tuple[_Goal, Any]:
+    def _resonance(self, goal: _Goal, target: Node, rivals: Any) -> tuple[_Goal, Node]:
         """For most draws, a target that cancels the rivals at the first row, in place of this."""
-        cancels = self.proposals.rng.random(self.count) < 0.5 + 0.45 * self.proposals.is_narrow
-        at_first = sum(sign * self.value(other, goal)[0] for sign, other in rivals)
-        rows = np.where(cancels, goal.rows[::-1], goal.rows)
-        return _Goal(None, rows, {}, None, goal.depth), np.where(cancels, -at_first, target)
+        cancels = self.chance(0.95 if self.setting.is_narrow else 0.5)
+        first = tuple(map(partial(where, cancels), goal.second, goal.first))
+        second = tuple(map(partial(where, cancels), goal.first, goal.second))
+        target = where(cancels, -self.total(rivals, goal.first), target)
+        return _Goal(None, first, second, None, goal.depth), target
 
-    def _offset(self, total: Array, is_position: bool) -> Array:
-        """A constant term: one that cancels the sum at or near a row, or one of a like size."""
-        factors, kind = self.proposals.factors, self.proposals.rng.random(self.count)
-        beyond = (total[1] - total[0]) * factors(self.count, -1, 1.3, 0.5)
-        cancelling = beyond * (kind < 0.2) - total[0]
-        alike = total[1] * factors(self.count, -1.5, 1.5, 0.1)
-        return np.where(kind < (0.85 if is_position else 0.35), cancelling, alike)
+    def _offset(self, first: Node, second: Node, is_position: bool) -> Node:
+        """A constant term for a sum with these values: one that cancels it, or of a like size."""
+        kind = self.uniform()
+        cancelling = less(kind, 0.2) * (second - first) * self.factor(-1, 1.3, 0.5) - first
+        alike = second * self.factor(-1.5, 1.5, 0.1)
+        return where(less(kind, 0.85 if is_position else 0.35), cancelling, alike)

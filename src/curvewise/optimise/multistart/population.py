@@ -9,13 +9,17 @@ few descend. Most guesses are mutations: an optimum with one of its terms drawn 
 """
 
 import math
+from bisect import bisect
+from collections.abc import Callable
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from curvewise.data.rows import Rows
+from curvewise.data.rows import EMPTY, Rows
 from curvewise.kernels.arrays import Array
+from curvewise.kernels.multistart import sift
 from curvewise.models.formula.model import as_curve
 from curvewise.objective.backends import Backend, Descents
 from curvewise.objective.levenberg import Optimum
@@ -23,10 +27,10 @@ from curvewise.optimise.multistart.branches import choose_branch
 from curvewise.optimise.multistart.change_points import move_change_points
 from curvewise.optimise.multistart.initial_guesses import initial_guesses
 from curvewise.optimise.multistart.proposals import Proposals, is_narrow
-from curvewise.optimise.multistart.symmetries import Symmetries
+from curvewise.optimise.multistart.symmetries import Symmetries, may_move
 from curvewise.optimise.multistart.whiteness import is_structured
 
-_KEPT, _MOST_TIES = 8, 24
+_KEPT, _MOST_TWINS = 8, 24
 # Optima whose residual sums differ by less than this many noise variances count as equally good.
 _TIE = 1e-3
 # About how many products of columns one call of the kernel may take: a fraction of a second.
@@ -47,8 +51,9 @@ class Optima(NamedTuple):
 class Population:
     """Distinct optima on one sample of the `widest` rows, begun from an `earlier` sample's.
 
-    The parameters that are `unknown` are drawn. `hits` counts the descents that reached the best,
-    `ties` are where they ended, and `gains` counts the rounds that improved it.
+    The parameters that are `unknown` are drawn. `best` is the least residual sum, and `residuals`
+    are those of the first optimum. `hits` counts the descents that reached the best, `twins` are
+    those that did so with other parameters, and `gains` counts the rounds that improved it.
     """
 
     def __init__(
@@ -56,27 +61,24 @@ class Population:
     ) -> None:
         self.backend, self.rows, self.widest, self.rng = backend, rows, widest, rng
         self.data, self.is_first = as_curve(rows), earlier is None
-        self.unknown = [
-            j for j in backend.columns[backend.linear :] if np.isnan(backend.box.start[j])
-        ]
-        self.points, self.rss = np.empty((0, backend.model.size)), np.empty(0)
-        self.curves = np.empty((0, rows.n))
-        self.rounding = 1e-26 * float(np.square(rows.y / self._sigmas(rows)).sum())
-        self.hits, self.gains, self.tried = 0, 0, backend.box.start
-        self.ties = self.points
+        self.structure, start = backend.model.structure, backend.box.start
+        self.nonlinear = backend.columns[backend.linear :]
+        self.unknown = [j for j in self.nonlinear.tolist() if math.isnan(start[j])]
+        self.points = self.twins = np.empty((0, len(start)))
+        self.rss, self.best, self.rounding = EMPTY, math.inf, 0.0
+        self.hits, self.gains, self.tried, self.residuals = 0, 0, start, self._residuals(rows)
+        # The residual sum of a poor guess, or of a constant if that is less.
+        self._poor = float(self.residuals.dot(self.residuals))
         self._doubts: dict[tuple[float, float], bool] = {}
         if earlier is not None and len(earlier.points):
-            self.ties = earlier.ties
+            self.twins = earlier.twins
             self.descend(earlier.points[:4])
 
-    @staticmethod
-    def _sigmas(rows: Rows) -> Any:
-        return rows.sigmas if rows.sigma_per_row else 1.0
-
-    def explore(self, rival: "Population | None" = None, hasty: bool = False) -> None:
+    def explore(self, rival: "Population | None" = None, hasty: bool = False) -> bool:
         """Draw until several rounds in a row have found nothing better, or the `rival`'s best.
 
-        A `hasty` run also ends once half of a round's descents agree.
+        A run also ends once its best is clear, and then returns True. A `hasty` one ends once half
+        of a round's descents agree.
         """
         idle, wider = 0, None if self.widest is self.rows else self._wider
         first = None
@@ -88,15 +90,14 @@ class Population:
                 break
             if rival is not None and len(self.rss) and self.agrees_with(rival):
                 break
-            proposals = Proposals(self.rows, self._residuals(self.rows), self.rng, wider, first)
+            proposals = Proposals(self.rows, self.residuals, self.rng, wider, first)
             self._round(proposals)
             first = first or proposals
             idle = 0 if self.beats(best) else idle + 1
             self.gains += not idle
-
-    @property
-    def best(self) -> float:
-        return float(self.rss.min(initial=math.inf))
+            if self.is_first and self._is_clear():
+                return True
+        return False
 
     def beats(self, rss: float) -> bool:
         """Whether the best is lower than `rss` by a tenth of a noise variance."""
@@ -113,20 +114,25 @@ class Population:
         if len(self.unknown) < 3 or (self.gains < 2 and self.hits >= 8):
             return False
         is_sparse = self.rows.n < 2 * _ROWS_TO_JUDGE * len(self.backend.columns)
-        return self._unexplained() > 0.25 or (is_sparse and self.gains > 1)
+        return self.best > 0.25 * self._spread() or (is_sparse and self.gains > 1)
+
+    def _spread(self) -> float:
+        """The residual sum about the mean."""
+        return float(np.square(_weighted(self.rows, self.rows.y - self.rows.y.mean())).sum())
 
     def _is_clear(self) -> bool:
-        """Whether most descents agree on a smooth curve that leaves little, and only noise."""
-        structure, size = self.backend.model.structure, len(self.unknown)
+        """Whether most descents agree on a smooth curve, far better than a guess, with no misfit.
+
+        Any better curve would then be much like it.
+        """
+        structure, size, fitted = self.structure, len(self.unknown), len(self.backend.columns)
         if size > 2 or self.hits < 3 + size or not structure.has_graph:
             return False
         if structure.waves or structure.change_points or structure.like_terms:
             return False
-        return self._unexplained() < 0.1 and not self.is_doubtful()
-
-    def _unexplained(self) -> float:
-        spread = (self.rows.y - self.rows.y.mean()) / self._sigmas(self.rows)
-        return self.best / (float(spread @ spread) or 1.0)
+        if self.best > 0.1 * self._poor or (size > 1 and self.rows.n < _ROWS_TO_JUDGE * fitted):
+            return False
+        return not is_structured(self.residuals, fitted, 3.0, waves=False)
 
     def is_doubtful(self, z: float = 1.5) -> bool:
         """Whether the best optimum leaves residuals that are unlike noise, or there is none."""
@@ -136,8 +142,8 @@ class Population:
             return True
         # The answer stands until the best optimum changes, and is asked for several times.
         if (key := (self.best, z)) not in self._doubts:
-            residuals, fitted = self._residuals(self.rows), len(self.backend.columns)
-            self._doubts[key] = is_structured(residuals, fitted, z, self.rows.x)
+            fitted = len(self.backend.columns)
+            self._doubts[key] = is_structured(self.residuals, fitted, z, self.rows.x)
         return self._doubts[key]
 
     def _patience(self) -> int:
@@ -149,24 +155,19 @@ class Population:
         patience = (size > 1) + size // 3 + 2 * (self.hits < 4)
         if size > 1 and self.rows.n < _ROWS_TO_JUDGE * len(self.backend.columns):
             patience += 2
-        elif self._is_clear():
-            return 0
         if size > 3 and self.is_doubtful():
             patience += min(size, 20) // 2
         # Without a graph the guesses are blind, so more are needed.
-        return patience if self.backend.model.structure.has_graph else patience + size
+        return patience if self.structure.has_graph else patience + size
 
     def _wider(self) -> tuple[Array, Array]:
         return self.widest.x, self._residuals(self.widest)
 
     def _residuals(self, rows: Rows) -> Array:
+        """Weighted, about the best curve or else the median."""
         if not len(self.rss):
-            curve = np.partition(rows.y, rows.n // 2)[rows.n // 2]
-        elif rows is self.rows:
-            curve = self.curves[0] * self._sigmas(rows)
-        else:
-            curve = self.backend.values(rows.x, self.points[:1])[0, 0]
-        residuals = (rows.y - curve) / self._sigmas(rows)
+            return _weighted(rows, rows.y - np.sort(rows.y)[rows.n // 2])
+        residuals = _weighted(rows, rows.y - self.backend.values(rows.x, self.points[:1])[0, 0])
         return np.where(np.isfinite(residuals), residuals, 0.0)
 
     def _round(self, proposals: Proposals) -> None:
@@ -175,29 +176,22 @@ class Population:
         if not self.is_first:
             count, descents = count // 2, 2 + size // 2
         points = initial_guesses(self.backend, proposals, self._mutations(count if size else 1))
-        self.tried = points[0]
-        screened = [self.backend.project(self.data, part) for part in self._chunks(points, 1)]
-        points = np.concatenate([found.points for found in screened])
-        rss = np.concatenate([found.rss for found in screened])
-        # A mutation of the best starts lower than a new guess, so each kind has its own quota.
-        ranked = rss.argsort()[: np.count_nonzero(rss < math.inf)]
-        chosen = []
-        for kind in range(4):
-            members = ranked[ranked % 4 == kind].tolist()
-            quota = (descents + 3 - kind) // 4
-            # The very best draws are often alike, so later ones come from further down.
-            chosen += [members[i * i] for i in range(quota) if i * i < len(members)]
-        self.descend(points[chosen])
+        self.tried, found = points[0], self._in_chunks(self.backend.project, points)
+        if not size:
+            return self.descend(found.points)
+        ranks, (places, kinds) = found.rss.reshape(-1, 4).argsort(0), _quotas(descents)
+        self._poor = min(self._poor, found.rss.item(4 * ranks.item(3 * count // 16, 0)))
+        return self.descend(found.points.take(4 * ranks.take(places) + kinds, 0))
 
     def _mutations(self, count: int) -> Array:
         """Starts with NaN for what to draw. A quarter are wholly new; the rest vary an optimum."""
-        given = np.tile(self.backend.box.start, (count, 1))
+        given = self.backend.box.start[None].repeat(count, 0)
         if not len(self.rss) or len(self.unknown) < 2:
             return given
         rng, kinds = self.rng, np.arange(count) % 4
         parents = np.where(kinds == 3, rng.integers(len(self.rss), size=count), 0)
         varied = self.points[parents]
-        groups = self._groups()
+        groups = self._groups
         for kind in (1, 2, 3):
             # One part of the formula at a time, or the draws that change least would always win.
             redrawn = groups[rng.integers(len(groups))].copy()
@@ -214,7 +208,7 @@ class Population:
 
         On a narrow band of x, a complex wave with no phase of its own has an optimum at each.
         """
-        structure, x = self.backend.model.structure, self.rows.x
+        structure, x = self.structure, self.rows.x
         if not (self.backend.model.is_complex and structure.waves and is_narrow(x[:, :-1])):
             return
         angles = structure.angles.evaluate(x[:1], self.points[:1], len(structure.waves)).ravel()
@@ -224,6 +218,7 @@ class Population:
                 points[:] = self.points[0]
                 points[:, wave[0]] *= 1 + signs * np.rint((angle / 10) ** sizes) * math.pi / angle
 
+    @cached_property
     def _groups(self) -> Any:
         """Masks of the parameters that belong together: those of each term, and each alone."""
         model = self.backend.model
@@ -237,76 +232,109 @@ class Population:
             mask[list(group)] = True
         return masks
 
-    def _chunks(self, points: Array, iterations: int) -> list[Array]:
-        """Split the points, so that no call of the kernel keeps Ctrl-C waiting."""
-        work = self.rows.n * (len(self.backend.columns) + 5) ** 2 * iterations
-        step = max(int(_WORK / work), 1)
-        return [points[start : start + step] for start in range(0, len(points), step)]
+    def _in_chunks(self, run: Callable[..., Descents], points: Array, *limits: Any) -> Descents:
+        """`project` or `descend`, in calls of the kernel that do not keep Ctrl-C waiting."""
+        work = self.rows.n * (len(self.backend.columns) + 5) ** 2 * (limits[0] if limits else 1)
+        if (step := max(int(_WORK / work), 1)) >= len(points):
+            return run(self.data, points, *limits)
+        runs = [run(self.data, points[i : i + step], *limits) for i in range(0, len(points), step)]
+        return Descents(*map(np.concatenate, zip(*runs, strict=True)))
 
     def descend(self, points: Array) -> None:
-        if not len(points):
-            return
-        runs = [
-            self.backend.descend(self.data, part, 25, 1e-2) for part in self._chunks(points, 25)
-        ]
-        found = Descents(*map(np.concatenate, zip(*runs, strict=True))) if runs[1:] else runs[0]
+        found = self._in_chunks(self.backend.descend, points, 25, 1e-2)
         points, rss = found.points, found.rss
-        for job in np.argsort(rss)[:2]:
-            if not found.converged[job]:
-                further = self.backend.descend(self.data, points[job : job + 1], 200, 1e-2)
-                points[job], rss[job] = further.points[0], further.rss[0]
-        if self.backend.model.structure.change_points:
+        if not all(converged := found.converged.tolist()):
+            for job in rss.argsort()[:2]:
+                if not converged[job] and rss[job] < math.inf:
+                    further = self.backend.descend(self.data, points[job : job + 1], 200, 1e-2)
+                    points[job], rss[job] = further.points[0], further.rss[0]
+        if self.structure.change_points:
             # The best of a round is often the best so far, whose change points were moved already.
             leaders = [
                 job for job in np.argsort(rss) if not np.isclose(self.rss, rss[job], 1e-6, 0).any()
             ]
             for job in leaders[:2]:
                 move_change_points(self.backend, self.data, found, np.array([job]), 1e-2, far=True)
-        self.admit(points[rss < math.inf], rss[rss < math.inf])
+        self.rounding = 1e-26 * (length := found.magnitude.item(0)) * length
+        self.admit(points, rss.copy())
 
     def admit(self, points: Array, rss: Array) -> None:
         """Add these optima, and keep the best few whose curves differ."""
-        if not len(rss):
+        sums = rss.tolist()
+        if (best := min([self.best, *sums])) == math.inf:
             return
-        n, best = self.rows.n, min(rss.min(), self.rss.min(initial=math.inf))
-        tie = _TIE * best / n + self.rounding
-        if len(self.rss) and best < self.rss[0] - 100 * tie:
-            self.hits, self.ties = 0, points[:0]
-        self.hits += int((rss <= best + 100 * tie).sum())
-        self.ties = np.concatenate([self.ties, points[rss <= best + 100 * tie]])[:_MOST_TIES]
-        curves = self.backend.values(self.rows.x, points)[:, 0] / self._sigmas(self.rows)
-        points, rss = np.concatenate([self.points, points]), np.concatenate([self.rss, rss])
-        curves = np.concatenate([self.curves, curves])
-        kept: list[int] = []
-        left, alike = self._ranked(points, rss, tie), 0.05 * rss / n + self.rounding
-        while len(left) and len(kept) < _KEPT:
-            kept.append(left[0])
-            gaps = curves[left[1:]] - curves[left[0]]
-            left = left[1:][np.einsum("ij,ij->i", gaps, gaps) > alike[left[1:]]]
-        self.points, self.rss, self.curves = points[kept], rss[kept], curves[kept]
+        tie = _TIE * best / self.rows.n + self.rounding
+        if best + 100 * tie < self.best < math.inf:
+            self.hits, self.twins = 0, points[:0]
+        self.hits += len([own for own in sums if own <= best + 100 * tie])
+        if len(self.rss):
+            points, rss = np.concatenate([self.points, points]), np.concatenate([self.rss, rss])
+        curves, (_, y, sigmas) = self.backend.values(self.rows.x, points)[:, 0], self.data
+        order, keys = np.empty(len(rss), np.int64), self._handicaps(points)
+        count, twins = sift(curves, y[0], sigmas[0], points, rss, self.nonlinear, tie, keys, order)
+        if twins:
+            self.twins = np.concatenate([self.twins, points[order[-twins:]]])[:_MOST_TWINS]
+        kept = order[: min(count, _KEPT)]
+        self.points, self.rss = points.take(kept, 0), rss.take(kept)
+        self.best, self.residuals = min(self.rss.tolist()), curves[kept.item(0)]
 
-    def _ranked(self, points: Array, rss: Array, tie: float) -> NDArray[np.intp]:
-        """Best first; among equals the slowest waves, since evenly spaced rows hide aliases."""
-        angles = self.backend.model.structure.angles
-        if angles is None:
-            return rss.argsort(kind="stable")
+    def _handicaps(self, points: Array) -> Array:
+        """In ties: among equals the slowest waves win, since evenly spaced rows hide aliases."""
+        if (angles := self.structure.angles) is None:
+            return np.zeros(len(points))
         ends = angles.evaluate(self.rows.x[[0, -1]], points, len(angles.outputs))
-        turns = np.abs(ends[..., 1] - ends[..., 0]).sum(axis=1)
-        return np.argsort(rss + 30 * tie * np.log1p(turns), kind="stable")
+        with np.errstate(all="ignore"):
+            return 30 * np.log1p(np.abs(ends[..., 1] - ends[..., 0]).sum(axis=1))
+
+    def keep_to_start(self) -> None:
+        """Prefer a feature at the started positions to a larger one that a descent slid to.
+
+        It is a feature of its own if it is significant, and the best leaves it in the residuals.
+        """
+        backend, start, rows = self.backend, self.backend.box.start, self.rows
+        placed = [*self.structure.positions.intersection(self.nonlinear.tolist()) - {*self.unknown}]
+        if not (placed and len(self.rss)):
+            return
+        points = self.points[:1].copy()
+        points[:, placed] = start[placed]
+        local = Population(backend, rows, rows, self.rng, None)
+        local.descend(backend.project(self.data, points).points)
+        held = self.residuals @ (self.residuals - local.residuals)
+        if len(local.rss) and held > max(
+            0.8 * (self._spread() - local.best), 16 * self.best / rows.n
+        ):
+            self.points, self.rss, self.twins = local.points, local.rss, local.twins
 
     def optima(self) -> Optima:
         """The population, with those near the best in canonical form."""
         if not len(self.rss):
             return Optima([Optimum(self.tried, math.inf, None, False)])
-        near = self.rss <= self.rss[0] * (1 + 100 / self.rows.n)
-        points = self.points[near]
-        symmetries = Symmetries(self.backend, self.data, points)
-        slowed = symmetries.fold_aliases()
-        symmetries.canonicalise()
-        self.points[near] = points
-        if len(jobs := np.flatnonzero(slowed)):
-            self.rss[jobs] = self.backend.project(self.data, points[jobs], exactly=True).rss
-        order = self._ranked(self.points, self.rss, _TIE * self.best / self.rows.n)
-        points, rss = self.points[order], self.rss[order] / (self.rows.sigma or 1.0) ** 2
-        points[0], equivalent = choose_branch(self.backend, self.data, points[0], self.ties)
-        return Optima(list(map(Optimum, points, rss.tolist())), equivalent)
+        points, rss, n = self.points, self.rss, self.rows.n
+        near = points[: bisect(rss.tolist(), rss.item(0) * (1 + 100 / n))]
+        if may_move(self.structure, self.nonlinear.tolist(), near.tolist()):
+            symmetries = Symmetries(self.backend, self.data, near)
+            slowed = np.flatnonzero(symmetries.fold_aliases())
+            symmetries.canonicalise()
+            if len(slowed):
+                rss[slowed] = self.backend.project(self.data, points[slowed], exactly=True).rss
+            order = np.argsort(rss + _TIE * rss.min() / n * self._handicaps(points), kind="stable")
+            points, rss = points[order], rss[order]
+        points[0], equivalent = choose_branch(self.backend, self.data, points[0], self.twins)
+        variance = (self.rows.sigma or 1.0) ** 2
+        found = [Optimum(points[job], own / variance) for job, own in enumerate(rss.tolist())]
+        return Optima(found, equivalent)
+
+
+def _weighted(rows: Rows, values: Array) -> Array:
+    return values / rows.sigmas if rows.sigma_per_row else values
+
+
+@cache
+def _quotas(descents: int) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """Which guesses descend: their places in a table of ranks by the four kinds, and their kinds.
+
+    A mutation of the best starts lower than a new guess, so each kind has its own quota. The very
+    best draws are often alike, so later ones come from further down.
+    """
+    turns, kinds = np.divmod(np.arange(descents), 4)
+    return 4 * turns**2 + kinds, kinds

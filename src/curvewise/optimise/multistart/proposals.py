@@ -11,9 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from curvewise.data.complex import joined
 from curvewise.data.rows import Rows
 from curvewise.kernels.arrays import Array
+from curvewise.kernels.fingerprint import scan
+from curvewise.kernels.multistart import draw_pairs
 from curvewise.optimise.multistart.whiteness import strongest_bump
 
 _MOST_CELLS = 1 << 18
@@ -26,7 +27,11 @@ _UNITS = np.array(
 
 def is_narrow(x: Array) -> bool:
     """Whether x covers so narrow a band that only its differences from a place matter."""
-    return bool((10 * np.ptp(x, axis=0) < np.abs(x).min(axis=0)).all())
+    for j in range(x.shape[1]):
+        low, high, _ = scan(x[:, j].ravel())
+        if not 10 * (high - low) < max(low, -high):
+            return False
+    return True
 
 
 class Proposals:
@@ -44,50 +49,36 @@ class Proposals:
         wider: Any = None,
         first: "Proposals | None" = None,
     ) -> None:
-        self.rows, self.residuals, self.rng, self._wider, self._first = (
-            rows,
-            residuals,
-            rng,
-            wider,
-            first,
-        )
-        self.x = rows.x.reshape(rows.n, -1)[:, : -1 if rows.is_complex else None]
-
-    @cached_property
-    def y(self) -> Any:
-        """The readings. Each part of a complex one is joined by the other at the same x."""
-        rows, x = self.rows, self.x[:, 0]
-        if not rows.is_complex or self.x.shape[1] > 1 or not np.ptp(rows.responses):
-            return rows.y
-        parts = (rows.responses == code for code in (0, 1))
-        return joined(*(np.interp(x, x[own], rows.y[own]) for own in parts))
-
-    @cached_property
-    def is_narrow(self) -> bool:
-        return is_narrow(self.x)
+        self.rows, self.residuals, self.rng = rows, residuals, rng
+        self._wider, self._first = wider, first
+        self.x, self.y = rows.x.ravel().reshape(rows.n, -1), rows.y.ravel()[:, None]
+        if rows.is_complex:
+            self.x = np.ascontiguousarray(self.x[:, :-1])
+            if self.x.shape[1] == 1 and np.ptp(rows.responses):
+                # Each part of a complex reading is joined by the other at the same x.
+                x, parts = self.x[:, 0], (rows.responses == code for code in (0, 1))
+                self.y = np.column_stack([np.interp(x, x[own], rows.y[own]) for own in parts])
+        self.is_narrow, self._bump = is_narrow(self.x), strongest_bump(residuals) or (0, 0)
 
     def factors(self, count: int, low: float, high: float, negative: float = 0.0) -> Array:
         """Numbers between 10**low and 10**high, of which the share `negative` are negated."""
         size, sign = self.rng.random((2, count))
         return np.copysign(10 ** (low + (high - low) * size), sign - negative)
 
-    def pairs(self, count: int) -> Any:
-        """Rows `(2, count)`: an anchor, drawn where residuals are large, and one near or far."""
-        n = self.rows.n
-        pick, reach, side = self.rng.random((3, count))
-        anchors = np.minimum(self._anchor_cdf.searchsorted(pick), n - 1)
-        steps = np.where(side % 0.5 < 0.25, n**reach, 1 + (n - 1) * reach).astype(int)
-        if self._bump is not None:
-            is_aimed, (middle, width) = self.rng.random(count) < 0.4, self._bump
-            anchors[is_aimed], steps[is_aimed] = middle, np.ceil(width * reach[is_aimed])
-        others = anchors + np.where(side < 0.5, steps, -steps)
-        others = np.where((others < 0) | (others >= n), 2 * anchors - others, others)
-        return np.array([anchors, np.minimum(np.maximum(others, 0), n - 1)])
+    def uniform_with_pairs(self, count: int, width: int, places: Any) -> Array:
+        """Uniform draws `(count, width)`, with a pair of rows from each of the columns `places`.
+
+        A pair is x at an anchor, drawn where residuals are large, then x and y at another row.
+        """
+        draws, room = self.rng.random((count, width)), np.empty(self.rows.n)
+        draw_pairs(self.residuals, *self._bump, self.x, self.y, places, room, draws)
+        return draws
 
     def blind(self, count: int) -> Array:
         """Values for a parameter of which nothing is known: any simple power of the scales."""
         rng, columns = self.rng, self.rng.integers(self.x.shape[1], size=count)
-        places = self.x[self.pairs(count)[0], columns]
+        pairs = self.uniform_with_pairs(count, 2 * self.x.shape[1] + 2, np.zeros(1, np.int64))
+        places = pairs[np.arange(count), columns]
         spans = np.ptp(self.x, axis=0)[columns]
         lengths = np.where((rng.random(count) < 0.8) & (spans > 0), spans, np.abs(places))
         lengths = lengths * self.factors(count, -1.7, 0.3)
@@ -179,22 +170,6 @@ class Proposals:
     def _favouring_first(self, ranked: Any, count: int) -> Any:
         """Draws from `ranked`, with a probability of about 1/rank."""
         return ranked[(len(ranked) ** self.rng.random(count)).astype(int) - 1]
-
-    @cached_property
-    def _bump(self) -> tuple[int, int] | None:
-        return strongest_bump(self.residuals)
-
-    @cached_property
-    def _anchor_cdf(self) -> Array:
-        """The cumulative probability of each row as an anchor: high where residuals are large."""
-        # Smoothing takes time in proportion to rows times window, so many rows are binned first.
-        n, run = self.rows.n, 1 + self.rows.n // 2000
-        sums = np.add.reduceat(self.residuals, np.arange(0, n, run))
-        half = min(1 + len(sums) // 60, (len(sums) - 1) // 2)
-        smooth = np.convolve(sums, np.hanning(2 * half + 3)[1:-1], "same").repeat(run)[:n]
-        power = np.square(smooth / (np.abs(smooth).max() or 1.0))
-        cumulative = (power + (0.7 * (power.sum() / n) or 1.0)).cumsum()
-        return cumulative / cumulative[-1]
 
     @cached_property
     def _spectrum(self) -> tuple[Array, float, float]:

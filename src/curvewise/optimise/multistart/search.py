@@ -9,7 +9,7 @@ optimization methods", Math. Programming 37, 59.
 Many rows are searched on growing samples, each begun from the optima of the last.
 """
 
-from functools import partial
+from functools import lru_cache, partial
 from itertools import islice
 from typing import Any
 
@@ -35,6 +35,15 @@ _MOST_RESTARTS, _AGREEMENTS = 40, 6
 _IDLE_EFFORT = 64
 
 
+class _Seeds(np.random.SeedSequence):
+    """Remembers its state, since mixing a seed afresh takes a tenth of a small search."""
+
+    generate_state: Any = lru_cache(maxsize=16)(np.random.SeedSequence.generate_state)
+
+
+_seeds = lru_cache(maxsize=16)(_Seeds)
+
+
 def multistart(model: Model, rows: Source, box: Box, seed: int = 0, hasty: bool = False) -> Optima:
     """The best least-squares optima. Their objectives are those of a sample.
 
@@ -45,7 +54,7 @@ def multistart(model: Model, rows: Source, box: Box, seed: int = 0, hasty: bool 
         return _tied_afterwards(model, rows, box, seed)
     if any(len(places) for _, places in model.peaks):
         return _among_peaks(model, rows.held(), box, seed)
-    rng = np.random.default_rng(seed)
+    rng = np.random.Generator(np.random.PCG64(_seeds(seed)))
     if model.structure.trajectory:
         return search_trajectories(
             model, in_order_of_x(rows.sample(SAMPLES[-1])).sample(SAMPLES[0]), box, rng
@@ -59,12 +68,13 @@ def multistart(model: Model, rows: Source, box: Box, seed: int = 0, hasty: bool 
         widest, samples = rows.held(), []
     first, *later = *samples, widest
     population = Population(backend_to_search(model, first, box, rng), first, widest, rng, None)
-    population.explore(hasty=hasty)
-    if not hasty:
+    is_clear = population.explore(hasty=hasty)
+    if not (hasty or is_clear):
         _restart(population, is_pointwise)
     for sample in later:
         population = Population(population.backend, sample, widest, rng, population)
         population.explore()
+    population.keep_to_start()
     return population.optima()
 
 
@@ -105,12 +115,7 @@ def with_peak_count(model: Model, curves: list[Rows], limits: Any, seed: int) ->
 
 def _restart(population: Population, is_pointwise: bool) -> None:
     """Search afresh while the best optimum is in doubt, until independent runs agree on it."""
-    size, agreed, idle, structure = (
-        len(population.unknown),
-        0,
-        0,
-        population.backend.model.structure,
-    )
+    size, structure, agreed, idle = len(population.unknown), population.structure, 0, 0
     # A short window holds few turns of a wave, and so has few false optima.
     uses_windows = is_pointwise and size > 1 and (structure.waves or not structure.has_graph)
     for attempt in range(_MOST_RESTARTS if size else 0):

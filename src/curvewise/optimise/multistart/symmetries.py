@@ -81,6 +81,14 @@ def with_small_phases(model: Model, rows: Source, box: Box, point: Array) -> Arr
     return point
 
 
+def may_move(structure: Structure, nonlinear: list[int], points: list[list[float]]) -> bool:
+    """False if the points are sure to be canonical: only signs could change, and none need."""
+    if structure.waves or structure.like_terms or structure.plateaus or structure.phases:
+        return True
+    signed = structure.positions - structure.splittings
+    return any(point[j] < 0 for j in nonlinear if j not in signed for point in points)
+
+
 class Symmetries:
     """Moves a stack of `points`, of one curve or of many, in place.
 

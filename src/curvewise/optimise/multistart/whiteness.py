@@ -37,14 +37,14 @@ def strongest_bump(residuals: Array) -> tuple[int, int] | None:
 
 
 def is_structured(
-    residuals: Array, fitted: int = 0, z: float = 1.5, x: Array | None = None
+    residuals: Array, fitted: int = 0, z: float = 1.5, x: Array | None = None, waves: bool = True
 ) -> bool:
-    """Whether residuals in order of x look unlike noise: in a run, in pairs or at any frequency.
+    """Whether residuals in order of x look unlike noise: in a run, in pairs or as `waves`.
 
     Each `fitted` parameter lowers the lag-1 autocorrelation of mere noise by about 1/n. `z`
     is the threshold, in standard deviations. Replicates, which `x` shows, count as their means.
     """
-    if x is not None and x.ndim == 1 and not (is_new := x[1:] != x[:-1]).all():
+    if x is not None and x.ndim == 1 and np.count_nonzero(is_new := x[1:] != x[:-1]) < len(x) - 1:
         firsts = np.flatnonzero(np.append(True, is_new))
         means = np.add.reduceat(residuals, firsts) / np.sqrt(np.diff(firsts, append=len(x)))
         between, spare = means @ means, max(len(means) - fitted, 1)
@@ -56,9 +56,8 @@ def is_structured(
         residuals = means
     if strongest_bump(residuals) is not None:
         return True
-    residuals = residuals / (np.abs(residuals).max() or 1.0)
-    total, n = residuals @ residuals, len(residuals)
-    if residuals[1:] @ residuals[:-1] > (z / math.sqrt(n) - max(fitted - 4, 0) / n) * total:
+    total, n = float(residuals.dot(residuals)), len(residuals)
+    if residuals[1:].dot(residuals[:-1]) > (z / math.sqrt(n) - max(fitted - 4, 0) / n) * total:
         return True
-    power = np.square(np.abs(np.fft.rfft(residuals, 2 << n.bit_length())))
-    return bool(power.max() > (math.log(n) + 2 * z) * total)
+    limit = math.sqrt(math.log(n) + 2 * z) * math.sqrt(total)
+    return waves and bool(np.abs(np.fft.rfft(residuals, 2 << n.bit_length())).max() > limit)
