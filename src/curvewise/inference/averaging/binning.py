@@ -65,7 +65,11 @@ def _from_bins(source: Source) -> Binned:
     edges, bins = _binned(source, offset)
     shared = unit = source.sigma or 1.0
     if source.sigma_per_row:
-        unit = math.exp(source.fold(_log_sigmas, add, 1 << 19) / source.n)
+        # A pass over a file is dear, so it finds all the totals, which saving will need.
+        logs = (
+            source.fold(_log_sigmas, add, 1 << 19) if source.in_memory else source.totals.log_sigmas
+        )
+        unit = math.exp(logs / source.n)
     filled = bins[:, COUNT] > 0
     starts, widths, bins = edges[:-1][filled], np.diff(edges)[filled], bins[filled]
     weights, varies = bins[:, WEIGHT], bins[:, XX] > 0
