@@ -130,6 +130,21 @@ def frame(x):
     return pd.DataFrame(x, columns=[f"column {j}" for j in range(x.shape[1])])
 
 
+def line_on_frame(count):
+    import pandas as pd
+    from scipy.stats import linregress
+
+    table = pd.DataFrame(dict(zip("xy", wave(count, 0.1), strict=True)), dtype=np.float32)
+    return Race(
+        lambda: cw.fit("x", "y", "line", data=table),
+        {
+            "polyfit": lambda: np.polyfit(table["x"], table["y"], 1, cov=True)[0][::-1],
+            "linregress": lambda: linregress(table["x"], table["y"])[1::-1],
+        },
+        lambda ours, theirs: assert_allclose(ours.params, theirs, atol=1e-4),
+    )
+
+
 CASES = [
     Case("Degree 9, 100 points", partial(polynomial, 100)),
     Case("Degree 9, 1e4 points", partial(polynomial, 10_000), 8),
@@ -145,6 +160,8 @@ CASES = [
         "Degree 2 through a wave, float32, 300,001 points",
         partial(polynomial, 300_001, 2, dtype=np.float32),
     ),
+    Case("Straight line, float32 frame, 10,000 rows", partial(line_on_frame, 10_000)),
+    Case("Straight line, float32 frame, 2e6 rows", partial(line_on_frame, 2_000_000)),
     Case("Linear, 1e3 x 10", partial(linear, 1000, 10)),
     Case("Linear, 1e6 x 50", partial(linear, 1_000_000, 50)),
     Case("Linear, 1e5 x 300", partial(linear, 100_000, 300), 1.4),

@@ -4,7 +4,8 @@ import numpy as np
 
 from curvewise.kernels.arrays import OutCube, OutMatrix, OutVector, Vector
 from curvewise.kernels.compensated import exact_sum, multiply_add
-from curvewise.kernels.compiling import FUSE, REORDER, kernel
+from curvewise.kernels.compiling import BORROW, FUSE, REORDER, kernel, routine
+from curvewise.kernels.memory import prefetch
 
 _PANEL = 256
 
@@ -61,20 +62,31 @@ def to_powers(conversion: OutCube, centre: float, scale: float) -> None:
             high[j, k], low[j, k] = exact_sum(value, rest)
 
 
+@routine(FUSE | BORROW)
+def _clenshaw(
+    out: OutVector, x: Vector, centre: float, scale: float, coefficients: Vector, room: OutMatrix
+) -> None:
+    """Write the series at one panel of x. The first line of `room` is left with twice T_1."""
+    twice, newer, older, last = room[0], room[1], room[2], len(coefficients) - 1
+    highest = coefficients[last] if last else 0.0
+    for i in range(len(x)):
+        twice[i], newer[i], older[i] = 2.0 * scale * (x[i] - centre), highest, 0.0
+    for k in range(last - 1, 0, -1):
+        coefficient = coefficients[k]
+        for i in range(len(x)):
+            newer[i], older[i] = twice[i] * newer[i] + (coefficient - older[i]), newer[i]
+    constant = coefficients[0]
+    for i in range(len(x)):
+        out[i] = 0.5 * twice[i] * newer[i] + (constant - older[i])
+
+
 @kernel(FUSE)
 def evaluate(out: OutVector, x: Vector, centre: float, scale: float, coefficients: Vector) -> None:
     """Write the series at x, by Clenshaw's recurrence."""
-    twice, newer, older = np.empty(_PANEL), np.empty(_PANEL), np.empty(_PANEL)
+    room = np.empty((3, _PANEL + 8))
     for start in range(0, len(x), _PANEL):
-        source, target = x[start : start + _PANEL], out[start : start + _PANEL]
-        for i in range(len(source)):
-            twice[i], newer[i], older[i] = 2.0 * scale * (source[i] - centre), 0.0, 0.0
-        for k in range(len(coefficients) - 1, 0, -1):
-            coefficient = coefficients[k]
-            for i in range(len(source)):
-                newer[i], older[i] = twice[i] * newer[i] + (coefficient - older[i]), newer[i]
-        for i in range(len(source)):
-            target[i] = 0.5 * twice[i] * newer[i] + (coefficients[0] - older[i])
+        stop = start + _PANEL
+        _clenshaw(out[start:stop], x[start:stop], centre, scale, coefficients, room)
 
 
 @kernel(REORDER)
@@ -95,23 +107,26 @@ def gram(
     size = len(about)
     sums = np.zeros((3, size + 2))
     squares = 0.0
-    scratch = np.empty((5, _PANEL + 8))
+    scratch = np.ones((5, _PANEL + 8))
     twice, newer, older = scratch[0], scratch[1], scratch[2]
     weight, residual = scratch[3], scratch[4]
     for start in range(0, len(x), _PANEL):
         source, response = x[start : start + _PANEL], y[start : start + _PANEL]
         errors = sigmas[start : start + _PANEL]
         count = len(source)
-        evaluate(residual, source, centre, scale, about)
-        for i in range(count):
-            weight[i] = 1.0 / (errors[i] * errors[i]) if len(sigmas) else 1.0
+        for ahead in range(start + _PANEL, start + 2 * _PANEL, 8):
+            prefetch(x, ahead)
+            prefetch(y, ahead)
+        _clenshaw(residual, source, centre, scale, about, scratch)
+        if len(sigmas):
+            for i in range(count):
+                weight[i] = 1.0 / (errors[i] * errors[i])
         for i in range(count):
             gap = response[i] - residual[i]
             residual[i] = weight[i] * gap
             squares += residual[i] * gap
         for i in range(count):
-            older[i], newer[i] = 1.0, scale * (source[i] - centre)
-            twice[i] = 2.0 * newer[i]
+            older[i], newer[i] = 1.0, 0.5 * twice[i]
         for k in range(0, size, 2):
             same0 = next0 = data0 = same1 = next1 = data1 = 0.0
             for i in range(count):
