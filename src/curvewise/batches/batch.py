@@ -50,6 +50,7 @@ class Batch:
     _is_alone: Any = None
     # The optima of least squares, if they are known. They spare a single curve its search.
     _starts: Any = None
+    projection: Projection | None = None
 
     def __init__(
         self, inputs: Inputs, model: Any, options: dict[str, Any], corner: Any = 0
@@ -99,11 +100,11 @@ class Batch:
 
     def _is_confirmed(self, numbers: Numbers) -> bool:
         """Check the model on some of the curves, and adopt whatever model that gives."""
-        model, fitted = self.problem.model, np.flatnonzero(numbers.ok)
+        model = self.problem.model
         if type(model.written).checked is Model.checked or not self.stack.count:
             return True
         cases = [(self.problem.rows, np.atleast_2d(self._box().start)[0])]
-        if len(fitted):
+        if len(fitted := np.flatnonzero(numbers.ok)):
             params = numbers.params[fitted]
             extremes = fitted[np.r_[params.argmin(axis=0), params.argmax(axis=0)]]
             jobs = np.union1d(fitted[:: len(fitted) // _MOST_CHECKED + 1], extremes)
@@ -166,6 +167,7 @@ class Batch:
         projection = Projection.of(problem, self.stack) if self._is_shared("fixed") else None
         if projection is None and not (problem.prior.is_flat and isinstance(model, Basis)):
             return None
+        self.projection = projection
         numbers = fit_bases(problem, self._model, self.stack, projection, advance)
         return numbers, ~numbers.ok
 

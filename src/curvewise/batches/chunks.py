@@ -16,7 +16,7 @@ from curvewise.results.fits import Numbers
 class Chunks:
     """Does what a `Batch` does. Only numbers come back, until a curve is indexed."""
 
-    members = None
+    members = projection = None
 
     def __init__(self, inputs: Inputs, model: Any, options: dict[str, Any]) -> None:
         self._inputs, self._model, self._options = inputs, model, options

@@ -37,6 +37,7 @@ class Projection:
 
     def __init__(self, problem: Problem, sigmas: Array) -> None:
         rows = problem.rows.held().replace(sigma=None, sigmas=sigmas)
+        self.rows = rows
         self.zero = zero = solve(replace(problem, rows=rows, rescale=False))
         model, root = problem.model, (zero.influence or zero.cov_factor).root
         self.weights = 1 / sigmas
@@ -69,15 +70,17 @@ class Projection:
             return None
         return projection if not prior.is_flat or projection.defect < _DEFECT else None
 
-    def fit(self, y: Array, numbers: Numbers, jobs: slice) -> None:
-        """A curve with a missing point is left with `ok` false."""
-        rss = numbers.rss[jobs]
+    def fit(self, y: Array, numbers: Numbers, jobs: slice) -> int:
+        """Returns how many curves it fitted. One with a missing point is left with `ok` false."""
         shape = self.weights, self.directions, self.offset, self.defect
         fit = self.to_params, self.zero.params, self.zero.stderr, self.dof
-        stacks.project(
-            y, self.readers, *shape, *fit, numbers.params[jobs], numbers.stderr[jobs], rss
-        )
-        numbers.n[jobs], numbers.ok[jobs] = y.shape[1], rss < math.inf
+        own = [array[jobs] for array in vars(numbers).values()]
+        return stacks.project(y, self.readers, *shape, *fit, *own)
+
+    def curves(self, y: Array) -> Array:
+        """The fitted curves at the rows."""
+        weighted = y @ self.readers.T @ self.directions
+        return (weighted + self.offset if len(self.offset) else weighted) / self.weights
 
 
 def fit_bases(
@@ -96,17 +99,16 @@ def fit_bases(
 
     def work(first: int, stop: int) -> int:
         jobs = slice(first, stop)
-        data = stack.data(jobs)
-        if projection is not None:
-            with np.errstate(all="ignore"):
-                projection.fit(data[1], numbers, jobs)
-        if reducer is not None and not numbers.ok[jobs].all():
+        if projection is not None and projection.fit(stack.y[jobs], numbers, jobs) == stop - first:
+            return stop - first
+        if reducer is not None:
             left = np.flatnonzero(~numbers.ok[jobs])
-            reducer.fit(some_of(data, left), numbers, first + left)
+            reducer.fit(some_of(stack.data(jobs), left), numbers, first + left)
         return int(np.count_nonzero(numbers.ok[jobs]))
 
     width = 1 if len(stack.x) == 1 else 1 + model.size // 4
     step = max(_CHUNK_VALUES // (stack.n * width), 1 if projection is None else 16)
+    step = step if projection is None else stack.y.step_for(stack.count, step)
     for finished in map_ranges(work, stack.count, step):
         advance(finished)
     return numbers

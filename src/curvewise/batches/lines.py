@@ -10,10 +10,11 @@ from curvewise.data.gathering import COPY_LIMIT
 from curvewise.errors import InputError
 from curvewise.kernels.arrays import Array
 from curvewise.kernels.fingerprint import scan
-from curvewise.kernels.threads import map_ranges
+from curvewise.kernels.stacks import scan_blocks
+from curvewise.kernels.threads import even_step, map_ranges
 
 # The values that share a fingerprint, and so are read again before any one of them is used.
-_BLOCK_VALUES = 1 << 18
+_BLOCK_VALUES = 1 << 15
 
 
 class Lines:
@@ -39,14 +40,16 @@ class Lines:
         self._is_flat = len(self) == 1 or (own == curves and _merges(array, len(own)))
         self._array = array.reshape(len(self), *tail) if self._is_flat else array
         self._step = max(_BLOCK_VALUES // math.prod(line), 1)
-        self._fingerprints: list[int] = []
+        self._fingerprints = np.empty(-(-len(self) // self._step), np.int64)
 
     def __len__(self) -> int:
         return self.shape[0]
 
     def __getitem__(self, jobs: Any) -> Array:
         """The lines of a slice or an array of curves, contiguous."""
-        values = as_array(self._as_given(jobs), self.argument)
+        values = self._as_given(jobs)
+        is_plain = type(values) is np.ndarray and values.dtype.kind in "fiu"
+        values = np.asarray(values, float, "C") if is_plain else as_array(values, self.argument)
         if values.dtype.kind == "M":
             earliest = np.fmin.reduce(values, axis=(1, 2), keepdims=True)
             values = (values - (earliest if self._origin is None else self._origin)) / DAY
@@ -54,20 +57,26 @@ class Lines:
             values = np.broadcast_to(values, (len(values), *self.shape[1:]))
         return values if values.flags.c_contiguous and values.flags.aligned else values.copy()
 
+    def step_for(self, total: int, least: int) -> int:
+        """A step for threads. Lines that must be converted go in the least, to stay in cache."""
+        array = self._array
+        is_ready = type(array) is np.ndarray and array.dtype == float and array.flags.c_contiguous
+        return even_step(total, least, 4 * least if is_ready else least)
+
     def survey(self, lowest: float, highest: float) -> list[int]:
         """Take the fingerprints, and list the lines with a value not strictly between these."""
+        step, blocks = self._step, len(self._fingerprints)
 
-        def look(first: int, stop: int) -> tuple[int, Any]:
-            values = self[first:stop].reshape(stop - first, -1)
-            low, high, fingerprint = scan(values.ravel())
-            if lowest < low <= high < highest:
-                return fingerprint, ()
-            is_outside = (values <= lowest) | (values >= highest)
-            return fingerprint, first + np.flatnonzero(is_outside.any(axis=1))
+        def look(first: int, stop: int) -> Any:
+            values = self[first * step : stop * step]
+            flat, width = values.ravel(), step * (values.size // len(values))
+            if scan_blocks(self._fingerprints[first:stop], flat, width, lowest, highest):
+                return ()
+            is_outside = ((flat <= lowest) | (flat >= highest)).reshape(len(values), -1)
+            return first * step + np.flatnonzero(is_outside.any(axis=1))
 
-        blocks = list(map_ranges(look, len(self), self._step))
-        self._fingerprints = [fingerprint for fingerprint, _ in blocks]
-        return [int(job) for _, jobs in blocks for job in jobs]
+        found = map_ranges(look, blocks, self.step_for(blocks, 8))
+        return [int(job) for jobs in found for job in jobs]
 
     def of_curve(self, job: int) -> Any:
         """One line as the user gave it, or a number if it has one value for all points."""

@@ -2,6 +2,7 @@
 
 import math
 import statistics
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -10,12 +11,13 @@ import numpy as np
 from curvewise.batches.batch import Batch
 from curvewise.batches.inputs import Inputs, is_lazy
 from curvewise.errors import FitError, InputError
+from curvewise.kernels.arrays import Array
 from curvewise.likelihoods.base import AUTO, GAUSSIAN, Likelihood
 from curvewise.likelihoods.misfit import Misfit
 from curvewise.likelihoods.relative import Relative
+from curvewise.likelihoods.screen import ALL_ROWS, departures
 from curvewise.optimise.pipeline import is_in_doubt, with_chosen_noise
-from curvewise.results.fit import Fit
-from curvewise.results.fits import Curves, Numbers
+from curvewise.results.fits import Numbers
 
 # More curves are screened only if two of the first few fail.
 _FIRST, _VOTERS, _GOLDEN = 8, 24, 0.618034
@@ -49,31 +51,31 @@ def pooled_noise(
     return None
 
 
-def common_noise(curves: Curves, numbers: Numbers) -> Likelihood:
+def common_noise(curves: Any, numbers: Numbers) -> Likelihood:
     """From the `numbers` of least squares, which stands unless a fifth of the curves reject it."""
-    doubted: list[Any] = []
+    doubted: list[int] = []
     count, growth = len(numbers.ok), 0.0
-    jobs = np.arange(min(count, _VOTERS))
+    jobs: Any = range(min(count, _VOTERS))
     if count > _VOTERS:  # Even steps could keep time with the columns of a plate or an image.
-        jobs = ((jobs + jobs * _GOLDEN % 1) * count / _VOTERS).astype(int)
-    jobs = jobs[numbers.ok[jobs]]
-    jobs = jobs[np.argsort(np.arange(len(jobs)) % (_VOTERS // _FIRST), kind="stable")]
-    for seen, job in enumerate(jobs.tolist()):
-        if seen == _FIRST and len(doubted) < 2 and growth < 2 * math.sqrt(_FIRST):
+        jobs = [int((job + job * _GOLDEN % 1) * count / _VOTERS) for job in jobs]
+    jobs, stride = [job for job in jobs if numbers.ok[job]], _VOTERS // _FIRST
+    jobs = [job for first in range(stride) for job in jobs[first::stride]]
+    for some in jobs[:_FIRST], jobs[_FIRST:]:
+        for job, is_doubted, score in _screened(curves, numbers, some, count >= 4 * _FEWEST_POOLED):
+            doubted, growth = doubted + [job] * is_doubted, growth + score
+        if len(doubted) < 2 and growth < 2 * math.sqrt(_FIRST):
             break
-        with suppress(FitError, InputError):
-            fit = curves.fit_of(job, numbers.params[job])
-            doubted += [fit] * is_in_doubt(fit.problem, fit.solution)
-            growth += _growth(fit) if count >= 4 * _FEWEST_POOLED else 0.0
     # Noise that grows too little for one curve to show it can be plain in many.
     is_growing = growth > _GROWING * math.sqrt(_VOTERS)
     unelected = Relative().having(is_chosen=True) if is_growing else GAUSSIAN
     quorum = 0.2 * len(jobs) + 0.75
     votes: dict[str, list[Any]] = {}
-    for fit in doubted if len(doubted) >= quorum else ():
-        noise = with_chosen_noise(fit.problem, fit.solution)[0].noise
-        if noise.argument not in ("auto", "normal"):
-            votes.setdefault(str(noise.argument), []).append(noise)
+    for job in doubted if len(doubted) >= quorum else ():
+        with suppress(FitError, InputError):
+            fit = curves.fit_of(job, numbers.params[job])
+            noise = with_chosen_noise(fit.problem, fit.solution)[0].noise
+            if noise.argument not in ("auto", "normal"):
+                votes.setdefault(str(noise.argument), []).append(noise)
         if max(map(len, votes.values()), default=0) >= quorum + 1:
             break
     if sum(map(len, votes.values())) < quorum:
@@ -86,14 +88,35 @@ def common_noise(curves: Curves, numbers: Numbers) -> Likelihood:
     return alike[0].having(widening=statistics.median(each.widening for each in alike))
 
 
-def _growth(fit: Fit) -> float:
-    """The z score of the correlation between the sizes of the residuals and of the curve."""
-    rows = fit.rows.held()
-    # Among few rows, leverage alone sets the size of a residual.
-    if not fit.problem.noise.is_least_squares or rows.n < 5 * fit.model.size:
-        return 0.0
-    mean = fit.curve_at(rows.x)
-    sizes, heights = (each - each.mean() for each in (abs(rows.y - mean), abs(mean)))
-    spread = np.linalg.norm(sizes) * np.linalg.norm(heights)
-    is_rounding = np.ptp(sizes) <= 1e-7 * np.ptp(mean)
-    return 0.0 if is_rounding or not spread else float(sizes @ heights / spread * math.sqrt(rows.n))
+def _screened(
+    curves: Any, numbers: Numbers, jobs: list[int], scores_growth: bool
+) -> Iterator[tuple[int, bool, float]]:
+    """Each curve, whether its residuals fail the screen, and the `_growth` of their size."""
+    size, shared = curves.problem.model.size, curves.projection
+    if shared and shared.rows.n <= ALL_ROWS and (numbers.n[jobs] == shared.rows.n).all() and jobs:
+        # These need no fits of their own.
+        y = curves.stack.y[jobs]
+        means, effective = shared.curves(y), shared.zero.effective
+        doubts = [
+            departures(shared.rows, *each, effective) > 0 for each in zip(y, means, strict=True)
+        ]
+        scores = _growth(y, means, size) if scores_growth else np.zeros(len(jobs))
+        yield from zip(jobs, doubts, scores.tolist(), strict=True)
+        return
+    for job in jobs:
+        with suppress(FitError, InputError):
+            fit, score = curves.fit_of(job, numbers.params[job]), 0.0
+            if scores_growth and fit.problem.noise.is_least_squares:
+                rows = fit.rows.held()
+                score = float(_growth(rows.y, fit.curve_at(rows.x), size))
+            yield job, is_in_doubt(fit.problem, fit.solution), score
+
+
+def _growth(y: Array, mean: Array, size: int) -> Array:
+    """For each curve, the z score of the correlation between its size and that of its residuals."""
+    count, both = y.shape[-1], np.abs([y - mean, mean])
+    both -= both.sum(axis=-1, keepdims=True) / count
+    spread = np.sqrt(np.vecdot(both, both)).prod(axis=0)
+    # Among few rows, leverage alone sets the size of a residual. Mere rounding says nothing.
+    is_telling = (np.ptp(both[0], axis=-1) > 1e-7 * np.ptp(mean, axis=-1)) & (count >= 5 * size)
+    return np.vecdot(*both) * math.sqrt(count) / np.where(is_telling & (spread > 0), spread, np.inf)

@@ -1,16 +1,41 @@
 """A linear fit for each of many curves, without returning to Python."""
 
 import math
+from typing import Annotated, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
-from curvewise.kernels.arrays import Cube, Matrix, OutIntVector, OutMatrix, OutVector, Vector
+from curvewise.kernels.arrays import (
+    Cube,
+    Layout,
+    Matrix,
+    OutIntVector,
+    OutMatrix,
+    OutVector,
+    Vector,
+)
 from curvewise.kernels.chebyshev import fill_exactly, to_powers
 from curvewise.kernels.compiling import BORROW, REORDER, kernel, routine
+from curvewise.kernels.fingerprint import scan
 from curvewise.kernels.small import solve
+
+OutMask: TypeAlias = Annotated[NDArray[np.bool_], Layout("boolean", 1, writable=True)]
 
 # The relative error that taking squares from squares may leave in a residual sum.
 _TOLERANCE = 1e-10
+
+
+@kernel(BORROW)
+def scan_blocks(
+    fingerprints: OutIntVector, values: Vector, width: int, lowest: float, highest: float
+) -> bool:
+    """Write a fingerprint of each block, and say whether all values are strictly within limits."""
+    is_within = True
+    for block in range(len(fingerprints)):
+        low, high, fingerprints[block] = scan(values[block * width : (block + 1) * width])
+        is_within &= lowest < low <= high < highest
+    return is_within
 
 
 @kernel(REORDER)
@@ -28,14 +53,17 @@ def project(
     params: OutMatrix,
     errors: OutMatrix,
     rss: OutVector,
-) -> None:
+    counts: OutIntVector,
+    ok: OutMask,
+) -> int:
     """Fit curves by their products with `readers`: the shared `directions` times the weights.
 
     Those are orthonormal but for the `defect`. `offset`, which may be empty, and `base` are the
-    curve and the parameters for y = 0. `dof` is infinite if the noise is known.
+    curve and the parameters for y = 0. `dof` is infinite if the noise is known. Returns how
+    many are `ok`, which one with a missing point is not.
     """
     gaps, (size, rank) = np.empty(y.shape[1]), to_params.shape
-    along = np.empty(rank)
+    along, fitted = np.empty(rank), 0
     for job in range(len(y)):
         squares = explained = 0.0
         for i in range(y.shape[1]):
@@ -51,7 +79,8 @@ def project(
             for i in range(y.shape[1]):
                 gaps[i] = weights[i] * y[job, i]
             rest = _residual_sum(gaps, along, directions, offset, defect < math.inf)
-        rss[job], scale = rest, 1.0
+        rss[job], counts[job], ok[job], scale = rest, y.shape[1], rest < math.inf, 1.0
+        fitted += rest < math.inf
         if dof < math.inf:
             scale = math.sqrt(rest / dof) if dof > 1e-9 * y.shape[1] else math.inf
         for j in range(size):
@@ -60,6 +89,7 @@ def project(
                 value += to_params[j, k] * along[k]
             params[job, j] = value
             errors[job, j] = unscaled[j] * scale if 0 < unscaled[j] < math.inf else unscaled[j]
+    return fitted
 
 
 @routine(REORDER | BORROW)
