@@ -1,13 +1,13 @@
 """The damped least-squares step of a triangle, within bounds."""
 
-import math
-
 import numpy as np
 
 from curvewise.kernels.arrays import Matrix, OutMatrix, OutVector, Vector
 from curvewise.kernels.compiling import BORROW, FUSE, kernel, routine
 from curvewise.kernels.householder import absorb_range
+from curvewise.kernels.lanes import Index, Lanes, Mask, Variable, each, fold, sum_of, traced
 from curvewise.kernels.loops import short_loops
+from curvewise.kernels.simd import Simd, maximum, root, where
 
 # A column this near the span of those before it, for its length, adds only rounding error.
 _DEPENDENT = 1e-13
@@ -16,26 +16,44 @@ _STATUS, _TARGET, _GAP = range(3)
 _FREE, _ON_BOUND, _HELD = 0.0, 1.0, 2.0
 
 
-@routine(FUSE | BORROW, inline=True)
-def _substitute(triangle: Matrix, count: int, scratch: OutMatrix) -> bool:
+def _substitute(triangle: Lanes, count: Index, scratch: Lanes) -> Mask:
     """Solve for the free ones of the first `count` columns, or hold one that is dependent."""
-    short_loops()
-    for j in range(count):
-        if scratch[_STATUS, j] == _FREE:
-            largest = 0.0
-            for k in range(j):
-                largest = max(largest, abs(triangle[k, j]))
-            if not triangle[j, j] > _DEPENDENT * largest:
-                scratch[_STATUS, j] = _HELD
-                return False
-    for j in range(count - 1, -1, -1):
-        value = triangle[j, len(triangle) - 1]
-        for k in range(np.uint64(j + 1), np.uint64(count)):
-            value -= triangle[j, k] * scratch[_TARGET, k]
-        scratch[_TARGET, j] = (
-            value * (1.0 / triangle[j, j]) if scratch[_STATUS, j] == _FREE else 0.0
-        )
-    return True
+    is_solved = Variable(True)
+    for j in each(count):
+        largest = fold(maximum, 0.0, (abs(triangle[k, j]) for k in each(j)))
+        is_free = is_solved.value & (scratch[_STATUS, j] == _FREE)
+        is_dependent = is_free & ~(triangle[j, j] > _DEPENDENT * largest)
+        scratch[_STATUS, j] = where(is_dependent, _HELD, scratch[_STATUS, j])
+        is_solved.value &= ~is_dependent
+    for done in each(count):
+        j = count - 1 - done
+        later = sum_of(triangle[j, k] * scratch[_TARGET, k] for k in each(j + 1, count))
+        value = (triangle[j, triangle.shape[0] - 1] - later) * (1.0 / triangle[j, j])
+        scratch[_TARGET, j] = where(scratch[_STATUS, j] == _FREE, value, 0.0)
+    return is_solved.value
+
+
+_substitute_one = traced(_substitute, width=1)
+
+
+def plain_step(
+    triangle: Lanes, damping: Lanes, low: Lanes, high: Lanes, step: Lanes, scratch: Lanes
+) -> tuple[Simd, Simd, Mask]:
+    """`bounded_step`, for lanes that need only back substitution. The mask says which did."""
+    size, is_plain, may_move = step.shape[0], Variable(True), Variable(True)
+    fall, rest = Variable(0.0), Variable(triangle[size, size] * triangle[size, size])
+    for j in each(size):
+        moves, square = low[j] < high[j], triangle[j, size] * triangle[j, size]
+        scratch[_STATUS, j] = where(moves, _FREE, _HELD)
+        is_plain.value &= ~moves | (may_move.value & (damping[j] == 0.0))
+        may_move.value &= moves
+        fall.value += where(moves, square, 0.0)
+        rest.value += where(moves, 0.0, square)
+    is_plain.value &= _substitute(triangle, size, scratch)
+    for j in each(size):
+        step[j] = change = scratch[_TARGET, j]
+        is_plain.value &= (low[j] <= change) & (change <= high[j])
+    return fall.value, rest.value, is_plain.value
 
 
 @routine(FUSE | BORROW, inline=True)
@@ -112,7 +130,7 @@ def bounded_step(
     for _ in range(5 * size):
         if not plain:
             _reduce_free(triangle, damping, step, scratch, block, reduced)
-        solved = _substitute(triangle if plain else reduced, leading, scratch)
+        solved = _substitute_one(triangle if plain else reduced, leading, scratch)
         plain = False
         if not solved:
             continue
@@ -141,14 +159,21 @@ def bounded_step(
     return fall, rest + triangle[size, size] * triangle[size, size]
 
 
+def measure_columns(triangle: Lanes, lengths: Lanes) -> Simd:
+    """Write the lengths of the columns, and return the squared length of the response."""
+
+    def square(j: Index) -> Simd:
+        return sum_of(triangle[i, j] * triangle[i, j] for i in each(j + 1))
+
+    for j in each(lengths.shape[0]):
+        lengths[j] = root(square(j))
+    return square(triangle.shape[0] - 1)
+
+
+_measure_one = traced(measure_columns, width=1, result=float)
+
+
 @kernel(FUSE | BORROW)
 def column_lengths(triangle: Matrix, lengths: OutVector) -> float:
-    """Write the lengths of the columns, and return the squared length of the response."""
-    squares = 0.0
-    for j in range(len(triangle)):
-        squares = 0.0
-        for i in range(j + 1):
-            squares += triangle[i, j] * triangle[i, j]
-        if j < len(lengths):
-            lengths[j] = math.sqrt(squares)
-    return squares
+    """`measure_columns`, for one triangle."""
+    return _measure_one(triangle, lengths)

@@ -1,10 +1,14 @@
-"""The compiled driver: fits a tape to many curves, or from many starts.
+"""The compiled driver: fits a tape to many curves, or from many starts, eight at a time.
+
+Each descent has one SIMD lane of the Levenberg-Marquardt machine. Only those that are still
+moving have their rows linearised, each in turn, with eight rows to a vector.
 
 The objective is the residual sum, unless the tape has an output that is a deviance. The others
 then describe Newton's working rows.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -19,16 +23,35 @@ from curvewise.kernels.arrays import (
     OutVector,
     Vector,
 )
-from curvewise.kernels.bounded import column_lengths
-from curvewise.kernels.compiling import BORROW, FUSE, REORDER, kernel, routine
-from curvewise.kernels.dense_steps import answer
-from curvewise.kernels.householder import absorb_range
+from curvewise.kernels.bounded import measure_columns
+from curvewise.kernels.compiling import BORROW, FUSE, kernel
+from curvewise.kernels.dense_steps import (
+    ANSWER_SIZE,
+    FIRST,
+    KEPT_SERIAL,
+    SECOND,
+    TRIAL_SERIAL,
+    answer_lanes,
+)
+from curvewise.kernels.lanes import (
+    Index,
+    Lanes,
+    Mask,
+    Variable,
+    call_generated,
+    carve,
+    clear,
+    each,
+    read_lane,
+    traced,
+    when,
+    write_lane,
+)
 from curvewise.kernels.levenberg import (
     CONTROL_SIZE,
     CONVERGED,
     EVALUATE,
     ITERATIONS,
-    KEEP,
     LENGTHS,
     LINEAR,
     LOWER,
@@ -36,197 +59,44 @@ from curvewise.kernels.levenberg import (
     OBJECTIVE,
     POINT,
     PROJECTIONS,
+    REQUEST,
     ROWS,
     STATE_LINES,
-    STEPS,
     TOLERANCE,
     TRIAL,
     UNDEFINED,
     UPPER,
 )
+from curvewise.kernels.linearising import (
+    DEVIANCE,
+    LEAST_PIVOT,
+    LINE,
+    NEIGHBOURS,
+    PRODUCTS,
+    cholesky,
+    gather,
+    linearise,
+)
 from curvewise.kernels.loops import short_loops
 from curvewise.kernels.memory import first_aligned
-from curvewise.kernels.simd import (
-    WIDTH,
-    as_matrix,
-    broadcast,
-    call_generated,
-    fused,
-    if_less,
-    load,
-    magnitude,
-    store,
-    total,
-)
-from curvewise.kernels.tape import BLOCK, run
+from curvewise.kernels.simd import WIDTH, Simd, broadcast, emitter, store, totals, where
+from curvewise.kernels.tape import run
 
 # Columns of the report on each job. SERIAL is the correlation of neighbouring residuals.
 RSS, OUTCOME, COUNT, SERIAL, Y_LENGTH, PROJECTED = range(6)
 REPORT_SIZE = 6
 # In place of a number of iterations: write the triangle, or only the products of the columns.
 ONLY_LINEARISE, ONLY_MULTIPLY = -1, -2
-# A column may keep this share of its square, once those before it have taken theirs.
-LEAST_PIVOT = 1e-5
-# The length of a line of the block: room for a shifted read, and spread over the cache.
-_LINE = BLOCK + WIDTH
+# Eight jobs with more parameters, or more numbers of their own, would not share a cache.
+_MOST_SIZE, _MOST_NUMBERS = 24, 1 << 13
 
 
-@routine(REORDER | BORROW, inline=True)
-def _gather(data: OutMatrix, x: Matrix, y: Vector, sigmas: Vector) -> tuple[int, float]:
-    """Copy the rows without a NaN into lines: the weights, y, and then each column of x.
-
-    The last row repeats with no weight, up to a whole number of lanes. Returns the number of
-    rows and the weighted length of y.
-    """
-    count, squares = len(y), 0.0
-    for i in range(len(y)):
-        weight = 1.0 / sigmas[i] if len(sigmas) else 1.0
-        data[0, i], data[1, i] = weight, y[i]
-        squares += (weight * y[i]) * (weight * y[i])
-    for column in range(x.shape[1]):
-        for i in range(len(y)):
-            data[np.uint64(2 + column), i] = x[i, column]
-            squares += 0.0 * x[i, column]
-    if squares != squares:
-        count, squares = 0, 0.0
-        for i in range(len(y)):
-            is_whole = True
-            for line in range(len(data)):
-                data[line, count] = data[line, i]
-                is_whole &= data[line, i] == data[line, i]
-            if is_whole:
-                squares += (data[0, i] * data[1, i]) * (data[0, i] * data[1, i])
-                count += 1
-    for i in range(count, count + (-count) % WIDTH):
-        for line in range(len(data)):
-            data[line, i] = data[line, count - 1] if line else 0.0
-    return count, math.sqrt(squares)
-
-
-@routine(BORROW, inline=True)
-def _dot(block: Matrix, first: int, second: int, count: int) -> float:
-    sums = broadcast(0.0)
-    for i in range(0, count, WIDTH):
-        sums = fused(load(block, first + i), load(block, second + i), sums)
-    return total(sums)
-
-
-@routine(BORROW, inline=True)
-def _add_products(products: OutMatrix, block: Matrix, count: int) -> None:
-    """Add to the upper half, three sums at a time, so that none waits for its own last term."""
-    last = len(block) - 1
-    for j in range(last + 1):
-        for k in range(j, last + 1, 3):
-            second, third = min(k + 1, last), min(k + 2, last)
-            a = b = c = broadcast(0.0)
-            for i in range(0, count, WIDTH):
-                own = load(block, j * _LINE + i)
-                a = fused(own, load(block, k * _LINE + i), a)
-                b = fused(own, load(block, second * _LINE + i), b)
-                c = fused(own, load(block, third * _LINE + i), c)
-            products[j, np.uint64(k)] += total(a)
-            if second > k:
-                products[j, np.uint64(second)] += total(b)
-            if third > second:
-                products[j, np.uint64(third)] += total(c)
-
-
-@routine(BORROW, inline=True)
-def _fill(
-    block: OutMatrix, outputs: IntMatrix, memory: Vector, data: Matrix, start: int, count: int
-) -> None:
-    """Weigh the derivatives and the residuals into the block."""
-    size = len(block) - 1
-    for j in range(size):
-        factor, place = memory[outputs[j + 1, 2]], outputs[j + 1, 3]
-        for i in range(0, count, WIDTH):
-            store(block, j * _LINE + i, load(memory, place + i) * factor * load(data, start + i))
-    factor, place = -memory[outputs[0, 2]], outputs[0, 3]
-    for i in range(0, count, WIDTH):
-        residual = fused(load(memory, place + i), factor, load(data, data.shape[1] + start + i))
-        store(block, size * _LINE + i, residual * load(data, start + i))
-
-
-@routine(BORROW, inline=True)
-def _linearise(
-    tape: tuple[IntMatrix, IntMatrix, IntVector, OutVector],
-    data: Matrix,
-    rows: int,
-    linear: int,
-    block: OutMatrix,
-    triangle: OutMatrix,
-    stable: bool,
-) -> tuple[float, float]:
-    """Write the triangle if `stable`, and otherwise the products of the columns.
-
-    Returns the sum of the products of neighbouring residuals, and the deviance if it has one.
-    """
-    code, outputs, layout, memory = tape
-    size, serial, deviance = len(triangle) - 1, 0.0, broadcast(0.0)
-    last = layout[3] if layout[3] else size
-    for i in range(0, triangle.size, WIDTH):
-        store(triangle, i, broadcast(0.0))
-    is_generated = layout[5] != 0 and not stable
-    if not is_generated:
-        run(code, 0, outputs[last, 0], memory, 1)
-    for start in range(0, rows, BLOCK):
-        count = min(BLOCK, rows + (-rows) % WIDTH - start)
-        if is_generated:
-            arguments = memory, data[0, start:], data.shape[1], count, triangle, block[size]
-            call_generated(layout[5], arguments)
-        else:
-            for column in range(len(data) - 2):
-                source = (column + 2) * data.shape[1] + start
-                for i in range(0, count, WIDTH):
-                    store(memory, layout[1] + column * BLOCK + i, load(data, source + i))
-            run(code, layout[0], outputs[last, 1], memory, count)
-            _fill(block, outputs, memory, data, start, count)
-        if layout[3]:
-            factor, place = memory[outputs[last, 2]], outputs[last, 3]
-            for i in range(0, count, WIDTH):
-                deviance = fused(load(memory, place + i) * factor, load(data, start + i), deviance)
-        store(block, size * _LINE + count, broadcast(0.0))
-        serial += _dot(block, size * _LINE, size * _LINE + 1, count)
-        if stable:
-            # Where the curve is finite and its slope is not, it has saturated or has a cusp.
-            for j in range(linear, size):
-                for i in range(j * _LINE, j * _LINE + count, WIDTH):
-                    slope = load(block, i)
-                    store(block, i, if_less(magnitude(slope), math.inf, slope, 0.0))
-            absorb_range(triangle, block, 0, count)
-        elif not is_generated:
-            _add_products(triangle, block, count)
-    return serial, total(deviance)
-
-
-@kernel(FUSE | BORROW)
-def factorise(products: OutMatrix, lengths: OutVector, least_pivot: float) -> bool:
-    """Turn the products into a triangle, and say whether it kept enough digits."""
-    short_loops()
-    width = np.uint64(len(products))
-    for j in range(width):
-        whole = pivot = products[j, j]
-        for i in range(j):
-            pivot -= products[i, j] * products[i, j]
-        is_response = j == len(lengths)
-        if not pivot > (1e-8 if is_response else least_pivot) * whole:
-            return False
-        products[j, j] = math.sqrt(pivot)
-        if not is_response:
-            lengths[j] = math.sqrt(whole)
-        gain = products[j, j] * (1.0 / pivot)
-        for k in range(j + np.uint64(1), width):
-            value = products[j, k]
-            for i in range(j):
-                value -= products[i, j] * products[i, k]
-            products[j, k] = value * gain
-    return True
-
-
-def room_for(layout: IntVector, size: int, rows: int, columns: int) -> Array:
-    """The scratch space that `descend` needs."""
-    small = (size + 1) * (_LINE + 4 * size + STATE_LINES + 5) + CONTROL_SIZE
-    return np.zeros(layout.item(2) + (columns + 2) * (rows + WIDTH) + small + 2 * WIDTH)
+def room_for(layout: IntVector, size: int, x: Cube, jobs: int) -> tuple[Array, int]:
+    """The scratch space that `descend` needs, and how many lanes it is to use."""
+    numbers, square = (x.shape[2] + 2) * (x.shape[1] + WIDTH), (size + 1) ** 2
+    lanes = WIDTH if jobs > 1 and size <= _MOST_SIZE and numbers <= _MOST_NUMBERS else 1
+    vectors = lanes * (square + PRODUCTS) + 3 * square + (STATE_LINES + 5) * size + 4 * CONTROL_SIZE
+    return np.zeros(layout.item(2) + lanes * numbers + (size + 1) * LINE + WIDTH * vectors), lanes
 
 
 @kernel(FUSE | BORROW)
@@ -245,6 +115,7 @@ def descend(
     iterations: int,
     tolerance: float,
     room: OutVector,
+    lanes: int,
     points: OutMatrix,
     triangles: OutCube,
     report: OutMatrix,
@@ -255,70 +126,142 @@ def descend(
     tape and the triangles take the parameters in `order`. The triangles' size says how many
     move, and the first `linear` of those enter linearly. `tolerance` is in standard errors.
     """
-    width = triangles.shape[1]
-    size, rows, length = width - 1, y.shape[1], 0.0
-    # Simd that straddle two cache lines are slow.
-    room = room[first_aligned(room) :]
-    memory, end = room[: layout[2]], layout[2]
-    data = as_matrix(room[end:], x.shape[2] + 2, y.shape[1] + (-y.shape[1]) % WIDTH)
-    block, end = as_matrix(room[end + data.size :], width, _LINE), end + data.size + width * _LINE
-    # Zeroing the trial by lanes spills a little past its end.
-    trial, end = as_matrix(room[end:], width, width), end + width * width + WIDTH
-    reduced, end = as_matrix(room[end:], width, width), end + width * width
-    damped, end = as_matrix(room[end:], width, 2 * size), end + width * 2 * size
-    scratch, end = as_matrix(room[end:], 3, size), end + 3 * size
-    state, control = as_matrix(room[end:], STATE_LINES, size), room[end + STATE_LINES * size :]
+    short_loops()
+    width, length = triangles.shape[1], y.shape[1] + (-y.shape[1]) % WIDTH
+    size, is_shared = width - 1, len(x) + len(y) + len(sigmas) == 3
+    memory, end = carve(room, first_aligned(room), (layout[2],))
+    data, end = carve(room, end, (lanes, x.shape[2] + 2, length))
+    sums, end = carve(room, end, (lanes, PRODUCTS + width * width, WIDTH))
+    block, end = carve(room, end, (width, LINE))
+    trial, end = carve(room, end, (width, width, WIDTH))
+    kept, end = carve(room, end, (width, width, WIDTH))
+    state, end = carve(room, end, (STATE_LINES, size, WIDTH))
+    control, end = carve(room, end, (CONTROL_SIZE, WIDTH))
+    answers, end = carve(room, end, (ANSWER_SIZE, WIDTH))
+    triangle, _ = carve(room, end, (width, width))
+    spare, _ = carve(room, end, (len(room) - end,))
     for j in range(len(constants)):
         store(memory, (len(order) + j) * WIDTH, broadcast(constants[j]))
     for j in range(size):
-        state[LOWER, j], state[UPPER, j] = lower[order[j]], upper[order[j]]
-        state[LINEAR, j] = j < linear
-    # Products square the condition of the columns, which only a rough descent can afford.
-    least_pivot = LEAST_PIVOT * (LEAST_PIVOT if tolerance > 1e-3 else 1.0)
-    for job in range(len(points)):
-        if job == 0 or len(x) + len(y) + len(sigmas) > 3:
-            own_x, own_y = x[job * (len(x) > 1)], y[job * (len(y) > 1)]
-            rows, length = _gather(data, own_x, own_y, sigmas[job * (len(sigmas) > 1)])
-        for j in range(CONTROL_SIZE):
-            control[j] = 0.0
-        control[TOLERANCE], control[ITERATIONS] = tolerance * tolerance / rows, iterations
-        control[ROWS], control[MAGNITUDE] = rows, length
-        for j in range(len(order)):
-            store(memory, j * WIDTH, broadcast(points[job, order[j]]))
-        for j in range(size):
-            state[TRIAL, j] = points[job, order[j]]
-        # A literal False would have `_linearise` compiled twice.
-        kept, stable = triangles[job], rows < 0
-        request = EVALUATE if rows else UNDEFINED
-        while request == EVALUATE:
-            for j in range(size):
-                store(memory, j * WIDTH, broadcast(state[TRIAL, j]))
-            tape = code, outputs, layout, memory
-            serial, deviance = _linearise(tape, data, rows, linear, block, trial, stable)
-            rss, steps = trial[size, size], control[STEPS]
-            if stable:
-                rss = column_lengths(trial, state[LENGTHS])
-            elif (
-                rss < math.inf
-                and iterations > ONLY_MULTIPLY
-                and not factorise(trial, state[LENGTHS], least_pivot)
-            ):
-                stable = True
-                continue
-            objective = deviance if layout[3] else rss
-            if iterations < 0:
-                request, control[OBJECTIVE], control[STEPS] = KEEP, objective, 1.0
-            else:
-                spare = scratch, damped, reduced
-                request = answer(control, state, objective, rss, trial, kept, spare)
-            if control[STEPS] > steps:
-                report[job, SERIAL] = serial / rss
-                for i in range(width):
-                    for j in range(i, width):
-                        kept[i, np.uint64(j)] = trial[i, np.uint64(j)]
-        report[job, RSS] = math.inf if request == UNDEFINED else control[OBJECTIVE]
-        report[job, OUTCOME], report[job, COUNT], report[job, Y_LENGTH] = request, rows, length
-        report[job, PROJECTED] = control[PROJECTIONS]
-        if CONVERGED <= request < UNDEFINED:
-            for j in range(size):
-                points[job, order[j]] = state[POINT, j]
+        store(state, (LOWER * size + j) * WIDTH, broadcast(lower[order[j]]))
+        store(state, (UPPER * size + j) * WIDTH, broadcast(upper[order[j]]))
+        store(state, (LINEAR * size + j) * WIDTH, broadcast(1.0 * (j < linear)))
+    gap, rows, magnitude = sums.size // lanes * (lanes > 1), 0, 0.0
+    for first in range(0, len(points), lanes):
+        jobs, stable = min(lanes, len(points) - first), 0
+        clear(control, CONTROL_SIZE)
+        for lane in range(jobs):
+            job = first + lane
+            if job == 0 or not is_shared:
+                own_x, own_y = x[job * (len(x) > 1)], y[job * (len(y) > 1)]
+                rows, magnitude = gather(data[lane], own_x, own_y, sigmas[job * (len(sigmas) > 1)])
+            control[ROWS, lane], control[MAGNITUDE, lane] = rows, magnitude
+            for j in range(len(order)):
+                memory[j * WIDTH + lane] = points[job, order[j]]
+        pending = moving = _begin(control, state, kept, memory, tolerance, float(iterations))
+        while pending:
+            _set_parameters(memory, state)
+            run(code, 0, outputs[layout[3] if layout[3] else size, 0], memory, jobs, 0)
+            for lane in range(jobs):
+                own, count = data[lane * (not is_shared)], int(control[ROWS, lane])
+                if layout[5] and (pending & ~stable) >> lane & 1:
+                    numbers, _ = carve(memory, lane, (0,))
+                    call_generated(layout[5], (numbers, own, length, count, sums[lane]))
+                elif pending >> lane & 1:
+                    tape, is_stable = (code, outputs, layout, memory), stable >> lane & 1 == 1
+                    linearise(
+                        *tape, lane, own, count, linear, block, sums[lane], triangle, is_stable
+                    )
+                    write_lane(trial, lane, triangle, 0, triangle.size * is_stable)
+            masks, settings = (pending, stable), (tolerance, float(layout[3]))
+            pending = _reduce(control, state, answers, trial, sums, gap, masks, *settings)
+            stable |= pending
+            if not pending:
+                pending = moving = answer_lanes(control, state, answers, trial, kept, spare, moving)
+        _finish(control, answers, block)
+        for lane in range(jobs):
+            job = first + lane
+            read_lane(report, job * REPORT_SIZE, block, lane, REPORT_SIZE)
+            read_lane(triangles, job * width * width, kept, lane, width * width)
+            if CONVERGED <= control[REQUEST, lane] < UNDEFINED:
+                for j in range(size):
+                    points[job, order[j]] = state[POINT, j, lane]
+
+
+@traced
+def _begin(
+    control: Lanes, state: Lanes, kept: Lanes, memory: Lanes, tolerance: Simd, iterations: Simd
+) -> Mask:
+    """Returns the lanes that have rows."""
+    size, rows = state.shape[1], control[ROWS]
+    control[TOLERANCE], control[ITERATIONS] = tolerance * tolerance / rows, iterations
+    control[REQUEST] = where(rows > 0.0, EVALUATE, UNDEFINED)
+    for j in each(size):
+        state[TRIAL, j] = memory.load(j * WIDTH)
+    for j in each(size + 1):
+        for k in each(j, size + 1):
+            kept[j, k] = 0.0
+    return rows > 0.0
+
+
+@traced
+def _set_parameters(memory: Lanes, state: Lanes) -> None:
+    for j in each(state.shape[1]):
+        memory.store(j * WIDTH, state[TRIAL, j])
+
+
+@traced
+def _reduce(
+    control: Lanes,
+    state: Lanes,
+    answers: Lanes,
+    trial: Lanes,
+    sums: Lanes,
+    gap: Index,
+    masks: list[Index],
+    tolerance: Simd,
+    deviance: Simd,
+) -> Mask:
+    """Total the sums, which are `gap` apart, into the answers and the trial's triangle.
+
+    The `masks` are of the lanes to do, and of those that have their triangle. Returns the lanes
+    whose products have lost too many digits.
+    """
+    width, is_unsound = trial.shape[0], Variable(False)
+    lanes, is_stable = (mask.as_mask() for mask in masks)
+
+    def totalled(index: Any) -> Simd:
+        return totals([sums.load(gap * lane + index * WIDTH) for lane in range(WIDTH)])
+
+    with when(lanes & ~is_stable):
+        for j in each(width):
+            for k in each(j, width):
+                trial[j, k] = totalled(PRODUCTS + j * width + k)
+        answers[SECOND] = rss = trial[width - 1, width - 1]
+        with when((rss < math.inf) & (control[ITERATIONS] > ONLY_MULTIPLY)):
+            # Products square the condition of the columns, which only a rough descent can afford.
+            least_pivot = where(tolerance > 1e-3, LEAST_PIVOT**2, LEAST_PIVOT)
+            is_unsound.value = ~cholesky(trial, state[LENGTHS], least_pivot) & emitter.mask
+    with when(lanes & is_stable):
+        answers[SECOND] = measure_columns(trial, state[LENGTHS])
+    with when(lanes):
+        answers[FIRST] = rss = answers[SECOND]
+        answers[TRIAL_SERIAL] = totalled(NEIGHBOURS) / rss
+        with when(deviance > 0.0):
+            answers[FIRST] = totalled(DEVIANCE)
+    return is_unsound.value
+
+
+@traced
+def _finish(control: Lanes, answers: Lanes, reports: Lanes) -> None:
+    is_defined = control[REQUEST] != UNDEFINED
+    columns = {
+        RSS: where(is_defined, control[OBJECTIVE], math.inf),
+        OUTCOME: control[REQUEST],
+        COUNT: control[ROWS],
+        SERIAL: where(is_defined, answers[KEPT_SERIAL], 0.0),
+        Y_LENGTH: control[MAGNITUDE],
+        PROJECTED: control[PROJECTIONS],
+    }
+    for column, value in columns.items():
+        reports.store(column * WIDTH, value)

@@ -170,15 +170,15 @@ def integrate(
     for j in range(p + len(constants)):
         store(memory, j * WIDTH, broadcast(params[j] if j < p else constants[j - p]))
     forcing, initial, columns = n + n * n, n * (1 + n + p), layout[1] + BLOCK
-    run(code, 0, layout[0], memory, 1)
+    run(code, 0, layout[0], memory, 1, 0)
     store(memory, layout[1], broadcast(x0))
-    run(code, layout[0], len(code), memory, WIDTH)
+    run(code, layout[0], len(code), memory, WIDTH, 0)
     for i in range(lines * n):
         value = _output(outputs, memory, initial + i)
         y[i] = total(value if i < n else _derivative(outputs, memory, initial + i)) / WIDTH
     for i in range(n):
         store(memory, columns + BLOCK * i, broadcast(y[i]))
-    run(code, layout[0], outputs[n - 1, 1], memory, WIDTH)
+    run(code, layout[0], outputs[n - 1, 1], memory, WIDTH, 0)
     for i in range(n):
         slopes[i] = total(_output(outputs, memory, i)) / WIDTH
 
@@ -198,7 +198,7 @@ def integrate(
         while iteration < most and change > tolerance:
             for i in range(n):
                 store(memory, columns + BLOCK * i, load(z, WIDTH * i) + y[i])
-            run(code, layout[0], outputs[(n if iteration else forcing) - 1, 1], memory, WIDTH)
+            run(code, layout[0], outputs[(n if iteration else forcing) - 1, 1], memory, WIDTH, 0)
             if iteration == 0:
                 for i in range(n * n):
                     store(jacobian, WIDTH * i, _derivative(outputs, memory, n + i))
@@ -228,7 +228,7 @@ def integrate(
         if lines > 1:
             for i in range(n):
                 store(memory, columns + BLOCK * i, load(z, WIDTH * i) + y[i])
-            run(code, layout[0], outputs[initial - 1, 1], memory, WIDTH)
+            run(code, layout[0], outputs[initial - 1, 1], memory, WIDTH, 0)
             for i in range(n * n):
                 store(jacobian, WIDTH * i, _derivative(outputs, memory, n + i))
         is_settled = True

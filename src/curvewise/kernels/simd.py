@@ -7,29 +7,20 @@ Called from Python while `emitting`, the same operations write their instruction
 
 import itertools
 import operator
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
 from typing import Any, TypeAlias
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import (
-    intrinsic,
-    lower_builtin,
-    models,
-    register_jitable,
-    register_model,
-    type_callable,
-)
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 WIDTH = 8
 Simd: TypeAlias = Any
 
-_FLOATS = ir.VectorType(ir.DoubleType(), WIDTH)
-_BITS = ir.VectorType(ir.IntType(64), WIDTH)
-_INDEX = ir.IntType(32)
+_LANE, _WHOLE = ir.IntType(32), ir.IntType(64)
 
 
 class _SimdType(types.Type):
@@ -37,70 +28,104 @@ class _SimdType(types.Type):
         super().__init__("Simd")
 
 
-_SIMD = _SimdType()
-register_model(_SimdType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _FLOATS))
+SIMD = _SimdType()
+register_model(_SimdType)(
+    lambda manager, kind: models.PrimitiveModel(
+        manager, kind, ir.VectorType(ir.DoubleType(), WIDTH)
+    )
+)
 
-
-_builder: ContextVar[Any] = ContextVar("builder")
-# For a function of SIMD vectors. It has no branch on their values, and Python can call it too.
-vectorised = register_jitable(forceinline=True, _nrt=False, no_cpython_wrapper=True)
+# The `builder` and `width` of the code that this thread is emitting, and the `mask` of its lanes.
+emitter: Any = threading.local()
 
 
 @contextmanager
-def emitting(builder: Any) -> Iterator[None]:
-    token = _builder.set(builder)
+def emitting(builder: Any, width: int = WIDTH) -> Iterator[None]:
+    outer = dict(vars(emitter))
+    emitter.builder, emitter.width, emitter.mask = builder, width, None
     try:
         yield
     finally:
-        _builder.reset(token)
+        vars(emitter).update(outer)
+
+
+def _vectors(element: Any = None) -> Any:
+    return ir.VectorType(element or ir.DoubleType(), emitter.width)
+
+
+def _instruction(name: str, *before: str) -> Any:
+    return lambda *operands: Symbol(
+        getattr(emitter.builder, name)(*before, *map(widened, operands))
+    )
 
 
 class Symbol:
-    """A vector in the code that is being emitted."""
+    """A vector in the code that is being emitted. A comparison gives a mask, for `& | ~`."""
 
     def __init__(self, value: Any) -> None:
         self.value = value
 
-    @classmethod
-    def load(cls, numbers: Any, place: Any) -> "Symbol":
-        builder = _builder.get()
-        return cls(builder.load(_vector_at(builder, numbers, place), align=8))
+    __add__, __radd__ = (_instruction("fadd"),) * 2
+    __mul__, __rmul__ = (_instruction("fmul"),) * 2
+    __sub__, __truediv__, __neg__ = map(_instruction, ("fsub", "fdiv", "fneg"))
+    __and__, __or__ = map(_instruction, ("and_", "or_"))
+    # As among plain numbers, NaN satisfies only the last of these.
+    __lt__, __le__, __gt__, __ge__, __eq__ = (
+        _instruction("fcmp_ordered", test) for test in ("<", "<=", ">", ">=", "==")
+    )
+    __ne__ = _instruction("fcmp_unordered", "!=")
 
-    def store(self, numbers: Any, place: Any) -> None:
-        builder = _builder.get()
-        builder.store(self.value, _vector_at(builder, numbers, place), align=8)
+    def __rsub__(self, other: float) -> Simd:
+        return broadcast(other) - self
+
+    def __rtruediv__(self, other: float) -> Simd:
+        return broadcast(other) / self
+
+    def __invert__(self) -> Simd:
+        return Symbol(emitter.builder.xor(self.value, widened(True)))
+
+    def __abs__(self) -> Simd:
+        return magnitude(self)
+
+    def __bool__(self) -> bool:
+        raise TypeError("Lanes may differ. Choose between values with `where`, or use `when`.")
 
 
-def _vector_at(builder: Any, numbers: Any, place: Any) -> Any:
-    return builder.bitcast(builder.gep(numbers, [place]), _FLOATS.as_pointer())
-
-
-def _shuffled(builder: Any, value: Any, order: list[int]) -> Any:
-    return builder.shuffle_vector(value, value, ir.VectorType(_INDEX, WIDTH)(order))
-
-
-def _widened(builder: Any, value: Any) -> Any:
+def widened(value: Any) -> Any:
+    """LLVM's vector for a symbol, or for a number or truth that all the lanes share."""
+    if isinstance(value, bool):
+        return _vectors(cgutils.bool_t)([value] * emitter.width)
     if isinstance(value, int | float):
-        return _FLOATS([float(value)] * WIDTH)
+        return _vectors()([float(value)] * emitter.width)
     value = value.value if isinstance(value, Symbol) else value
-    if value.type == _FLOATS:
+    if not isinstance(value.type, ir.VectorType):
+        value = emitter.builder.insert_element(ir.VectorType(value.type, 1)(None), value, _LANE(0))
+    if value.type.count == emitter.width:
         return value
-    return _shuffled(builder, builder.insert_element(_FLOATS(None), value, _INDEX(0)), [0] * WIDTH)
+    return shuffled(Symbol(value), Symbol(value), [0] * emitter.width).value
 
 
-def _lowering(build: Callable[..., Any]) -> Callable[..., Any]:
+def shuffled(first: Simd, second: Simd, lanes: list[int]) -> Simd:
+    """The vector of these lanes, counted through the first vector and on through the second."""
+    order = ir.VectorType(_LANE, len(lanes))(lanes)
+    return Symbol(emitter.builder.shuffle_vector(first.value, second.value, order))
+
+
+def vector_at(numbers: Any, place: Any) -> Any:
+    builder = emitter.builder
+    return builder.bitcast(builder.gep(numbers, [place]), _vectors().as_pointer())
+
+
+def _lowering(function: Callable[..., Simd]) -> Callable[..., Any]:
     def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        return build(builder, *(_widened(builder, argument) for argument in arguments))
+        with emitting(builder):
+            return function(*map(Symbol, arguments)).value
 
     return generate
 
 
-def _operation(build: Callable[..., Any], count: int, result: Any = _SIMD) -> Any:
-    """A function for kernels, of `count` arguments, whose instructions `build` writes."""
-
-    def function(*arguments: Any) -> Any:
-        return Symbol(_lowering(build)(None, _builder.get(), None, arguments))
-
+def _for_kernels(function: Callable[..., Simd], count: int, result: Any = SIMD) -> Any:
+    """Let kernels call a function of `count` symbols."""
     typers = {
         1: lambda a: result,
         2: lambda a, b: result,
@@ -108,77 +133,89 @@ def _operation(build: Callable[..., Any], count: int, result: Any = _SIMD) -> An
         4: lambda a, b, c, d: result,
     }
     type_callable(function)(lambda _context: typers[count])
-    lower_builtin(function, *[types.Any] * count)(_lowering(build))
+    lower_builtin(function, *[types.Any] * count)(_lowering(function))
     return function
 
 
 def _native(name: str, count: int) -> Any:
-    def build(builder: Any, *arguments: Any) -> Any:
-        kind = ir.FunctionType(_FLOATS, [_FLOATS] * count)
-        function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{WIDTH}f64")
-        return builder.call(function, arguments)
+    def call(*operands: Simd) -> Simd:
+        builder, kind = emitter.builder, ir.FunctionType(_vectors(), [_vectors()] * count)
+        full_name = f"llvm.{name}.v{emitter.width}f64"
+        function = cgutils.get_or_insert_function(builder.module, kind, full_name)
+        return Symbol(builder.call(function, list(map(widened, operands))))
 
-    return _operation(build, count)
-
-
-def _choice(test: str) -> Any:
-    return _operation(lambda b, x, y, yes, no: b.select(b.fcmp_ordered(test, x, y), yes, no), 4)
+    return _for_kernels(call, count)
 
 
-def _total(builder: Any, value: Any) -> Any:
+def totals(vectors: list[Simd]) -> Simd:
+    """The sum over the lanes of each of eight vectors, as the lanes of one."""
+    gap = WIDTH // 2
+    while gap:
+        near = [lane - gap + WIDTH if lane & gap else lane for lane in range(WIDTH)]
+        pairs = zip(vectors[:gap], vectors[gap:], strict=True)
+        vectors = [shuffled(*two, near) + shuffled(*two, [i + gap for i in near]) for two in pairs]
+        gap //= 2
+    return vectors[0]
+
+
+def _total(value: Simd) -> Simd:
     for gap in (4, 2, 1):
-        value = builder.fadd(value, _shuffled(builder, value, [i ^ gap for i in range(WIDTH)]))
-    return builder.extract_element(value, _INDEX(0))
+        value = value + shuffled(value, value, [lane ^ gap for lane in range(WIDTH)])
+    return Symbol(emitter.builder.extract_element(value.value, _LANE(0)))
 
 
-def _on_bits(instruction: str) -> Any:
-    def build(builder: Any, value: Any) -> Any:
-        bits = getattr(builder, instruction)(builder.bitcast(value, _BITS), _BITS([52] * WIDTH))
-        return builder.bitcast(bits, _FLOATS)
-
-    return _operation(build, 1)
-
-
-def _either(builder: Any, *values: Any) -> Any:
-    return builder.bitcast(builder.or_(*(builder.bitcast(v, _BITS) for v in values)), _FLOATS)
+def _on_bits(name: str, value: Simd, other: Any) -> Simd:
+    builder, bits = emitter.builder, _vectors(_WHOLE)
+    other = bits([other] * emitter.width) if isinstance(other, int) else widened(other)
+    operands = (builder.bitcast(each, bits) for each in (widened(value), other))
+    return Symbol(builder.bitcast(getattr(builder, name)(*operands), _vectors()))
 
 
-broadcast = _operation(lambda _builder, value: value, 1)
-total = _operation(_total, 1, types.float64)
+def bits_up(value: Simd) -> Simd:
+    """Move the lowest bits to the exponent's place."""
+    return _on_bits("shl", value, 52)
+
+
+def bits_down(value: Simd, marker: float) -> Simd:
+    """Move the exponent to the lowest bits of the `marker`."""
+    return _on_bits("or_", _on_bits("lshr", value, 52), marker)
+
+
+def maximum(first: Simd, second: Simd) -> Simd:
+    """As Python's `max`: the first, if either is NaN."""
+    return where(second > first, second, first)
+
+
+def minimum(first: Simd, second: Simd) -> Simd:
+    return where(second < first, second, first)
+
+
+where = _instruction("select")
+broadcast = _for_kernels(lambda value: Symbol(widened(value)), 1)
+total = _for_kernels(_total, 1, types.float64)
 fused = _native("fma", 3)
 root = _native("sqrt", 1)
 magnitude = _native("fabs", 1)
 nearest = _native("rint", 1)
 floor = _native("floor", 1)
-# if_less(x, y, yes, no) is `yes` where x < y, and `no` elsewhere, NaN included.
-if_less, if_at_most, if_equal = _choice("<"), _choice("<="), _choice("==")
-# These move bits between the exponent's place and the lowest, and merge bits.
-bits_up, bits_down, bits_or = _on_bits("shl"), _on_bits("lshr"), _operation(_either, 2)
+if_less = _for_kernels(lambda x, y, yes, no: where(x < y, yes, no), 4)
 
 
-def _define_arithmetic(function: Any, instruction: str) -> None:
-    type_callable(function)(lambda _context: lambda a, b: _SIMD if _SIMD in (a, b) else None)
-    generate = _lowering(lambda builder, a, b: getattr(builder, instruction)(a, b))
-    for pair in itertools.product((_SIMD, types.float64), repeat=2):
-        if _SIMD in pair:
-            lower_builtin(function, *pair)(generate)
-
-    def emit(*operands: Any) -> Symbol:
-        return Symbol(generate(None, _builder.get(), None, operands))
-
-    setattr(Symbol, f"__{function.__name__}__", emit)
-    setattr(Symbol, f"__r{function.__name__}__", lambda right, left: emit(left, right))
+def _define_arithmetic(function: Any) -> None:
+    type_callable(function)(lambda _context: lambda a, b: SIMD if SIMD in (a, b) else None)
+    for pair in itertools.product((SIMD, types.float64), repeat=2):
+        if SIMD in pair:
+            lower_builtin(function, *pair)(_lowering(function))
 
 
-_define_arithmetic(operator.add, "fadd")
-_define_arithmetic(operator.sub, "fsub")
-_define_arithmetic(operator.mul, "fmul")
-_define_arithmetic(operator.truediv, "fdiv")
+for _function in (operator.add, operator.sub, operator.mul, operator.truediv):
+    _define_arithmetic(_function)
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-    return _vector_at(builder, data, arguments[1])
+    with emitting(builder):
+        return vector_at(data, arguments[1])
 
 
 @intrinsic
@@ -188,7 +225,7 @@ def load(_context: Any, array: Any, place: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.load(_address(context, builder, signature, arguments), align=8)
 
-    return _SIMD(array, types.int64), generate
+    return SIMD(array, types.int64), generate
 
 
 @intrinsic
@@ -196,41 +233,4 @@ def store(_context: Any, array: Any, place: Any, value: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         builder.store(arguments[2], _address(context, builder, signature, arguments), align=8)
 
-    return types.void(array, types.int64, _SIMD), generate
-
-
-@intrinsic
-def call_generated(_context: Any, address: Any, arguments: Any) -> Any:
-    """Call the function at an address with a tuple, whose arrays it takes as pointers."""
-
-    def generate(context: Any, builder: Any, signature: Any, given: Any) -> Any:
-        values = cgutils.unpack_tuple(builder, given[1])
-        for index, kind in enumerate(arguments):
-            if isinstance(kind, types.Array):
-                values[index] = context.make_array(kind)(context, builder, values[index]).data
-        kind = ir.FunctionType(ir.VoidType(), [value.type for value in values])
-        builder.call(builder.inttoptr(given[0], kind.as_pointer()), values)
-
-    return types.void(address, arguments), generate
-
-
-@intrinsic
-def as_matrix(_context: Any, room: Any, lines: Any, length: Any) -> Any:
-    """The front of a vector as a matrix, for kernels that borrow and so cannot `reshape`."""
-    kind = types.Array(types.float64, 2, "C")
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-        matrix, item = context.make_array(kind)(context, builder), ir.IntType(64)(8)
-        strides = [builder.mul(arguments[2], item), item]
-        context.populate_array(
-            matrix,
-            data=data,
-            shape=list(arguments[1:]),
-            strides=strides,
-            itemsize=item,
-            meminfo=None,
-        )
-        return matrix._getvalue()
-
-    return kind(room, types.int64, types.int64), generate
+    return types.void(array, types.int64, SIMD), generate

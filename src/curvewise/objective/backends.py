@@ -141,9 +141,9 @@ class CompiledBackend(Backend):
         triangles = np.zeros((len(points), size + 1, size + 1))
         found = Descents(points, triangles, np.zeros((len(points), kernel.REPORT_SIZE)))
         bounds = plan.order, self.box.lower, self.box.upper
-        room = kernel.room_for(plan.tape.layout, size, *data[0].shape[1:])
-        tape = plan.tape.linearising(size, len(points) * data[1].shape[1])
-        given: Any = *tape, *data, *bounds, self.linear, iterations, tolerance, room, *found
+        room = kernel.room_for(plan.tape.layout, size, data[0], len(points))
+        tape = plan.tape.linearising(size, len(points) * data[1].shape[1], data[2])
+        given: Any = *tape, *data, *bounds, self.linear, iterations, tolerance, *room, *found
         kernel.descend(*given)
         return found
 

@@ -17,15 +17,9 @@ from numpy.typing import NDArray
 from curvewise.data.rows import Rows
 from curvewise.data.source import Source
 from curvewise.kernels.arrays import Array
-from curvewise.kernels.formula_fits import (
-    LEAST_PIVOT,
-    ONLY_LINEARISE,
-    ONLY_MULTIPLY,
-    OUTCOME,
-    RSS,
-    factorise,
-)
+from curvewise.kernels.formula_fits import ONLY_LINEARISE, ONLY_MULTIPLY, OUTCOME, RSS
 from curvewise.kernels.levenberg import CONVERGED
+from curvewise.kernels.linearising import LEAST_PIVOT, factorise
 from curvewise.likelihoods.base import GAUSSIAN, Likelihood
 from curvewise.linalg.triangle import Triangle
 from curvewise.models.base import Model, curve_of

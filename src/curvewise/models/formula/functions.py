@@ -35,6 +35,18 @@ def _special(name: str) -> Callable[..., Any]:
     return compute
 
 
+def _next_power(power: Node, base: Node, exponent: Node) -> Node:
+    """base ** (exponent - 1). A division costs less than a second general power."""
+    if exponent.varies or not (exponent.names and base.varies):
+        return base ** (exponent - 1)
+    return where(base, power * (1 / base), ZERO ** (exponent - 1))
+
+
+def _sech_squared(u: Node) -> Node:
+    """Of -u / 2, from the parts that the tape has computed for tanh."""
+    return 4 * exp(u) * (1 / (apply("expm1", u) + 2)) ** 2
+
+
 def _faddeeva_gradient(x: Node, y: Node) -> tuple[Node, Node]:
     real, imaginary = apply("faddeeva_real", x, y), apply("faddeeva_imag", x, y)
     return 2 * (y * imaginary - x * real), 2 / _ROOT_PI - 2 * (x * imaginary + y * real)
@@ -46,7 +58,7 @@ PRIMITIVES = {
     "neg": Primitive(np.negative, lambda f, a: (-1,)),
     "mul": Primitive(np.multiply, lambda f, a, b: (b, a)),
     "div": Primitive(np.divide, lambda f, a, b: (1 / b, -(f / b))),
-    "pow": Primitive(np.power, lambda f, a, b: (b * a ** (b - 1), f * log(a))),
+    "pow": Primitive(np.power, lambda f, a, b: (b * _next_power(f, a, b), f * log(a))),
     "less": Primitive(lambda a, b: np.less(a, b) * 1.0, lambda f, a, b: (0, 0)),
     "at_most": Primitive(lambda a, b: np.less_equal(a, b) * 1.0, lambda f, a, b: (0, 0)),
     "where": Primitive(np.where, lambda f, test, a, b: (0, where(test, 1, 0), where(test, 0, 1))),
@@ -71,7 +83,7 @@ PRIMITIVES = {
     "arctan2": Primitive(np.arctan2, lambda f, y, x: (x / (x**2 + y**2), -y / (x**2 + y**2))),
     "sinh": Primitive(np.sinh, lambda f, a: (apply("cosh", a),)),
     "cosh": Primitive(np.cosh, lambda f, a: (apply("sinh", a),)),
-    "tanh": Primitive(np.tanh, lambda f, a: (4 / (exp(a) + exp(-a)) ** 2,)),
+    "tanh": Primitive(np.tanh, lambda f, a: (_sech_squared(-2 * apply("abs", a)),)),
     "arcsinh": Primitive(np.arcsinh, lambda f, a: (1 / sqrt(1 + a**2),)),
     "arccosh": Primitive(np.arccosh, lambda f, a: (1 / sqrt((a - 1) * (a + 1)),)),
     "arctanh": Primitive(np.arctanh, lambda f, a: (1 / ((1 - a) * (1 + a)),)),

@@ -13,6 +13,7 @@ from curvewise.data.source import Source, plain_variables
 from curvewise.errors import InputError, suggest
 from curvewise.kernels import formula_fits as curves
 from curvewise.kernels.arrays import Array
+from curvewise.kernels.linearising import LEAST_PIVOT, factorise
 from curvewise.linalg.triangle import Triangle
 from curvewise.models.base import Model
 from curvewise.models.formula.functions import derivative
@@ -135,7 +136,7 @@ class Formula(Model):
         if rows.n > self.block_rows and rows.in_memory:
             work = partial(self._reduce, curves.ONLY_MULTIPLY, coefficients)
             matrix = rows.fold(work, add, most_rows(self.size)) / (rows.sigma or 1.0) ** 2
-            if curves.factorise(matrix, np.empty(self.size), curves.LEAST_PIVOT):
+            if factorise(matrix, np.empty(self.size), LEAST_PIVOT):
                 return Triangle(matrix, rows.n)
         return super().linearise(rows, coefficients)
 

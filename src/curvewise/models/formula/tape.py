@@ -49,7 +49,7 @@ class Tape(NamedTuple):
         the kernel, and threads share the jobs. `pack` turns stretches into the kernel's data.
         """
         size, count = len(point), len(columns[1])
-        tape, jobs = self.linearising(size, count), -(-count // _STRETCH)
+        tape, jobs = self.linearising(size, count, columns[2]), -(-count // _STRETCH)
         matrices, report = np.zeros((jobs, size + 1, size + 1)), np.empty((jobs, fits.REPORT_SIZE))
         points = point[None].repeat(jobs, 0)
         no_steps = np.arange(size, dtype=np.int64), points[0], points[0], 0, how, 0.0
@@ -59,9 +59,9 @@ class Tape(NamedTuple):
             x, y, sigmas = (each[first * _STRETCH : stop * _STRETCH] for each in columns)
             y = y.reshape(lines, -1)
             data = pack(x.reshape(*y.shape, -1), y, sigmas.reshape(lines, len(sigmas) // lines))
-            room = fits.room_for(tape.layout, size, *data[0].shape[1:])
-            arguments: Any = *tape, *data, *no_steps, room, points[own], matrices[own], report[own]
-            fits.descend(*arguments)
+            room = fits.room_for(tape.layout, size, data[0], lines)
+            given: Any = *tape, *data, *no_steps, *room, points[own], matrices[own], report[own]
+            fits.descend(*given)
 
         run_ranges(run, jobs - 1, even_step(jobs - 1, 8, 256))
         run(jobs - 1, jobs)  # The last may be shorter.
@@ -72,17 +72,17 @@ class Tape(NamedTuple):
         stacked = np.ascontiguousarray(matrices.reshape(-1, size + 1).T)
         return Triangle.of_block(stacked).matrix, report[:, fits.RSS].sum()
 
-    def linearising(self, size: int, rows: int) -> "Tape":
+    def linearising(self, size: int, rows: int, sigmas: Array) -> "Tape":
         """The tape for `size` derivatives on so many rows, with generated code once that pays."""
         if rows < _LEAST_COUNTED:
             return self
-        work = _work.setdefault((id(self.code), size), _Work(self.code))
+        work = _work.setdefault((id(self.code), size, sigmas.size > 0), _Work(self.code))
         work.rows += rows
         if work.layout is None and work.rows >= ROWS_TO_COMPILE:
             from curvewise.kernels.generated import generate
 
             work.layout = self.layout
-            work.layout = np.r_[self.layout[:5], generate(*self[:3], size)]
+            work.layout = np.r_[self.layout[:5], generate(*self[:3], size, sigmas.size > 0)]
         return self if work.layout is None else self._replace(layout=work.layout)
 
 
@@ -100,7 +100,7 @@ class _Work:
     layout: Any = None
 
 
-_work: dict[tuple[int, int], _Work] = {}
+_work: dict[tuple[int, int, bool], _Work] = {}
 
 
 def compile_tape(roots: Sequence[Node], names: Sequence[str], columns: int) -> Tape:
@@ -111,7 +111,7 @@ def compile_tape(roots: Sequence[Node], names: Sequence[str], columns: int) -> T
         products[node] = _as_product(node, [products[operand] for operand in node.operands])
     outputs = [(products[root][0], _filled(ONE, products[root][1])) for root in roots]
     nodes = in_order(part for output in outputs for part in output)
-    numbers = [node for node in nodes if node.operation == "number"]
+    numbers = [node for node in nodes if node.operation == "number" and node is not ONE] + [ONE]
     scalars = [node for node in nodes if node.operands and not node.varies]
     vectors = [node for node in nodes if node.operands and node.varies]
     places = {n: WIDTH * names.index(n.value) for n in nodes if n.operation == "parameter"}
@@ -150,7 +150,7 @@ def _arcsinh(a: Node) -> Node:
 
 def _tanh(a: Node) -> Node:
     shrunk = apply("expm1", -2 * apply("abs", a))
-    return -_sign(a) * shrunk / (shrunk + 2)
+    return -_sign(a) * shrunk * (1 / (shrunk + 2))
 
 
 def _cathetus(a: Node) -> Node:

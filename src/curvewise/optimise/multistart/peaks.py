@@ -22,7 +22,7 @@ from curvewise.data.rows import Rows
 from curvewise.data.weighting import in_order_of_x, rounding_sd
 from curvewise.errors import FitError, InputError
 from curvewise.kernels.arrays import Array
-from curvewise.kernels.formula_fits import LEAST_PIVOT, factorise
+from curvewise.kernels.linearising import LEAST_PIVOT, factorise
 from curvewise.linalg.triangle import Triangle
 from curvewise.models.base import Model
 from curvewise.models.peaks import AMPLITUDE, CENTER, FORM, MAX_PEAKS, WIDTH
