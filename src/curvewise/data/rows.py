@@ -40,6 +40,7 @@ class Rows(Source):
     places: Places | None = None
     # The name, array and fingerprint of each large argument that was not copied.
     borrowed: tuple[tuple[str, Array, int], ...] = ()
+    _of_y: Any = None, None, None
 
     def __init__(self, x: Array, y: Array) -> None:
         self.x, self.y, self.n = x, y, len(y)
@@ -124,6 +125,12 @@ class Rows(Source):
         # The mean of a complex y has two parts.
         parts = (self.take(self.responses == code).totals for code in (0, 1))
         return totals._replace(squares_about_mean=sum(part.squares_about_mean for part in parts))
+
+    def of_y(self, function: Callable[[Array], Any]) -> Any:
+        """`function(y)`, which is remembered for the next round of a fit."""
+        if self._of_y[0] is not self.y or self._of_y[1] is not function:
+            self._of_y = self.y, function, function(self.y)
+        return self._of_y[2]
 
     def add_up(self) -> Totals:
         # Centre on the row of largest weight, which would magnify any rounding in its deviation.

@@ -30,7 +30,7 @@ def with_y(rows: Rows, y: Array) -> Rows:
     return rows.replace(y=y, y_range=(float(y.min()), float(y.max())), borrowed=())
 
 
-def argsort(values: Array) -> NDArray[np.intp]:
+def argsort(values: NDArray[Any]) -> NDArray[np.intp]:
     """The positions of the values in rising order. Equal values keep their order."""
     if len(values) < _MANY or not (values[1:] < values[:-1]).any():
         return values.argsort(kind="stable")

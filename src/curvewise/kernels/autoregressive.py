@@ -81,10 +81,11 @@ def scan(
     triangles: OutCube, log_dets: OutVector, block: Matrix, gaps: Vector, lengths: Vector
 ) -> None:
     """For each length add up, over zeros, the whitened triangle and the log determinant."""
-    panel = np.empty((len(block), _PANEL + 8))
+    # A literal 0 would have the routine compiled twice.
+    panel, front = np.empty((len(block), _PANEL + 8)), len(gaps) - len(gaps)
     for start in range(0, len(gaps), _PANEL):
         for k in range(len(lengths)):
-            log_dets[k] += _whiten_panel(panel, np.int64(0), block, gaps, lengths[k], start)
+            log_dets[k] += _whiten_panel(panel, front, block, gaps, lengths[k], start)
             absorb_range(triangles[k], panel, 0, min(_PANEL, len(gaps) - start))
 
 

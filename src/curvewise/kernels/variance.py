@@ -16,10 +16,10 @@ _LONGEST_STEP, _SHORTEST_STEP = 2.0, 1e-4
 
 @kernel(FUSE)
 def pool(sums: OutMatrix, places: Vector, squares: Vector, freedoms: Vector) -> None:
-    """Share each row between the two points beside it. `places` count in knots."""
+    """Share each row between the two points beside it. `places` count in points."""
     for i in range(len(places)):
-        point = min(int(places[i] * FINENESS), sums.shape[1] - 2)
-        after = places[i] * FINENESS - point
+        point = min(int(places[i]), sums.shape[1] - 2)
+        after = places[i] - point
         for j, share in ((point, 1.0 - after), (point + 1, after)):
             sums[0, j] += share * squares[i]
             sums[1, j] += share * freedoms[i]

@@ -14,7 +14,13 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from curvewise.data.rows import Rows
-from curvewise.data.weighting import first_column, reweighted, tied_variances, typical_sigma
+from curvewise.data.weighting import (
+    first_column,
+    in_order_of_x,
+    reweighted,
+    tied_variances,
+    typical_sigma,
+)
 from curvewise.errors import InputError
 from curvewise.kernels import variance
 from curvewise.kernels.arrays import Array
@@ -62,8 +68,11 @@ class LearnedWeights(Likelihood):
 
 def squares_and_freedoms(rows: Rows, fit: WorkingFit, mean: Array) -> tuple[Array, Array]:
     """Each squared residual, on average 1, and what it counts for: 1 less its leverage."""
-    freedoms = np.clip(1 - fit.variance(rows.x) / np.square(fit.rows.errors), 1e-6, 1)
-    squares = np.maximum(np.square(rows.y - mean), freedoms * tied_variances(rows.y))
+    freedoms, squares = 1 - fit.variance(rows.x) / np.square(fit.rows.errors), rows.y - mean
+    freedoms.clip(1e-6, 1, out=freedoms)
+    squares *= squares
+    if np.any(tied := rows.of_y(tied_variances)):
+        squares = np.maximum(squares, freedoms * tied)
     squares /= np.square(rows.errors)
     return squares / (squares.mean() or 1.0) + 1e-24, freedoms
 
@@ -85,6 +94,10 @@ class Heteroscedastic(LearnedWeights):
     def bind(self, rows: Rows, rescale: bool) -> Self:
         return super().bind(rows, rescale).having(follows_curve=rows.own_columns > 1)
 
+    def arrange(self, rows: Rows) -> Rows:
+        """Interpolation is several times as fast along rising x."""
+        return rows if self.follows_curve else in_order_of_x(rows)
+
     def update(self, rows: Rows, fit: WorkingFit) -> Self:
         """One step of restricted maximum likelihood: a row counts for 1 - its leverage."""
         if self.is_pooled:
@@ -94,7 +107,7 @@ class Heteroscedastic(LearnedWeights):
         knots = np.array(self.knots) if self.knots and not self.follows_curve else _knots(along)
         if knots[0] == knots[-1] or not fit.rss or fit.dof < 3:
             return self
-        places = np.interp(along, knots, np.arange(len(knots)))
+        places = np.interp(along, knots, variance.FINENESS * np.arange(len(knots)))
         squares, freedoms = squares_and_freedoms(rows, fit, mean)
         sums = np.zeros((2, (len(knots) - 1) * variance.FINENESS + 1))
         variance.pool(sums, places, squares + 1e-14, freedoms)

@@ -18,6 +18,7 @@ import numpy as np
 from curvewise.data.rows import Rows
 from curvewise.data.weighting import reweighted
 from curvewise.errors import FitError
+from curvewise.kernels import variance
 from curvewise.kernels.arrays import Array
 from curvewise.likelihoods.base import Family, Likelihood, Mean, WorkingFit
 from curvewise.likelihoods.heteroscedastic import LearnedWeights, squares_and_freedoms
@@ -67,14 +68,9 @@ class Relative(LearnedWeights):
         least = math.exp(-_STEP * (_LEVELS - 1.001))
         heights = np.abs(self._heights(rows.x, mean))
         places = -np.log(np.maximum(heights / self.reference, least)) / _STEP
-        below = places.astype(np.intp)
-        after, used = places - below, below.max() + 2
-        squares: Any
-        freedoms: Any
-        squares, freedoms = (
-            np.bincount(below, values * (1 - after), used) + np.bincount(below + 1, values * after)
-            for values in squares_and_freedoms(rows, fit, mean)
-        )
+        sums = np.zeros((2, used := int(places.max()) + 2))
+        variance.pool(sums, places, *squares_and_freedoms(rows, fit, mean))
+        squares, freedoms = sums
         # A floor below all the rows cannot be seen, so it is taken to be not far below them.
         log_prior = _POWER_PRIOR - np.maximum(_KNEES - _STEP * places.max() - 2, 0)
         log_prior -= math.log(np.exp(log_prior).sum())
@@ -114,7 +110,8 @@ class Relative(LearnedWeights):
         return mean / np.array(self.peaks[1])[x[:, self.peaks[0]].astype(int)]
 
     def _shape(self, mean: Array) -> Array:
-        return np.hypot(self.floor, np.abs(mean / self.reference) ** self.power)
+        sizes = np.abs(mean / self.reference) ** self.power
+        return np.sqrt(self.floor**2 + sizes * sizes) if self.floor else sizes
 
     def __str__(self) -> str:
         if not self.power:
