@@ -9,6 +9,7 @@ import numpy as np
 
 from curvewise.batches.censored import WithLimits
 from curvewise.batches.distributions import UnderDistribution
+from curvewise.batches.errors_in_x import WithErrorsInX
 from curvewise.batches.generalised import Generalised
 from curvewise.batches.inputs import Inputs
 from curvewise.batches.linear import Projection, fit_bases
@@ -34,7 +35,7 @@ from curvewise.results.fits import Numbers
 
 _MOST_CHECKED = 64
 # The routes for what is not plain least squares. At most one applies.
-_REWEIGHTED = Generalised, UnderDistribution, WithLimits, WithOutliers
+_REWEIGHTED = Generalised, UnderDistribution, WithLimits, WithOutliers, WithErrorsInX
 
 Advance = Callable[[int], None]
 # The numbers, and a mask of the curves that are left to single fits; None if it does not apply.

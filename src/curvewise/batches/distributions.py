@@ -42,7 +42,7 @@ class UnderDistribution(Together):
             return self.noise.rough_sigmas(x, y, sigmas_of(data))
 
         shape = self.stack.y.shape
-        return self.searched(Derived(rough_y, shape), Derived(rough_sigmas, shape))
+        return self.searched(Derived(rough_y, shape), Derived(rough_sigmas, shape)).params
 
     def settle(self, jobs: Any) -> Ends:
         noise, data, points = self.noise, self.stack.data(jobs), self.starts[jobs]

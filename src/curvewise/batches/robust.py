@@ -47,7 +47,7 @@ class WithOutliers(UnderDistribution):
             origins = self.box.starting(np.nan_to_num(self.box.start)).start
             return np.broadcast_to(origins, (count, stack.count, model.size))
         lines = (Derived(partial(self._trimmed, k), stack.y.shape) for k in range(count))
-        return np.array([self.searched(y, stack.sigma) for y in lines])
+        return np.array([self.searched(y, stack.sigma).params for y in lines])
 
     def chunks(self) -> Iterator[Any]:
         counts = [is_present(self.stack.data(jobs)).sum(axis=1) for jobs in super().chunks()]
@@ -62,7 +62,7 @@ class WithOutliers(UnderDistribution):
         scale = np.sqrt(first["rss"] / freedom) if noise.is_estimated else np.ones(len(split))
         sigmas = errors * scale[:, None]
         found = self.descend(x, y, sigmas, first["point"])
-        mean = self.values(x, found.points)[:, 0]
+        mean = self.mean(x, found.points)
         roots, ok = self.roots(self.fisher(x, y, sigmas, mean, found.points))
         roots *= noise.error_factors(mean, y, sigmas, free, freedom)[:, None, None]
         # Readings that are rounded, or exact, put a floor under the scale.

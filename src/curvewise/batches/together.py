@@ -24,7 +24,7 @@ from curvewise.models.formula.graph import column, parameter
 from curvewise.models.formula.model import Formula
 from curvewise.objective.backends import CompiledBackend, Data, Descents
 from curvewise.objective.problem import Problem
-from curvewise.optimise.batch import fit_curves
+from curvewise.optimise.batch import Curves, fit_curves
 from curvewise.optimise.laplace import LaplaceErrors
 from curvewise.optimise.ties import fill_ties
 from curvewise.regression.constraints import Box
@@ -76,7 +76,9 @@ class Together:
 
     def search(self) -> Any:
         """The `starts` from which to `settle`."""
-        return self.searched(self.stack.y, self.stack.sigma) if self.starts is None else self.starts
+        if self.starts is not None:
+            return self.starts
+        return self.searched(self.stack.y, self.stack.sigma).params
 
     def settle(self, jobs: Any) -> Ends:
         """Fit a chunk. A curve is `ok` only if it settles at a regular optimum."""
@@ -89,7 +91,7 @@ class Together:
         @np.errstate(all="ignore")
         def work(chunk: Any) -> int:
             jobs, points, roots, rss, n, ok = self.settle(chunk)
-            params, roots = model.to_params(points.T).T, model.param_matrix() @ roots
+            params, roots = self.to_params(points, roots)
             fill_ties(model, params, roots)
             stderr = np.sqrt(np.vecdot(roots, roots))
             ok = ok & np.isfinite(stderr).all(axis=1)
@@ -102,6 +104,10 @@ class Together:
         for finished in map_items(work, self.chunks()):
             advance(finished)
         return numbers
+
+    def to_params(self, points: Array, roots: Array) -> tuple[Array, Array]:
+        model = self.problem.model
+        return model.to_params(points.T).T, model.param_matrix() @ roots
 
     def chunks(self) -> Iterator[Any]:
         return self.cut(np.arange(self.stack.count))
@@ -128,18 +134,21 @@ class Together:
         columns[is_missing.any(axis=2).ravel()] = math.nan
         return columns.reshape(*x.shape[:2], -1)
 
-    def searched(self, y: Any, sigmas: Any) -> Array:
+    def searched(self, y: Any, sigmas: Any) -> Curves:
         """Every curve's optimum by least squares, for these lines of y and of sigmas."""
         x: Any = self.stack.x
         if self.has_own_columns:
             x = Derived(lambda jobs: self.inputs(self.stack.x[jobs]), x.shape)
         x, y, sigmas = map(for_backend, (x, y, sigmas))
-        return fit_curves(self.formula, x, y, sigmas, self.box, self.problem.seed).params
+        return fit_curves(self.formula, x, y, sigmas, self.box, self.problem.seed)
 
     def values(self, inputs: Array, points: Array) -> Array:
         """Each curve's mean, and its derivatives in the `columns`."""
         plan = self.squares.plan
         return curve_values(plan.tape, inputs, points.take(plan.order, 1), len(self.columns))
+
+    def mean(self, inputs: Array, points: Array) -> Array:
+        return curve_values(self.formula.program.tape, inputs, points, 0)[:, 0]
 
     def variance(self, roots: Array, values: Array) -> Array:
         """That of each curve, from its `values`."""

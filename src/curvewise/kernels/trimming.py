@@ -142,8 +142,8 @@ def best_steps(
 ) -> None:
     """For each `[directions | residuals]`, write the best step that passes through a subset.
 
-    It has the least sum of the `count` least squares on the rows `few`. `room` is like one of those,
-    and at least square.
+    It has the least sum of the `count` least squares on the rows `few`. `room` is like one of
+    those, and at least square.
     """
     size = subsets.shape[1]
     gaps = room[size, : few.shape[2]]

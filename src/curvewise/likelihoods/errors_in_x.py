@@ -15,6 +15,7 @@ from typing import Any, Self
 import numpy as np
 
 from curvewise.data.rows import Rows
+from curvewise.data.source import Source
 from curvewise.data.weighting import (
     first_column,
     require_one_column,
@@ -25,6 +26,8 @@ from curvewise.data.weighting import (
 from curvewise.errors import FitError, InputError
 from curvewise.kernels import orthogonal_distance as nearest
 from curvewise.kernels.arrays import Array
+from curvewise.kernels.each_curve import tangent_rows
+from curvewise.kernels.formula_fits import ONLY_LINEARISE
 from curvewise.likelihoods.base import (
     GAUSSIAN,
     Fitted,
@@ -38,12 +41,14 @@ from curvewise.likelihoods.base import (
     normal_scores,
 )
 from curvewise.likelihoods.correlation import Compound
+from curvewise.linalg.triangle import Triangle
 from curvewise.models.base import Model
 from curvewise.present.numbers import plain_number
 
 # An exact y is given this share of the error that x lends it, so that flat parts have a weight.
 _EXACT = 1e-7
-_STEPS, _VERTICAL = 40, 1e9
+_STEPS, VERTICAL = 40, 1e9
+_BLOCK = 4096
 _PROBES = np.array([0.0, 1.0, 0.31, 0.77])
 
 
@@ -79,8 +84,7 @@ class ErrorsInX(Compound):
             raise InputError(
                 "y is taken as exact, so sigma_x must be positive in every row. Pass sigma too."
             )
-        x_unit, y_unit = _units(rows)
-        least = _EXACT * y_unit * (float(errors.mean()) / x_unit or _EXACT)
+        least = float(least_sigma(errors.mean(), *_units(rows)))
         return noise.having(sigma_y=least, least=least, learns_y=learns_y)
 
     def arrange(self, rows: Rows) -> Rows:
@@ -89,17 +93,19 @@ class ErrorsInX(Compound):
     def initialise(self, rows: Rows, model: Model | None, fit: Fitter) -> Start:
         if not self.inner.is_least_squares:
             return self._initialise_inner(rows, model, fit)
-        noise, (x_unit, y_unit) = self, _units(rows)
+        noise, first, (x_unit, y_unit) = self, None, _units(rows)
         if self.learns_y:
             first = fit(reweighted(rows, np.ones(rows.n)))
             noise = self.having(sigma_y=max(math.sqrt(first.rss / rows.n), self.least))
         sigma_x, sigma_y = _sigma_x(rows), noise._given_sigmas(rows)
-        if not _is_line(model, rows):
-            sigmas = np.hypot(sigma_y, sigma_x * (y_unit / x_unit))
-            return Start(noise, fit(reweighted(rows, sigmas)))
+        if not is_line(model, rows):
+            # Equal weights have had their search.
+            near = None if first is None or np.ptp(sigma_x) else first
+            sigmas = rough_sigmas(sigma_x, sigma_y, x_unit, y_unit)
+            return Start(noise, fit(reweighted(rows, sigmas), near))
         work = np.empty((nearest.LINES, rows.n))
         slope, converged = nearest.york(work, rows.x, rows.y, sigma_x, sigma_y, x_unit, y_unit)
-        if not abs(slope) < _VERTICAL:
+        if not abs(slope) < VERTICAL:
             raise FitError("The best line is vertical, so it has no slope. Swap x and y.")
         return Start(noise, fit(_tangent_rows(rows, work)), converged and not self.learns_y)
 
@@ -137,20 +143,22 @@ class ErrorsInX(Compound):
         """With the `sigmas` in y scaled so that chi-square equals its degrees of freedom."""
         if not self.learns_y or (freedom := tangents.n - fit.effective) <= 0:
             return self
-        squares = np.square((tangents.y - fit.curve(tangents.x)) / sigmas)
-        from_x = np.maximum(np.square(tangents.sigmas / sigmas) - 1, 0)
-        ratio, least = 1.0, (self.least / self.sigma_y) ** 2
-        for _ in range(_STEPS):
-            # Newton's method on the reciprocal of chi-square, which is nearly straight.
-            shares = squares / (ratio + from_x)
-            chi_square, fall = shares.sum(), (shares / (ratio + from_x)).sum()
-            step = chi_square * (chi_square / freedom - 1) / fall if fall else -ratio
-            ratio = max(ratio + step, least)
-            if abs(step) < 1e-12 * ratio or (ratio == least and chi_square < freedom):
-                break
-        if abs(ratio - 1) < 1e-8 * (1 + from_x.min()):
-            return self
-        return self.having(sigma_y=self.sigma_y * math.sqrt(ratio))
+        residuals, floor = tangents.y - fit.curve(tangents.x), (self.least / self.sigma_y) ** 2
+        ratio, change = variance_ratio(residuals, tangents.sigmas, sigmas, freedom, floor)
+        return self if change < 1e-8 else self.having(sigma_y=self.sigma_y * math.sqrt(ratio))
+
+    def linearise(self, model: Model, rows: Source, coefficients: Array) -> tuple[Triangle, Any]:
+        if not (self.inner.is_least_squares and model.program and rows.columns == 1):
+            return super().linearise(model, rows, coefficients)
+
+        def work(part: Rows) -> tuple[Triangle, float]:
+            lines = np.array([part.x, part.y, part.sigma_x, self._given_sigmas(part)])[:, None]
+            (x, y, sigmas), chi_square = tangents_of(model.program.tape, coefficients[None], lines)
+            curve = x[..., None], y, sigmas
+            matrix = model.program.tape.reduce(curve, coefficients, ONLY_LINEARISE)[0]
+            return Triangle(matrix, part.n), chi_square
+
+        return rows.fold(work, lambda a, b: (a[0].merge(b[0]), a[1] + b[1]), _BLOCK)
 
     def fisher_rows(self, rows: Rows, curve: Mean) -> Rows:
         return self._outer.fisher_rows(self._tangents(rows, curve).rows, curve)
@@ -253,7 +261,49 @@ class ErrorsInX(Compound):
         )
 
 
-def _is_line(model: Model | None, rows: Rows) -> bool:
+# These take one curve, or a line for each of a stack.
+
+
+def least_sigma(mean_sigma_x: Any, x_unit: Any, y_unit: Any) -> Any:
+    """What stands for the sigma of an exact y."""
+    return _EXACT * y_unit * (mean_sigma_x / x_unit + _EXACT * (mean_sigma_x == 0))
+
+
+def rough_sigmas(sigma_x: Array, sigma_y: Array, x_unit: Any, y_unit: Any) -> Array:
+    """Those of tangent rows, for a curve that crosses the range of y over that of x."""
+    return np.hypot(sigma_y, sigma_x * (y_unit / x_unit))
+
+
+def variance_ratio(
+    residuals: Array, sigmas: Array, sigma_y: Any, freedom: Any, floor: Any
+) -> tuple[Any, Any]:
+    """The factor on sigma_y² at which the tangent rows' chi-square equals their `freedom`.
+
+    Also the greatest share by which that changes a row's variance. NaN marks a missing row.
+    """
+    squares = np.fmax(np.square(residuals / sigma_y), 0)
+    from_x = np.where(residuals == residuals, np.square(sigmas / sigma_y) - 1, math.inf).clip(0)
+    ratio = np.ones(squares.shape[:-1])
+    for _ in range(_STEPS):
+        # Newton's method on the reciprocal of chi-square, which is nearly straight.
+        weights = 1 / (ratio[..., None] + from_x)
+        chi_square, fall = np.vecdot(squares, weights), np.vecdot(squares * weights, weights)
+        step = (chi_square + 1e-300) * (chi_square / freedom - 1) / (fall + 1e-300)
+        before, ratio = ratio, np.maximum(ratio + step, floor)
+        if not (abs(ratio - before) > 1e-12 * ratio).any():
+            break
+    return ratio, abs(ratio - 1) / (1 + from_x.min(axis=-1))
+
+
+def tangents_of(tape: Any, points: Array, rows: Array) -> tuple[Array, float]:
+    """`ErrorsInX._tangents` for a stack of a formula's curves, as `tangent_rows` has them."""
+    out, work = np.empty((3, *rows.shape[1:])), np.empty((nearest.LINES, rows.shape[2]))
+    probes, values = work[: nearest.POINTS], np.empty((nearest.POINTS, rows.shape[2]))
+    room = work, probes.reshape(-1, 1), values.reshape(1, 1, -1), values
+    return out, tangent_rows(*tape, np.zeros(tape.layout[2]), rows, points, *room, out)
+
+
+def is_line(model: Model | None, rows: Rows) -> bool:
     """Whether the model's curves are all the straight lines."""
     low, high = rows.x_range
     if model is None or model.size != 2 or not model.is_linear or rows.columns > 1 or low == high:
