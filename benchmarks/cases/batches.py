@@ -1,5 +1,6 @@
 """Many simulated curves at once. Peers that need a loop get a start and a share of the curves."""
 
+import warnings
 from functools import partial
 
 import numpy as np
@@ -124,6 +125,75 @@ def noisy(kind, count, n):
     )
 
 
+def outliers(count, n):
+    formula, function, _, guess = MODELS["peak"]
+    x, mean, rng = simulate("peak", count, n)
+    y = rng.normal(mean, 0.05) + 2 * (rng.random(mean.shape) < 0.08)
+    one = partial(curve_fit, function, x, p0=guess, method="trf", loss="cauchy", f_scale=0.12)
+
+    def agree(ours, theirs):
+        """The two losses differ."""
+        assert np.median(np.abs(ours[0][:50] - theirs[0]) / ours[1][:50]) < 0.3
+
+    start = dict(zip(names_of(function), guess, strict=True))
+    ours = partial(numbers, x, y, formula, noise="robust", start=start)
+    peers = {"curve_fit loop, Cauchy loss": lambda: from_covariances(map(one, y[:50]))}
+    return Race(ours, peers, agree, count / 50)
+
+
+def errors_in_x(count, n):
+    import odrpack
+
+    formula, function, _, guess = MODELS["peak"]
+    true, mean, rng = simulate("peak", count, n)
+    x, y = rng.normal(true, 0.05, mean.shape), rng.normal(mean, 0.05)
+
+    def one(i):
+        weights = {"weight_x": 400.0, "weight_y": 400.0}
+        fit = odrpack.odr_fit(lambda x, b: function(x, *b), x[i], y[i], guess, **weights)
+        return fit.beta, fit.cov_beta
+
+    start = dict(zip(names_of(function), guess, strict=True))
+    ours = partial(numbers, x, y, formula, sigma=0.05, sigma_x=0.05, start=start)
+    peers = {"odrpack loop": lambda: from_covariances(map(one, range(100)))}
+    return Race(ours, peers, check, count / 100)
+
+
+def penalised(rule, count, n, columns):
+    from sklearn.linear_model import BayesianRidge, RidgeCV
+
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(n, columns))
+    y = rng.normal(rng.normal(size=(count, columns)) @ x.T)
+    if rule == "loo":
+        ridge = RidgeCV(np.geomspace(1e-3, 1e3, 25), alpha_per_target=True)
+        peers, share = {"RidgeCV, all at once": lambda: ridge.fit(x, y.T).coef_}, count
+    else:
+        share = 50
+        peers = {"BayesianRidge loop": lambda: [BayesianRidge().fit(x, a).coef_ for a in y[:50]]}
+
+    def agree(ours, theirs):
+        assert np.median(np.abs(ours[0][:share, 1:] - theirs) / ours[1][:share, 1:]) < 0.1
+
+    return Race(partial(numbers, x, y, "linear", prior=cw.Ridge(rule)), peers, agree, count / share)
+
+
+def counts_on_a_basis(count, n):
+    import statsmodels.api as sm
+
+    x = np.linspace(0, 1, n)
+    y = np.random.default_rng(0).poisson(20 + 30 * x * (1 - x), (count, n))
+    design, family = np.vander(x, 4, True), sm.families.Poisson(sm.families.links.Identity())
+
+    def one(line):
+        with warnings.catch_warnings(action="ignore"):
+            fit = sm.GLM(line, design, family).fit()
+        return fit.params, fit.cov_params()
+
+    peers = {"statsmodels GLM loop": lambda: from_covariances(map(one, y[:50]))}
+    return Race(partial(numbers, x, y, "poly:3", noise="poisson"), peers, check, count / 50)
+
+
 def polynomials(count, n, degree):
     x, rng = np.linspace(0, 10, n), np.random.default_rng(0)
     y = rng.normal(size=(count, degree + 1)) @ np.vander(x / 10, degree + 1).T
@@ -197,6 +267,11 @@ CASES = [
     Case("5,000 peaks of Poisson counts, no start", partial(counts, 5000, 64)),
     Case("50,000 peaks with relative noise, no start", partial(noisy, "relative", 50_000, 64)),
     Case("50,000 peaks with correlated noise, no start", partial(noisy, "ar1", 50_000, 64)),
+    Case("5,000 peaks with outliers, with a start", partial(outliers, 5000, 64)),
+    Case("5,000 peaks with errors in x, with a start", partial(errors_in_x, 5000, 64)),
+    Case("5,000 cubics of Poisson counts", partial(counts_on_a_basis, 5000, 64)),
+    Case("5,000 ridges by the evidence, 100 x 10", partial(penalised, "evidence", 5000, 100, 10)),
+    Case('5,000 ridges by "loo", 100 x 10', partial(penalised, "loo", 5000, 100, 10)),
     Case("1,000 Hill curves with profile intervals", partial(dose_responses, 1000)),
     Case("50,000 cubics of 64 points", partial(polynomials, 50_000, 64, 3)),
     Case("100 cubics of 64 points", partial(polynomials, 100, 64, 3)),

@@ -10,6 +10,7 @@ import numpy as np
 import odrpack
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
+from scipy.optimize import curve_fit
 from scipy.signal import lfilter
 
 import curvewise as cw
@@ -119,6 +120,26 @@ def outliers(n, columns):
     return Race(ours(x, y, "linear", noise="robust"), peers, check)
 
 
+def decay_with_outliers(n):
+    rng, x = np.random.default_rng(0), np.linspace(0, 5, n)
+    y = rng.normal(3 * np.exp(-x / 1.5) + 0.5, 0.05) + 2 * (rng.random(n) < 0.08)
+    start = {"a": 2.0, "tau": 1.0, "c": 0.3}
+
+    def decay(x, a, tau, c):
+        return a * np.exp(-x / tau) + c
+
+    def peer():
+        """It is told the scale of the ordinary rows, which we have to find."""
+        loss = {"method": "trf", "loss": "cauchy", "f_scale": 0.12}
+        return curve_fit(decay, x, y, list(start.values()), **loss)[0]
+
+    def check(mine, params):
+        assert (np.abs(mine[0] - params) < mine[1]).all(), (mine, params)
+
+    mine = ours(x, y, "decay", noise="robust", start=start)
+    return Race(mine, {"curve_fit, Cauchy loss": peer}, check)
+
+
 def correlated(n):
     x = np.arange(float(n))
     return x, 1 + x / n + lfilter([1], [1, -0.6], np.random.default_rng(0).normal(size=n))
@@ -161,6 +182,7 @@ CASES = [
         ("Poisson decay, start searched for", decaying_counts, (50, 200_000)),
         ("Poisson, linear", linear_counts, (50, 200_000)),
         ("Robust line", partial(outliers, columns=1), (50, 100_000)),
+        ("Robust decay, with a start", decay_with_outliers, (300,)),
         ("Robust, 8 columns", partial(outliers, columns=8), (2000,)),
         ("Line with proportional noise", constant_cv, (50, 100_000)),
         ("Known covariance", known_covariance, (50, 1500)),

@@ -92,6 +92,62 @@ def test_known_noises_priors_and_ties_go_together(rng, alone, model, options):
     assert_like(fits, 2, cw.fit(x, Y[2], model, **options))
 
 
+def assert_together_like_single_fits(alone, x, Y, model, but=(), **options):
+    fits = cw.fit_many(x, Y, model, **options)
+    assert alone == list(but)
+    for job, y in enumerate(Y):
+        own = {
+            name: value[job] if np.ndim(value) == 2 else value for name, value in options.items()
+        }
+        assert_like(fits, job, cw.fit(x[job] if x.ndim == 2 else x, y, model, **own))
+    assert_like(fits, 1, fits[1])
+
+
+@pytest.mark.parametrize(
+    ("x", "model", "options"),
+    [
+        (X, DECAY, {}),
+        (X, DECAY, {"sigma": 0.05, "fixed": {"c": "a/5"}}),
+        (X[::-4].repeat(4), DECAY, {"start": {"a": 4, "tau": 2, "c": 0}}),
+        (np.linspace(0, 10, 500), DECAY, {}),
+        (X * np.linspace(0.9, 1.1, 8)[:, None], "poly:4", {}),
+    ],
+)
+def test_curves_with_outliers_go_together(rng, alone, x, model, options):
+    shape = 8, x.shape[-1]
+    Y = rng.normal(5 * np.exp(-x / 3) + 1, 0.05, shape) + 3 * (rng.random(shape) < 0.15)
+    Y[::3, 5] = Y[0, 9] = np.nan
+    Y[7] = Y[7].round()
+    assert_together_like_single_fits(alone, x, Y, model, [7], noise="robust", **options)
+
+
+@pytest.mark.parametrize("model", [DECAY, "line", "poly:3"])
+@pytest.mark.parametrize("options", [{}, {"sigma": 0.05}, {"sigma": 0.1, "rescale": True}])
+def test_curves_with_errors_in_x_go_together(rng, alone, model, options):
+    Y, sigma_x = simulated("normal", rng, 5)[1], rng.uniform(0.02, 0.1, (5, len(X)))
+    Y[2, 7], sigma_x[3, 4] = np.nan, 0
+    x = rng.normal(X, sigma_x)
+    assert_together_like_single_fits(alone, x, Y, model, sigma_x=sigma_x, **options)
+
+
+@pytest.mark.parametrize("model", ["poly:6", "splines:12", "a*exp(-x) + b*x + c + sin(x)"])
+@pytest.mark.parametrize("prior", ["auto", cw.Ridge(), cw.Ridge("loo")])
+@pytest.mark.parametrize("options", [{"within": (1, 9)}, {"sigma": 0.1 + X / 50}])
+def test_each_curve_chooses_its_own_strength(rng, alone, model, prior, options):
+    Y = rng.normal(np.exp(-X / 3) * np.geomspace(0.01, 30, 6)[:, None], 0.1)
+    Y[4, 20] = np.nan
+    assert_together_like_single_fits(alone, X, Y, model, [4], prior=prior, **options)
+
+
+@pytest.mark.parametrize("model", ["poly:3", "splines:5"])
+@pytest.mark.parametrize("noise", ["poisson", "robust", "normal"])
+def test_a_basis_goes_together_under_any_noise(rng, alone, model, noise):
+    Y = rng.poisson(3000 + 200 * np.sin(X / 2), (4, len(X)))
+    limits = {"censored": 1 * (Y > 3220)} if noise == "normal" else {}
+    Y = np.minimum(Y, 3220) if limits else Y
+    assert_together_like_single_fits(alone, X + 2000, Y, model, noise=noise, **limits)
+
+
 def test_a_curve_of_a_pooled_batch_is_saved(rng, tmp_path):
     fit = cw.fit_many(*simulated("relative", rng, 60), DECAY, noise="relative")[1]
     fit.save(tmp_path / "fit.json")

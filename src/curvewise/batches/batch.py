@@ -16,6 +16,7 @@ from curvewise.batches.linear import Projection, fit_bases
 from curvewise.batches.lines import for_backend
 from curvewise.batches.peaks import can_follow, follow_peaks
 from curvewise.batches.robust import WithOutliers
+from curvewise.batches.shrinkage import fit_shrunk
 from curvewise.batches.stack import Stack
 from curvewise.data.rows import Rows
 from curvewise.errors import FitError, InputError
@@ -154,7 +155,7 @@ class Batch:
         """Fit what the first route that applies can, and mark the curves that are left."""
         problem, count = self.problem, self.stack.count
         if count and problem.solver is None and problem.model.is_pointwise and not problem.shape:
-            routes = [self._project, self._descend, self._reweigh]
+            routes = [self._project, self._shrink, self._descend, self._reweigh]
             for route in routes if self._has_start(starts) else [self._follow_one]:
                 if (routed := route(advance, starts)) is not None:
                     return routed
@@ -171,6 +172,14 @@ class Batch:
         self.projection = projection
         numbers = fit_bases(problem, self._model, self.stack, projection, advance)
         return numbers, ~numbers.ok
+
+    def _shrink(self, advance: Advance, starts: Any) -> Routed:
+        """A linear model under a prior whose strength each curve chooses."""
+        problem = self.problem
+        if not (problem.noise.is_least_squares and problem.model.is_linear):
+            return None
+        numbers = fit_shrunk(problem, self.stack, advance)
+        return None if numbers is None else (numbers, ~numbers.ok)
 
     def _descend(self, advance: Advance, starts: Any) -> Routed:
         """Least squares of any other model."""

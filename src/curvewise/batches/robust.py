@@ -15,8 +15,8 @@ import numpy as np
 from curvewise.batches.distributions import UnderDistribution
 from curvewise.batches.stack import Stack
 from curvewise.batches.together import Derived, Ends, is_present, sigmas_of
-from curvewise.data.rows import Rows
-from curvewise.data.weighting import has_many_ties
+from curvewise.data.rows import EMPTY
+from curvewise.data.weighting import has_many_ties, reweighted
 from curvewise.kernels.arrays import EPSILON, Array
 from curvewise.likelihoods.trimmed_squares import Subsets, trimmed_fits
 from curvewise.objective.backends import Data, some_of
@@ -94,13 +94,14 @@ class _Curves(Subsets):
         self.route, self.data, self.searched = route, data, searched
         x, self.y, self.errors = data
         self.inputs, self.places = (route.inputs(x), *data[1:]), np.arange(x.shape[1])
-        self.rows = route.rows.replace(x=self.places, y=self.places, sigmas=self.places[:0])
+        # These rows hold only their own places, which is all that a sample needs.
+        self.rows = reweighted(route.rows, EMPTY, x=self.places, y=self.places)
         shape = route.formula.size, len(route.columns)
         fields = [("point", float, shape[:1]), ("root", float, shape), ("rss", float), ("n", float)]
         self.kind = np.dtype(fields)
 
     def sample(self, count: int) -> Self:
-        places: Any = Rows(self.places, self.places).sample(count).y
+        places: Any = self.rows.sample(count).y
         x, y, errors = (array.take(places, 1) for array in self.data)
         sample = type(self)(self.route, (x, y, errors), self.searched)
         sample.places = places

@@ -22,6 +22,7 @@ from curvewise.kernels.threads import map_items
 from curvewise.models.base import Model
 from curvewise.models.formula.graph import column, parameter
 from curvewise.models.formula.model import Formula
+from curvewise.models.formula.tape import Tape
 from curvewise.objective.backends import CompiledBackend, Data, Descents
 from curvewise.objective.problem import Problem
 from curvewise.optimise.batch import Curves, fit_curves
@@ -128,7 +129,7 @@ class Together:
         if not self.has_own_columns:
             return x
         model, is_missing = self.problem.model, np.isnan(x)
-        flat = np.where(is_missing, self.rows.x[0], x).reshape(-1, x.shape[2])
+        flat: Any = np.where(is_missing, self.rows.x[0], x).reshape(-1, x.shape[2])
         flat, zeros = flat.ravel() if x.shape[2] == 1 else flat, np.zeros(model.size)
         columns = np.column_stack([*model.jacobian(flat, zeros), model.evaluate(flat, zeros)])
         columns[is_missing.any(axis=2).ravel()] = math.nan
@@ -177,7 +178,7 @@ class Derived:
         return self._derive(jobs)
 
 
-def curve_values(tape: Any, x: Array, points: Array, size: int) -> Array:
+def curve_values(tape: Tape, x: Array, points: Array, size: int) -> Array:
     """Each curve's mean, and its derivatives in the first `size` parameters."""
     if len(x) == 1:
         return tape.evaluate(x[0], points, 1 + size)

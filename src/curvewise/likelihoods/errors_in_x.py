@@ -27,7 +27,6 @@ from curvewise.errors import FitError, InputError
 from curvewise.kernels import orthogonal_distance as nearest
 from curvewise.kernels.arrays import Array
 from curvewise.kernels.each_curve import tangent_rows
-from curvewise.kernels.formula_fits import ONLY_LINEARISE
 from curvewise.likelihoods.base import (
     GAUSSIAN,
     Fitted,
@@ -43,6 +42,7 @@ from curvewise.likelihoods.base import (
 from curvewise.likelihoods.correlation import Compound
 from curvewise.linalg.triangle import Triangle
 from curvewise.models.base import Model
+from curvewise.models.formula.tape import Tape
 from curvewise.present.numbers import plain_number
 
 # An exact y is given this share of the error that x lends it, so that flat parts have a weight.
@@ -153,10 +153,9 @@ class ErrorsInX(Compound):
 
         def work(part: Rows) -> tuple[Triangle, float]:
             lines = np.array([part.x, part.y, part.sigma_x, self._given_sigmas(part)])[:, None]
-            (x, y, sigmas), chi_square = tangents_of(model.program.tape, coefficients[None], lines)
-            curve = x[..., None], y, sigmas
-            matrix = model.program.tape.reduce(curve, coefficients, ONLY_LINEARISE)[0]
-            return Triangle(matrix, part.n), chi_square
+            tangents, chi_square = tangents_of(model.program.tape, coefficients[None], lines)
+            x, y, sigmas = tangents[:, 0]
+            return model.reduce_part(coefficients, reweighted(part, sigmas, x=x, y=y)), chi_square
 
         return rows.fold(work, lambda a, b: (a[0].merge(b[0]), a[1] + b[1]), _BLOCK)
 
@@ -295,7 +294,7 @@ def variance_ratio(
     return ratio, abs(ratio - 1) / (1 + from_x.min(axis=-1))
 
 
-def tangents_of(tape: Any, points: Array, rows: Array) -> tuple[Array, float]:
+def tangents_of(tape: Tape, points: Array, rows: Array) -> tuple[Array, float]:
     """`ErrorsInX._tangents` for a stack of a formula's curves, as `tangent_rows` has them."""
     out, work = np.empty((3, *rows.shape[1:])), np.empty((nearest.LINES, rows.shape[2]))
     probes, values = work[: nearest.POINTS], np.empty((nearest.POINTS, rows.shape[2]))

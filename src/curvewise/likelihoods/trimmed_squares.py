@@ -106,7 +106,7 @@ def trimmed_fits(curves: Subsets, model: Model | None, is_estimated: bool) -> tu
         return jobs, fits
     splitter = _Splitter(curves, is_estimated)
     sizes, _, splits = splitter.split(jobs, fits, 0.0)
-    splitter.settle(jobs, 1.0 * (sizes <= splits[:, :1]), fits)
+    splitter.settle(jobs, (sizes <= splits[:, :1]).astype(float), fits)
     return splitter.best()
 
 
@@ -217,7 +217,7 @@ def _best_half(blocks: Array) -> Array | None:
 
 def _nearest(gaps: Array, count: int, margin: float = 1.0) -> Array:
     """1 at the `count` least of each line, and at any that tie with them."""
-    return 1.0 * (gaps <= np.partition(gaps, count - 1)[:, count - 1, None] * margin)
+    return (gaps <= np.partition(gaps, count - 1)[:, count - 1, None] * margin).astype(float)
 
 
 @lru_cache(maxsize=16)

@@ -2,18 +2,19 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from curvewise.errors import InputError
 from curvewise.kernels.arrays import Array
-from curvewise.linalg.banded import Reduced
+from curvewise.linalg.banded import BandedTriangle, Reduced
 from curvewise.linalg.triangle import Triangle
 from curvewise.models.base import Model
 from curvewise.present.numbers import plain_number
 from curvewise.priors.base import Penalty, Prior, require_linear
-from curvewise.priors.psplines import PSplinePenalty, best_smoothing
+from curvewise.priors.psplines import PSplinePenalty, best_smoothing, smoothing_limits
 from curvewise.priors.quadratic import GaussianPenalty, Term, best_strength
 from curvewise.regression.problem import Regression
 from curvewise.regression.rank import (
@@ -44,8 +45,7 @@ class Automatic(Prior):
             return PSplinePenalty(model, strengths[0], Automatic(strengths))
         dense = triangle.dense()
         spreads = column_spreads(dense, model)
-        matrices = model.untied.own_penalties(np.where(spreads > 0, spreads, 1.0))
-        terms = [Term.towards_zero(matrix, model.size, stop) for matrix, stop in matrices]
+        terms = _terms(model, spreads)
         strengths = strengths or tuple(_best_strengths(problem, dense, terms))
         if len(strengths) != len(terms):
             raise InputError(f'{self!r} was chosen for another model. Use prior="auto".')
@@ -55,9 +55,23 @@ class Automatic(Prior):
             terms, strengths, Automatic(strengths), _standardised(model, spreads)
         )
 
+    def sole_term(self, model: Model, triangle: Reduced) -> Term | None:
+        terms = _terms(model, spreads := column_spreads(triangle.dense(), model))
+        is_sole = len(terms) == 1 and spreads[model.constants :].all()
+        return terms[0] if is_sole and self.strengths is None else None
+
+    def strengths_of(self, problem: Regression, triangle: Reduced, family: Any) -> Array:
+        limits = smoothing_limits(triangle) if isinstance(triangle, BandedTriangle) else None
+        return family.spectrum.best(problem, True, limits=limits)
+
     def describe(self) -> str:
         strengths = ", ".join(plain_number(strength, 3) for strength in self.strengths or ())
         return f"automatic, of strength {strengths}" if strengths else "automatic"
+
+
+def _terms(model: Model, spreads: Array) -> list[Term]:
+    matrices = model.untied.own_penalties(np.where(spreads > 0, spreads, 1.0))
+    return [Term.towards_zero(matrix, model.size, stop) for matrix, stop in matrices]
 
 
 def _standardised(model: Model, spreads: Array) -> NDArray[np.bool_]:

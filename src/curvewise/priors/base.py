@@ -146,6 +146,14 @@ class Prior:
         """Whether the fit of a linear model is an affine function of y."""
         return self.is_fixed(problem)
 
+    def sole_term(self, model: Model, triangle: Reduced) -> Any:
+        """Its penalty as one `Term`, if y chooses nothing but the strength of that; else None."""
+        return None
+
+    def strengths_of(self, problem: Regression, triangle: Reduced, family: Any) -> Array:
+        """That strength for each curve of a `RidgeFamily` on the triangle's columns."""
+        raise NotImplementedError
+
     def starts(self, model: Model) -> list[Array]:
         """Parameters from which a search should also start."""
         return []

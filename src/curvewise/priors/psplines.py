@@ -49,11 +49,16 @@ def best_smoothing(problem: Regression, triangle: Reduced) -> tuple[float] | Non
     """The strength with the most evidence; None if that needs a dense triangle."""
     if not (isinstance(triangle, BandedTriangle) and (terms := _evidence_terms(triangle))):
         return None
-    typical = math.log(np.square(triangle.band[:, :4]).sum() / triangle.size)
-    limits = typical - 22, typical + min(4 * math.log(triangle.size) + 2, 24)
     # Where the curve could pass through every point, keep the noise away from zero.
     count = triangle.n - 2 - (triangle.n <= triangle.size)
-    return (choose_strength(terms, limits, count, not problem.estimates_noise, cautious=True),)
+    limits, is_known = smoothing_limits(triangle), not problem.estimates_noise
+    return (float(choose_strength(terms, limits, count, is_known, cautious=True)),)
+
+
+def smoothing_limits(triangle: BandedTriangle) -> tuple[float, float]:
+    """The log strengths between which to seek."""
+    typical = math.log(np.square(triangle.band[:, :4]).sum() / triangle.size)
+    return typical - 22, typical + min(4 * math.log(triangle.size) + 2, 24)
 
 
 def _evidence_terms(triangle: BandedTriangle) -> Callable[[Array], tuple[Array, Array]] | None:

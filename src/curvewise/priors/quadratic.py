@@ -112,14 +112,9 @@ def best_strength(
     problem: Regression, triangle: Triangle, term: Term, cautious: bool, spared: int = -1
 ) -> float:
     """The strength of one term with the most evidence. `cautious` is as in `choose_strength`."""
-    if not len(term.rows):
-        return 1.0
-    spectrum = Spectrum(triangle, term)
-    count = triangle.n - (spectrum.spared if spared < 0 else spared)
-    # Where the curve could pass through every point, keep the noise away from zero as well.
-    count -= cautious and triangle.n <= triangle.size
-    noise_known = not problem.estimates_noise
-    return choose_strength(spectrum.terms, spectrum.limits, count, noise_known, cautious=cautious)
+    return (
+        float(Spectrum(triangle, term).best(problem, cautious, spared)) if len(term.rows) else 1.0
+    )
 
 
 def with_penalty(triangle: Triangle, rows: Array) -> tuple[Triangle, NDArray[np.intp] | None]:
@@ -138,12 +133,14 @@ class Spectrum:
     """A penalised problem made diagonal, so that trying a strength costs one pass over p numbers.
 
     With z = L u - target and the spared curves fitted, the data's misfit is
-    |diag(singular) right z - along|² + rest.
+    |diag(singular) right z - along|² + rest. The last two may be stacks, with one for each curve.
     """
+
+    rest: Any
 
     def __init__(self, triangle: Triangle, term: Term) -> None:
         reordered = in_penalty_coordinates(triangle, [term])[0]
-        self.spared = triangle.size - len(term.rows)
+        self.n, self.size, self.spared = triangle.n, triangle.size, triangle.size - len(term.rows)
         block = reordered.matrix[self.spared :, self.spared :]
         if triangle.n <= triangle.size or not self._from_products(block):
             self._from_factor(block)
@@ -167,16 +164,23 @@ class Spectrum:
         unexplained = block[~lines, -1]
         self.rest = float(unexplained @ unexplained)
 
-    @property
-    def limits(self) -> tuple[float, float]:
-        """Log strengths beyond which the fit no longer changes."""
+    def best(
+        self, problem: Regression, cautious: bool, spared: int = -1, limits: Any = None
+    ) -> Any:
+        """`best_strength`. The default `limits` are the logs beyond which the fit is the same."""
         top = 2 * math.log(self.singular[0]) if self.singular[0] else 0.0
-        return top - 70, top + 20
+        count = self.n - (self.spared if spared < 0 else spared)
+        # Where the curve could pass through every point, keep the noise away from zero as well.
+        count -= cautious and self.n <= self.size
+        limits, is_known = limits or (top - 70, top + 20), not problem.estimates_noise
+        return choose_strength(self.terms, limits, count, is_known, cautious=cautious)
 
     def terms(self, log_strengths: Array) -> tuple[Array, Array]:
         """The Occam factor and the penalised residual sum at each strength."""
-        terms = np.empty((2, len(log_strengths)))
-        spectra.terms(terms, self.singular, self.along, self.rest, log_strengths)
+        count, along = log_strengths.shape[-1], self.along.reshape(-1, len(self.singular))
+        terms = np.empty((2, *self.along.shape[:-1], count))
+        out, logs = terms.reshape(2, -1, count), log_strengths.reshape(-1, count)
+        spectra.terms(out, self.singular, along, np.array(self.rest, ndmin=1), logs)
         return terms[0], terms[1]
 
 

@@ -16,13 +16,12 @@ from curvewise.linalg.triangle import Triangle
 from curvewise.models.base import Model
 from curvewise.priors.base import Penalty, Prior, require_linear
 from curvewise.priors.leave_one_out import RidgeFamily
-from curvewise.priors.quadratic import GaussianPenalty, Spectrum, Term, best_strength
+from curvewise.priors.quadratic import GaussianPenalty, Spectrum, Term
 from curvewise.probability.arguments import flag
 from curvewise.regression.evidence import (
     log_density,
     log_evidence,
     marginal_of,
-    maximise,
 )
 from curvewise.regression.path import Path, scales_of
 from curvewise.regression.problem import Regression
@@ -154,9 +153,19 @@ class Ridge(Shrinkage):
         if self.rule == "loo":
             lam = _least_left_out_error(problem, dense, term)
         else:
-            lam = best_strength(problem, dense, term, False) if self.rule else float(self.lam)
+            lam = float(Spectrum(dense, term).best(problem, False) if self.rule else self.lam)
         standardised = np.ones(model.size, bool) if self.is_standardized else None
         return GaussianPenalty([term], [lam], self._at(lam), standardised)
+
+    def sole_term(self, model: Model, triangle: Reduced) -> Term | None:
+        return self._term(triangle.dense(), model) if self.rule else None
+
+    def strengths_of(self, problem: Regression, triangle: Reduced, family: RidgeFamily) -> Array:
+        return (
+            family.best(problem.rows)
+            if self.rule == "loo"
+            else family.spectrum.best(problem, False)
+        )
 
     def findings(self, problem: Regression, solution: Solution) -> list[Finding]:
         spared = self.spared(problem.model)
@@ -195,5 +204,4 @@ def _least_left_out_error(problem: Regression, triangle: Triangle, term: Term) -
         )
     if rows.n < 2:
         raise InputError('Ridge("loo") needs at least two rows. Give the ridge a number.')
-    family = RidgeFamily(problem.model, triangle, term)
-    return math.exp(maximise(lambda logs: -family.errors(rows, logs), *family.limits))
+    return float(RidgeFamily(problem.model, triangle, term).best(rows))

@@ -6,11 +6,11 @@ gets that of a fit with no prior: for the constant, the variance of all of y abo
 
 import math
 from collections.abc import Callable
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
+from curvewise.kernels import spectra
 from curvewise.kernels.arrays import EPSILON, Array
 from curvewise.regression.problem import Regression
 from curvewise.regression.solution import Marginal, Solution
@@ -78,29 +78,21 @@ def default_marginal(n: int, rank: float, rss: float, total: float, noise_known:
     return Marginal(float(np.logaddexp.reduce(terms)) + math.log(step), spared)
 
 
-def maximise(
-    score: Callable[[Array], Array], low: float, high: float, rough: bool = False
-) -> float:
+def maximise(score: Callable[[Array], Array], low: float, high: float, rough: bool = False) -> Any:
     """The best of the log strengths between the limits, for a smooth score of an array of them.
 
-    It is right to about seven digits, or if `rough` to three.
+    It is right to about seven digits, or if `rough` to three. A score may give a line for each of
+    many curves, and must then take one for each too.
     """
-    grid = np.arange(low, high + 1)
-    scores = score(grid)
-    index = int(scores.argmax())
-    best = float(grid[index])
-    if not 0 < index < len(grid) - 1:
-        return best
-    around = scores[index - 1 : index + 2]
-    for step, finer in pairwise((1.0, 0.05, 0.0) if rough else (1.0, 0.05, 1e-3, 0.0)):
-        left, middle, right = around.tolist()
-        bend = 2 * middle - left - right
-        if not bend > 0:
-            break
-        best += min(max(0.5 * step * (right - left) / bend, -0.5), 0.5)
-        if finer:
-            around = score(best + finer * _NEIGHBOURS)
-    return best
+    scores = score(np.arange(low, high + 1))
+    shape, count = scores.shape[:-1], scores.shape[-1]
+    best, is_peak = np.array([low, 1.0]).repeat(scores.size // count).reshape(2, -1)
+    spectra.climb(scores.reshape(-1, count), 1.0, True, best, is_peak)
+    for step in (0.05,) if rough else (0.05, 1e-3):
+        if np.count_nonzero(is_peak):
+            scores = score(best.reshape(*shape, 1) + step * _NEIGHBOURS)
+            spectra.climb(scores.reshape(-1, 3), step, False, best, is_peak)
+    return best if shape else best.item()
 
 
 def choose_strength(
@@ -110,7 +102,7 @@ def choose_strength(
     noise_known: bool,
     *,
     cautious: bool,
-) -> float:
+) -> Any:
     """The strength with the most evidence; `terms` maps log strengths to (occam, misfit).
 
     On weak data the evidence is greatest at infinite strength, where every error bar is zero.
@@ -124,4 +116,4 @@ def choose_strength(
             scores += 0.5 * np.log(np.maximum(-np.expm1(-2 * occam), _TINY))
         return scores
 
-    return math.exp(maximise(score, *limits, rough=cautious))
+    return np.exp(maximise(score, *limits, rough=cautious))
