@@ -66,24 +66,37 @@ class Population:
         self.unknown = [j for j in self.nonlinear.tolist() if math.isnan(start[j])]
         self.points = self.twins = np.empty((0, len(start)))
         self.rss, self.best, self.rounding = EMPTY, math.inf, 0.0
-        self.hits, self.gains, self.tried, self.residuals = 0, 0, start, self._residuals(rows)
-        # The residual sum of a poor guess, or of a constant if that is less.
-        self._poor = float(self.residuals.dot(self.residuals))
+        self.hits, self.gains, self.tried, self.is_clear = 0, 0, start, False
         self._doubts: dict[tuple[float, float], bool] = {}
         if earlier is not None and len(earlier.points):
-            self.twins = earlier.twins
-            self.descend(earlier.points[:4])
+            self._follow(earlier)
+        if not len(self.rss):
+            self.residuals = self._residuals(rows)
+            # The residual sum of a constant, and later of a poor guess if that is less.
+            self._poor = float(self.residuals.dot(self.residuals))
 
-    def explore(self, rival: "Population | None" = None, hasty: bool = False) -> bool:
-        """Draw until several rounds in a row have found nothing better, or the `rival`'s best.
+    def _follow(self, earlier: "Population") -> None:
+        """Descend from a smaller sample's optima.
 
-        A run also ends once its best is clear, and then returns True. A `hasty` one ends once half
-        of a round's descents agree.
+        A feature that it missed could only beat a clear optimum by leaving a large residual sum.
+        """
+        growth = self.rows.n / earlier.rows.n
+        self.twins, self._poor = earlier.twins, growth * earlier._poor
+        self.descend((earlier._near_best() if earlier.is_clear else earlier.points)[:4])
+        expected = growth * earlier.best
+        self.is_clear = earlier.is_clear and self.best - expected < 0.25 * (self._poor - expected)
+
+    def explore(self, rival: "Population | None" = None, hasty: bool = False) -> None:
+        """Draw until the best is clear, or the `rival`'s, or several rounds have not bettered it.
+
+        A `hasty` run also ends once half of a round's descents agree.
         """
         idle, wider = 0, None if self.widest is self.rows else self._wider
         first = None
         for round_number in range(20 + 10 * len(self.unknown)):
             best, has_begun = self.best, round_number or not self.is_first
+            if self.is_clear:
+                break
             if has_begun and (best <= self.rounding or idle >= self._patience()):
                 break
             if hasty and self.hits >= 2 + len(self.unknown):
@@ -95,9 +108,7 @@ class Population:
             first = first or proposals
             idle = 0 if self.beats(best) else idle + 1
             self.gains += not idle
-            if self.is_first and self._is_clear():
-                return True
-        return False
+            self.is_clear = self.is_first and self._has_clear_best()
 
     def beats(self, rss: float) -> bool:
         """Whether the best is lower than `rss` by a tenth of a noise variance."""
@@ -120,7 +131,7 @@ class Population:
         """The residual sum about the mean."""
         return float(np.square(_weighted(self.rows, self.rows.y - self.rows.y.mean())).sum())
 
-    def _is_clear(self) -> bool:
+    def _has_clear_best(self) -> bool:
         """Whether most descents agree on a smooth curve, far better than a guess, with no misfit.
 
         Any better curve would then be much like it.
@@ -130,7 +141,10 @@ class Population:
             return False
         if structure.waves or structure.change_points or structure.like_terms:
             return False
-        if self.best > 0.1 * self._poor or (size > 1 and self.rows.n < _ROWS_TO_JUDGE * fitted):
+        if size > 1 and self.rows.n < _ROWS_TO_JUDGE * fitted:
+            return False
+        # The test of the residuals would see a feature of some 6 sqrt(n) noise variances.
+        if self._poor < self.best * (1 + 20 / math.sqrt(self.rows.n)):
             return False
         return not is_structured(self.residuals, fitted, 3.0, waves=False)
 
@@ -305,12 +319,16 @@ class Population:
         ):
             self.points, self.rss, self.twins = local.points, local.rss, local.twins
 
+    def _near_best(self) -> Array:
+        """A view of the points within a hundred noise variances of the best."""
+        return self.points[: bisect(self.rss.tolist(), self.rss.item(0) * (1 + 100 / self.rows.n))]
+
     def optima(self) -> Optima:
         """The population, with those near the best in canonical form."""
         if not len(self.rss):
             return Optima([Optimum(self.tried, math.inf, None, False)])
         points, rss, n = self.points, self.rss, self.rows.n
-        near = points[: bisect(rss.tolist(), rss.item(0) * (1 + 100 / n))]
+        near = self._near_best()
         if may_move(self.structure, self.nonlinear.tolist(), near.tolist()):
             symmetries = Symmetries(self.backend, self.data, near)
             slowed = np.flatnonzero(symmetries.fold_aliases())

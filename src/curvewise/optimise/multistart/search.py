@@ -68,8 +68,8 @@ def multistart(model: Model, rows: Source, box: Box, seed: int = 0, hasty: bool 
         widest, samples = rows.held(), []
     first, *later = *samples, widest
     population = Population(backend_to_search(model, first, box, rng), first, widest, rng, None)
-    is_clear = population.explore(hasty=hasty)
-    if not (hasty or is_clear):
+    population.explore(hasty=hasty)
+    if not (hasty or population.is_clear):
         _restart(population, is_pointwise)
     for sample in later:
         population = Population(population.backend, sample, widest, rng, population)
