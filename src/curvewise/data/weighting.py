@@ -56,7 +56,7 @@ def is_rising(rows: Rows) -> bool:
     x = first_column(rows.x)
 
     def rises(start: int, stop: int) -> bool:
-        return bool((x[start + 1 : stop + 1] > x[start:stop]).all())
+        return np.count_nonzero(x[start + 1 : stop + 1] > x[start:stop]) == stop - start
 
     return rows.curves is None and all(map_ranges(rises, rows.n - 1, 8 * _BUCKET))
 

@@ -95,7 +95,7 @@ class Box(NamedTuple):
 def box_of(constraints: Constraints | None, names: Sequence[str]) -> Box:
     size = len(names)
     if constraints is None:
-        return Box(np.full(size, math.nan), *_everywhere(size))
+        return Box(np.array([math.nan] * size), *_everywhere(size))
     is_free = not (constraints.bounds or constraints.fixed or constraints.ties)
     if is_free and constraints.start.keys() == set(names):
         return Box(np.array([constraints.start[name] for name in names]), *_everywhere(size))

@@ -11,11 +11,10 @@ few descend. Most guesses are mutations: an optimum with one of its terms drawn 
 import math
 from bisect import bisect
 from collections.abc import Callable
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from curvewise.data.rows import EMPTY, Rows
 from curvewise.kernels.arrays import Array
@@ -91,24 +90,31 @@ class Population:
 
         A `hasty` run also ends once half of a round's descents agree.
         """
-        idle, wider = 0, None if self.widest is self.rows else self._wider
-        first = None
+        idle, wider, first = 0, None if self.widest is self.rows else self._wider, None
+        size, is_simple = min(len(self.unknown), 8), self.is_first and self._is_simple()
+        count, descents = 32 + 32 * size, 4 + 2 * size
+        if not self.is_first:
+            count, descents = count // 2, 2 + size // 2
+        elif is_simple and rival is None:
+            # A short round is enough for most such curves.
+            proposals = Proposals(self.rows, self.residuals, self.rng)
+            self._round(proposals, self.backend.box.start[None].repeat(count // 2, 0), descents)
+            self.is_clear = self._has_clear_best()
         for round_number in range(20 + 10 * len(self.unknown)):
             best, has_begun = self.best, round_number or not self.is_first
-            if self.is_clear:
+            if self.is_clear or (hasty and self.hits >= 2 + len(self.unknown)):
                 break
             if has_begun and (best <= self.rounding or idle >= self._patience()):
-                break
-            if hasty and self.hits >= 2 + len(self.unknown):
                 break
             if rival is not None and len(self.rss) and self.agrees_with(rival):
                 break
             proposals = Proposals(self.rows, self.residuals, self.rng, wider, first)
-            self._round(proposals)
+            given = self.backend.box.start[None].repeat(count if size else 1, 0)
+            self._round(proposals, self._mutated(given) if has_begun else given, descents)
             first = first or proposals
-            idle = 0 if self.beats(best) else idle + 1
+            idle = 0 if self.beats(best) or not has_begun else idle + 1
             self.gains += not idle
-            self.is_clear = self.is_first and self._has_clear_best()
+            self.is_clear = is_simple and self._has_clear_best()
 
     def beats(self, rss: float) -> bool:
         """Whether the best is lower than `rss` by a tenth of a noise variance."""
@@ -131,22 +137,25 @@ class Population:
         """The residual sum about the mean."""
         return float(np.square(_weighted(self.rows, self.rows.y - self.rows.y.mean())).sum())
 
-    def _has_clear_best(self) -> bool:
-        """Whether most descents agree on a smooth curve, far better than a guess, with no misfit.
-
-        Any better curve would then be much like it.
-        """
-        structure, size, fitted = self.structure, len(self.unknown), len(self.backend.columns)
-        if size > 2 or self.hits < 3 + size or not structure.has_graph:
-            return False
+    def _is_simple(self) -> bool:
+        """Whether the curve is smooth, with one or two unknowns, and rows enough to judge it."""
+        structure, size = self.structure, len(self.unknown)
         if structure.waves or structure.change_points or structure.like_terms:
             return False
-        if size > 1 and self.rows.n < _ROWS_TO_JUDGE * fitted:
+        is_sparse = self.rows.n < _ROWS_TO_JUDGE * len(self.backend.columns)
+        return structure.has_graph and 0 < size <= (1 if is_sparse else 2)
+
+    def _has_clear_best(self) -> bool:
+        """Whether most descents agree on a curve that is far better than a guess, with no misfit.
+
+        If the model is simple, any better curve would then be much like it.
+        """
+        if self.hits < 3 + len(self.unknown):
             return False
         # The test of the residuals would see a feature of some 6 sqrt(n) noise variances.
         if self._poor < self.best * (1 + 20 / math.sqrt(self.rows.n)):
             return False
-        return not is_structured(self.residuals, fitted, 3.0, waves=False)
+        return not is_structured(self.residuals, len(self.backend.columns), 3.0, waves=False)
 
     def is_doubtful(self, z: float = 1.5) -> bool:
         """Whether the best optimum leaves residuals that are unlike noise, or there is none."""
@@ -180,29 +189,27 @@ class Population:
     def _residuals(self, rows: Rows) -> Array:
         """Weighted, about the best curve or else the median."""
         if not len(self.rss):
-            return _weighted(rows, rows.y - np.sort(rows.y)[rows.n // 2])
+            some = sorted(rows.y[:: 1 + rows.n // 32].tolist())
+            return _weighted(rows, rows.y - some[len(some) // 2])
         residuals = _weighted(rows, rows.y - self.backend.values(rows.x, self.points[:1])[0, 0])
         return np.where(np.isfinite(residuals), residuals, 0.0)
 
-    def _round(self, proposals: Proposals) -> None:
-        size = min(len(self.unknown), 8)
-        count, descents = 32 + 32 * size, 4 + 2 * size
-        if not self.is_first:
-            count, descents = count // 2, 2 + size // 2
-        points = initial_guesses(self.backend, proposals, self._mutations(count if size else 1))
+    def _round(self, proposals: Proposals, given: Array, descents: int) -> None:
+        points = initial_guesses(self.backend, proposals, given)
         self.tried, found = points[0], self._in_chunks(self.backend.project, points)
-        if not size:
-            return self.descend(found.points)
-        ranks, (places, kinds) = found.rss.reshape(-1, 4).argsort(0), _quotas(descents)
-        self._poor = min(self._poor, found.rss.item(4 * ranks.item(3 * count // 16, 0)))
-        return self.descend(found.points.take(4 * ranks.take(places) + kinds, 0))
+        # A mutation of the best starts lower than a new guess, so each kind has its own quota.
+        rss = found.rss.tolist()
+        kinds = [sorted(range(kind, len(rss), 4), key=rss.__getitem__) for kind in range(4)]
+        self._poor = min(self._poor, rss[kinds[0][3 * len(rss) // 16]])
+        # The very best draws are often alike, so later ones come from further down.
+        chosen = [kinds[i % 4][(i // 4) ** 2] for i in range(min(descents, len(rss)))]
+        self.descend(found.points.take(chosen, 0))
 
-    def _mutations(self, count: int) -> Array:
-        """Starts with NaN for what to draw. A quarter are wholly new; the rest vary an optimum."""
-        given = self.backend.box.start[None].repeat(count, 0)
+    def _mutated(self, given: Array) -> Array:
+        """Starts with NaN for what to draw. A quarter stay wholly new; the rest vary an optimum."""
         if not len(self.rss) or len(self.unknown) < 2:
             return given
-        rng, kinds = self.rng, np.arange(count) % 4
+        rng, kinds = self.rng, np.arange(count := len(given)) % 4
         parents = np.where(kinds == 3, rng.integers(len(self.rss), size=count), 0)
         varied = self.points[parents]
         groups = self._groups
@@ -345,14 +352,3 @@ class Population:
 
 def _weighted(rows: Rows, values: Array) -> Array:
     return values / rows.sigmas if rows.sigma_per_row else values
-
-
-@cache
-def _quotas(descents: int) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    """Which guesses descend: their places in a table of ranks by the four kinds, and their kinds.
-
-    A mutation of the best starts lower than a new guess, so each kind has its own quota. The very
-    best draws are often alike, so later ones come from further down.
-    """
-    turns, kinds = np.divmod(np.arange(descents), 4)
-    return 4 * turns**2 + kinds, kinds

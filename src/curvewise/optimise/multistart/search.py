@@ -9,7 +9,7 @@ optimization methods", Math. Programming 37, 59.
 Many rows are searched on growing samples, each begun from the optima of the last.
 """
 
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from itertools import islice
 from typing import Any
 
@@ -35,13 +35,30 @@ _MOST_RESTARTS, _AGREEMENTS = 40, 6
 _IDLE_EFFORT = 64
 
 
-class _Seeds(np.random.SeedSequence):
-    """Remembers its state, since mixing a seed afresh takes a tenth of a small search."""
+class _Generator:
+    """Stands for a NumPy generator, which is made only if the first uniform draws are not enough.
 
-    generate_state: Any = lru_cache(maxsize=16)(np.random.SeedSequence.generate_state)
+    Those are kept for each seed, since making a generator takes a tenth of a small search.
+    """
+
+    def __init__(self, seed: int) -> None:
+        self.seed, self.is_new = seed, True
+
+    def random(self, size: Any = None) -> Any:
+        is_first, self.is_new = self.is_new and size, False
+        return _first_draws(self.seed, size).copy() if is_first else self._rest.random(size)
+
+    @cached_property
+    def _rest(self) -> np.random.Generator:
+        return np.random.default_rng([self.seed, 1])
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._rest, name)
 
 
-_seeds = lru_cache(maxsize=16)(_Seeds)
+@lru_cache(maxsize=16)
+def _first_draws(seed: int, size: Any) -> Array:
+    return np.random.default_rng(seed).random(size)
 
 
 def multistart(model: Model, rows: Source, box: Box, seed: int = 0, hasty: bool = False) -> Optima:
@@ -52,9 +69,9 @@ def multistart(model: Model, rows: Source, box: Box, seed: int = 0, hasty: bool 
     """
     if model.ties and (model.peaks or model.untied.structure.trajectory):
         return _tied_afterwards(model, rows, box, seed)
-    if any(len(places) for _, places in model.peaks):
+    if model.peaks and any(len(places) for _, places in model.peaks):
         return _among_peaks(model, rows.held(), box, seed)
-    rng = np.random.Generator(np.random.PCG64(_seeds(seed)))
+    rng: Any = _Generator(seed)
     if model.structure.trajectory:
         return search_trajectories(
             model, in_order_of_x(rows.sample(SAMPLES[-1])).sample(SAMPLES[0]), box, rng
@@ -74,7 +91,8 @@ def multistart(model: Model, rows: Source, box: Box, seed: int = 0, hasty: bool 
     for sample in later:
         population = Population(population.backend, sample, widest, rng, population)
         population.explore()
-    population.keep_to_start()
+    if len(population.unknown) < len(population.nonlinear):
+        population.keep_to_start()
     return population.optima()
 
 
