@@ -66,6 +66,7 @@ class Population:
         self.points = self.twins = np.empty((0, len(start)))
         self.rss, self.best, self.rounding = EMPTY, math.inf, 0.0
         self.hits, self.gains, self.tried, self.is_clear = 0, 0, start, False
+        self.is_sparse = rows.n < _ROWS_TO_JUDGE * len(backend.columns)
         self._doubts: dict[tuple[float, float], bool] = {}
         if earlier is not None and len(earlier.points):
             self._follow(earlier)
@@ -130,8 +131,8 @@ class Population:
         """
         if len(self.unknown) < 3 or (self.gains < 2 and self.hits >= 8):
             return False
-        is_sparse = self.rows.n < 2 * _ROWS_TO_JUDGE * len(self.backend.columns)
-        return self.best > 0.25 * self._spread() or (is_sparse and self.gains > 1)
+        has_few = self.rows.n < 2 * _ROWS_TO_JUDGE * len(self.backend.columns)
+        return self.best > 0.25 * self._spread() or (has_few and self.gains > 1)
 
     def _spread(self) -> float:
         """The residual sum about the mean."""
@@ -142,8 +143,7 @@ class Population:
         structure, size = self.structure, len(self.unknown)
         if structure.waves or structure.change_points or structure.like_terms:
             return False
-        is_sparse = self.rows.n < _ROWS_TO_JUDGE * len(self.backend.columns)
-        return structure.has_graph and 0 < size <= (1 if is_sparse else 2)
+        return structure.has_graph and 0 < size <= (1 if self.is_sparse else 2)
 
     def _has_clear_best(self) -> bool:
         """Whether most descents agree on a curve that is far better than a guess, with no misfit.
@@ -163,6 +163,9 @@ class Population:
             return False
         if not len(self.rss):
             return True
+        # Few rows cannot show a pattern, so there it is enough that much is left unexplained.
+        if self.is_sparse and len(self.unknown) > 2 and self.best > 0.25 * self._spread():
+            return True
         # The answer stands until the best optimum changes, and is asked for several times.
         if (key := (self.best, z)) not in self._doubts:
             fitted = len(self.backend.columns)
@@ -176,7 +179,7 @@ class Population:
         if not self.is_first:
             return 2 + size // 4 if self.is_doubtful() else int(self.rows.n <= _CHEAP_ROWS)
         patience = (size > 1) + size // 3 + 2 * (self.hits < 4)
-        if size > 1 and self.rows.n < _ROWS_TO_JUDGE * len(self.backend.columns):
+        if size > 1 and self.is_sparse:
             patience += 2
         if size > 3 and self.is_doubtful():
             patience += min(size, 20) // 2
