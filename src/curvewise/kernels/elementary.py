@@ -22,11 +22,24 @@ _LOG_2 = (0.6931471805599453, 2.3190468138462996e-17)
 _PI = (3.141592653589793, 1.2246467991473532e-16, -2.9947698097183397e-33)
 # Adding this leaves a whole number in the lowest bits.
 _WHOLE = 2.0**52
-# Taylor series, from the highest power down.
-_EXP = tuple(2 / math.factorial(k) for k in range(13, 0, -1))
-_ERF = tuple(
-    (-1) ** k / math.factorial(k) / (k + 0.5) / math.sqrt(math.pi) for k in range(17, -1, -1)
+# Polynomials, from the highest power down. The first two are Chebyshev interpolants: of
+# 2 expm1(r) / r for |r| < log(2) / 2, and of (x + 4) erfcx(x) in (x - 4) / (x + 4) for x < 27.5.
+_EXP = (
+    *(5.021041274791402e-08, 5.525271448289445e-07, 5.511451085149287e-06),
+    *(4.960300869399537e-05, 0.00039682539749600986, 0.0027777777864977198),
+    *(0.016666666666652282, 0.08333333333314628, 0.3333333333333334),
+    *(1.000000000000001, 2.0),
 )
+_ERFCX = (
+    *(-6.4908971531292726e-09, 7.795146425282254e-09, 1.0509455114505459e-07),
+    *(-9.387165423167133e-08, -8.273419350754581e-07, 1.445213604879321e-06),
+    *(4.684025717941594e-06, -1.88742327031843e-05, -3.631784053369575e-06),
+    *(0.0001768179077607062, -0.00045505334282245464, -0.00028096005015205045),
+    *(0.006112055730143715, -0.026370053176802254, 0.07638151490463671),
+    *(-0.17401093725226602, 0.3308515878781715, -0.5408538313128095),
+    *(0.7732087022652342, -0.9765487290808863, 1.095995661000491),
+)
+_ERF = tuple((-1) ** k / math.factorial(k) / (k + 0.5) / math.pi**0.5 for k in range(11, -1, -1))
 _ATANH = tuple(2 / k for k in range(21, 1, -2))
 _ARCTAN = tuple((-1) ** (k // 2) / k for k in range(25, 1, -2))
 _SIN = tuple((-1) ** (k // 2) / math.factorial(k) for k in range(21, 1, -2))
@@ -61,7 +74,8 @@ def expm1(x: Simd) -> Simd:
     return where(abs(x) < 700.0, near, exp(x) - 1.0)
 
 
-def _log_of_size(x: Simd) -> Simd:
+def log_of_size(x: Simd) -> Simd:
+    """log |x|."""
     x = abs(x)
     # The boost keeps the exponent, and its negative, within the range of normal numbers.
     boosted = x * where(x < 1.0, 2.0**64, 2.0**-64)
@@ -75,7 +89,7 @@ def _log_of_size(x: Simd) -> Simd:
 
 
 def log(x: Simd) -> Simd:
-    return where(x < 0.0, math.nan, _log_of_size(x))
+    return where(x < 0.0, math.nan, log_of_size(x))
 
 
 def log1p(x: Simd) -> Simd:
@@ -85,8 +99,9 @@ def log1p(x: Simd) -> Simd:
     return log(rounded) + where(abs(correction) < 1.0, correction, 0.0)
 
 
-def power(base: Simd, exponent: Simd) -> Simd:
-    size = exp(exponent * _log_of_size(base))
+def power(base: Simd, exponent: Simd, logarithm: Simd) -> Simd:
+    """Given the `log_of_size` of the base."""
+    size = exp(exponent * logarithm)
     half = exponent * 0.5
     signed = where(floor(half) == half, size, -size)
     value = where(base < 0.0, where(floor(exponent) == exponent, signed, math.nan), size)
@@ -152,18 +167,17 @@ def faddeeva(x: Simd, y: Simd) -> tuple[Simd, Simd]:
 
 
 def erfc(x: Simd) -> Simd:
-    """From `faddeeva` on the imaginary axis, where it is real."""
-    size = minimum(abs(x), 30.0)
-    u, square = 1.0 / (size + _SCALE), size * size
-    series = _polynomial(_FADDEEVA, fused(u, 2.0 * _SCALE, -1.0))
-    scaled = fused(series * u, 2.0, 1 / math.sqrt(math.pi)) * u
+    size = minimum(abs(x), 27.5)
+    reciprocal, square = 1.0 / (size + 4.0), size * size
+    scaled = _polynomial(_ERFCX, (size - 4.0) * reciprocal) * reciprocal
+    # The last factor makes up for the rounding of the square.
     tail = exp(-square) * fused(fused(-size, size, square), scaled, scaled)
     return where(x < 0.0, 2.0 - tail, tail)
 
 
 def erf(x: Simd) -> Simd:
     far = 1.0 - erfc(abs(x))
-    return where(abs(x) < 1.0, x * _polynomial(_ERF, x * x), where(x < 0.0, -far, far))
+    return where(abs(x) < 0.5, x * _polynomial(_ERF, x * x), where(x < 0.0, -far, far))
 
 
 # The Bernoulli numbers B2, B4, ..., each over the factorial of its index.

@@ -78,7 +78,7 @@ from curvewise.kernels.linearising import (
     linearise,
 )
 from curvewise.kernels.loops import short_loops
-from curvewise.kernels.memory import first_aligned
+from curvewise.kernels.memory import first_aligned, prefetch
 from curvewise.kernels.simd import WIDTH, Simd, broadcast, emitter, store, totals, where
 from curvewise.kernels.tape import run
 
@@ -93,7 +93,7 @@ _MOST_SIZE, _MOST_NUMBERS = 24, 1 << 13
 
 def room_for(layout: IntVector, size: int, x: Cube, jobs: int) -> tuple[Array, int]:
     """The scratch space that `descend` needs, and how many lanes it is to use."""
-    numbers, square = (x.shape[2] + 2) * (x.shape[1] + WIDTH), (size + 1) ** 2
+    numbers, square = (x.shape[2] + 2 + layout.item(6)) * (x.shape[1] + WIDTH), (size + 1) ** 2
     lanes = WIDTH if jobs > 1 and size <= _MOST_SIZE and numbers <= _MOST_NUMBERS else 1
     vectors = lanes * (square + PRODUCTS) + 3 * square + (STATE_LINES + 5) * size + 4 * CONTROL_SIZE
     return np.zeros(layout.item(2) + lanes * numbers + (size + 1) * LINE + WIDTH * vectors), lanes
@@ -130,7 +130,7 @@ def descend(
     width, length = triangles.shape[1], y.shape[1] + (-y.shape[1]) % WIDTH
     size, is_shared = width - 1, len(x) + len(y) + len(sigmas) == 3
     memory, end = carve(room, first_aligned(room), (layout[2],))
-    data, end = carve(room, end, (lanes, x.shape[2] + 2, length))
+    data, end = carve(room, end, (lanes, x.shape[2] + 2 + layout[6], length))
     sums, end = carve(room, end, (lanes, PRODUCTS + width * width, WIDTH))
     block, end = carve(room, end, (width, LINE))
     trial, end = carve(room, end, (width, width, WIDTH))
@@ -148,13 +148,16 @@ def descend(
         store(state, (LINEAR * size + j) * WIDTH, broadcast(1.0 * (j < linear)))
     gap, rows, magnitude = sums.size // lanes * (lanes > 1), 0, 0.0
     for first in range(0, len(points), lanes):
-        jobs, stable = min(lanes, len(points) - first), 0
+        jobs, stable, rounds = min(lanes, len(points) - first), 0, 0
         clear(control, CONTROL_SIZE)
         for lane in range(jobs):
             job = first + lane
             if job == 0 or not is_shared:
                 own_x, own_y = x[job * (len(x) > 1)], y[job * (len(y) > 1)]
                 rows, magnitude = gather(data[lane], own_x, own_y, sigmas[job * (len(sigmas) > 1)])
+                # The next jobs' rows can arrive while these are fitted.
+                for i in range(0, y.shape[1] * (lanes > 1), WIDTH):
+                    prefetch(y, (job + lanes) * y.shape[1] + i)
             control[ROWS, lane], control[MAGNITUDE, lane] = rows, magnitude
             for j in range(len(order)):
                 memory[j * WIDTH + lane] = points[job, order[j]]
@@ -166,7 +169,7 @@ def descend(
                 own, count = data[lane * (not is_shared)], int(control[ROWS, lane])
                 if layout[5] and (pending & ~stable) >> lane & 1:
                     numbers, _ = carve(memory, lane, (0,))
-                    call_generated(layout[5], (numbers, own, length, count, sums[lane]))
+                    call_generated(layout[5], (numbers, own, length, count, rounds, sums[lane]))
                 elif pending >> lane & 1:
                     tape, is_stable = (code, outputs, layout, memory), stable >> lane & 1 == 1
                     linearise(
@@ -175,7 +178,7 @@ def descend(
                     write_lane(trial, lane, triangle, 0, triangle.size * is_stable)
             masks, settings = (pending, stable), (tolerance, float(layout[3]))
             pending = _reduce(control, state, answers, trial, sums, gap, masks, *settings)
-            stable |= pending
+            stable, rounds = stable | pending, rounds + 1
             if not pending:
                 pending = moving = answer_lanes(control, state, answers, trial, kept, spare, moving)
         _finish(control, answers, block)

@@ -6,6 +6,7 @@ processor that Numba compiles for.
 """
 
 import itertools
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -13,10 +14,10 @@ from llvmlite import binding, ir
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 
-from curvewise.kernels.lanes import Index, Lanes, Variable, each
+from curvewise.kernels.lanes import Index, Lanes, Variable, cases, each
 from curvewise.kernels.linearising import DEVIANCE, NEIGHBOURS, PRODUCTS, add_neighbours
 from curvewise.kernels.simd import WIDTH, Simd, broadcast, emitter, emitting, fused, shuffled
-from curvewise.kernels.tape import BLOCK, ON_VECTORS, OPERATIONS
+from curvewise.kernels.tape import BLOCK, FIRST_COSTLY, ON_VECTORS, OPERATIONS
 
 # The sums of products of more columns would not stay in registers, and take long to compile.
 _MOST_COLUMNS, _MOST_INSTRUCTIONS = 12, 400
@@ -27,57 +28,80 @@ _NUMBERS, _INDEX = ir.DoubleType().as_pointer(), ir.IntType(64)
 _engines: list[Any] = []
 
 
-def generate(code: Any, outputs: Any, layout: Any, size: int, is_weighted: bool) -> int:
-    """The address of the function for the first `size` derivatives, or 0 if there can be none.
+def generate(
+    code: Any, outputs: Any, layout: Any, constants: Any, size: int, is_weighted: bool
+) -> tuple[int, int]:
+    """The end of the layout for the first `size` derivatives, or zeros if there can be no code.
 
-    It takes the tape's memory from the job's lane on, the lines of rows, their length, the count
-    of rows, and the sums to write.
+    The function takes the tape's memory from the job's lane on, the lines of rows, their length,
+    the count of rows, how often it has seen these rows, and the sums to write.
     """
     lines = code[layout[0] : outputs[layout[3] or size, 1]]
-    if size >= _MOST_COLUMNS or len(lines) > _MOST_INSTRUCTIONS:
-        return 0
-    if (lines[:, 0] >= len(ON_VECTORS)).any():
-        return 0
+    is_small = size < _MOST_COLUMNS and len(lines) <= _MOST_INSTRUCTIONS
+    if not is_small or (lines[:, 0] >= len(ON_VECTORS)).any():
+        return 0, 0
     module = ir.Module()
-    kinds = [_NUMBERS, _NUMBERS, _INDEX, _INDEX, _NUMBERS]
+    kinds = [_NUMBERS, _NUMBERS, _INDEX, _INDEX, _INDEX, _NUMBERS]
     function = ir.Function(module, ir.FunctionType(ir.VoidType(), kinds), "linearise")
     builder = ir.IRBuilder(function.append_basic_block())
-    function.args[-1].add_attribute("noalias")
-    given: Any = [Index(a) if a.type == _INDEX else Lanes(a, []) for a in function.args]
-    columns = partial(_columns, lines.tolist(), outputs.tolist(), layout.tolist(), size, *given[:3])
+    function.args[0].add_attribute("noalias")
+    given: Any = (Index(a) if a.type == _INDEX else Lanes(a, []) for a in function.args)
+    memory, data, length, count, seen, sums = given
+    rows = _Rows(lines.tolist(), layout.tolist(), len(constants), memory, data, length)
     with emitting(builder):
-        _add_up(columns, size, is_weighted, *given[3:])
+        for _ in cases(seen, [0] if rows.kept else []):
+            for row in each(0, count, WIDTH):
+                rows.run(row, is_keeping=True)
+        _add_up(partial(rows.columns, outputs.tolist(), size), size, is_weighted, count, sums)
     builder.ret_void()
-    return _compile(str(module))
+    return _compile(str(module)), len(rows.kept)
 
 
-def _columns(
-    lines: list[list[int]],
-    outputs: list[list[int]],
-    layout: list[int],
-    size: int,
-    memory: Lanes,
-    data: Lanes,
-    length: Index,
-    row: Index,
-    is_weighted: bool,
-) -> list[Simd]:
-    """The weighted slopes and residuals, and then the two factors of the deviances, if any."""
-    values = {layout[1] + i * BLOCK: data.load(length * (2 + i) + row) for i in range(layout[4])}
-    # Other constants may be a likelihood's own parameters, which change from call to call.
-    values[layout[1] - WIDTH * (layout[0] + 1)] = broadcast(1.0)
+class _Rows:
+    """Runs a tape's `lines` on rows. Costly results that no parameter changes are `kept`."""
 
-    def at(place: int) -> Simd:
-        return values[place] if place in values else memory.number(place)
+    def __init__(
+        self, lines: Any, layout: Any, constants: int, memory: Lanes, data: Lanes, length: Index
+    ) -> None:
+        self.lines, self.layout = lines, layout
+        self.memory, self.data, self.length = memory, data, length
+        self.x = range(layout[1], layout[1] + layout[4] * BLOCK, BLOCK)
+        self.one = layout[1] - WIDTH * (layout[0] + 1)
+        is_fixed = dict.fromkeys([*self.x, *(self.one - WIDTH * j for j in range(constants))], True)
+        self.kept: list[int] = []
+        for line, (operation, target, *operands) in enumerate(lines):
+            is_fixed[target] = all(map(is_fixed.get, operands))
+            if is_fixed[target] and operation >= FIRST_COSTLY:
+                self.kept.append(line)
 
-    for operation, target, *operands in lines:
-        values[target] = ON_VECTORS[OPERATIONS[operation]](*map(at, operands))
-    weight = data.load(row) if is_weighted else broadcast(1.0)
-    (curve, factor), *slopes = ((at(u), at(s)) for *_, s, u in outputs[: size + 1])
-    columns = [u * s * weight for u, s in slopes]
-    columns.append(fused(curve, -factor, data.load(length + row)) * weight)
-    *_, factor, register = outputs[layout[3]]
-    return [*columns, at(register) * at(factor), weight] if layout[3] else columns
+    def columns(self, outputs: Any, size: int, row: Index, is_weighted: bool) -> list[Simd]:
+        """The weighted slopes and residuals, and then the two factors of the deviances, if any."""
+        at, weight = self.run(row), self.data.load(row) if is_weighted else broadcast(1.0)
+        (curve, factor), *slopes = ((at(u), at(s)) for *_, s, u in outputs[: size + 1])
+        columns = [u * s * weight for u, s in slopes]
+        columns.append(fused(curve, -factor, self.data.load(self.length + row)) * weight)
+        *_, factor, register = outputs[self.layout[3]]
+        return [*columns, at(register) * at(factor), weight] if self.layout[3] else columns
+
+    def run(self, row: Index, is_keeping: bool = False) -> Callable[[int], Simd]:
+        """Returns the value at each place. LLVM drops whatever is not used."""
+        places = [self.length * (2 + i) + row for i in range(len(self.x) + len(self.kept))]
+        values = dict(zip(self.x, map(self.data.load, places), strict=False))
+        kept = dict(zip(self.kept, places[len(self.x) :], strict=True))
+        # Other constants may be a likelihood's own parameters, which change from call to call.
+        values[self.one] = broadcast(1.0)
+
+        def at(place: int) -> Simd:
+            return values[place] if place in values else self.memory.number(place)
+
+        for line, (operation, target, *operands) in enumerate(self.lines):
+            if line in kept and not is_keeping:
+                values[target] = self.data.load(kept[line])
+            elif not is_keeping or line <= self.kept[-1]:
+                values[target] = ON_VECTORS[OPERATIONS[operation]](*map(at, operands))
+                if line in kept:
+                    self.data.store(kept[line], values[target])
+        return at
 
 
 def _add_up(columns_at: Any, size: int, is_weighted: bool, count: Index, sums: Lanes) -> None:

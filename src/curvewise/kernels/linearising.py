@@ -31,7 +31,7 @@ def gather(data: OutMatrix, x: Matrix, y: Vector, sigmas: Vector) -> tuple[int, 
     The last row repeats with no weight, up to a whole number of lanes. Returns the number of
     rows and the weighted length of y.
     """
-    count, squares = len(y), 0.0
+    count, squares, lines = len(y), 0.0, 2 + x.shape[1]
     for i in range(len(y)):
         weight = 1.0 / sigmas[i] if len(sigmas) else 1.0
         data[0, i], data[1, i] = weight, y[i]
@@ -44,14 +44,14 @@ def gather(data: OutMatrix, x: Matrix, y: Vector, sigmas: Vector) -> tuple[int, 
         count, squares = 0, 0.0
         for i in range(len(y)):
             is_whole = True
-            for line in range(len(data)):
+            for line in range(lines):
                 data[line, count] = data[line, i]
                 is_whole &= data[line, i] == data[line, i]
             if is_whole:
                 squares += (data[0, i] * data[1, i]) * (data[0, i] * data[1, i])
                 count += 1
     for i in range(count, count + (-count) % WIDTH):
-        for line in range(len(data)):
+        for line in range(lines):
             data[line, i] = data[line, count - 1] if line else 0.0
     return count, math.sqrt(squares)
 
@@ -82,7 +82,7 @@ def linearise(
     block[size, WIDTH - 1] = 0.0
     for start in range(0, rows, BLOCK):
         count = min(BLOCK, rows + (-rows) % WIDTH - start)
-        for column in range(len(data) - 2):
+        for column in range(layout[4]):
             for i in range(0, count, WIDTH):
                 values = load(data, (column + 2) * length + start + i)
                 store(memory, layout[1] + column * BLOCK + i, values)

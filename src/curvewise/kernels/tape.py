@@ -5,7 +5,8 @@ memory. The instructions that need no x come first, and run once on single numbe
 `(scalar stop, stop, factor, register)` of `outputs` says how far each part of the code must
 run for this output and those before it, and which product is its value. `layout` holds the
 first instruction that needs x, the place of x, the size of the memory, the output that is a
-deviance (or 0), the number of columns of x, and the address of generated code (or 0).
+deviance (or 0), the number of columns of x, the address of generated code (or 0), and how many
+lines of rows that code needs for itself.
 
 The memory begins with the parameters and then the `constants`, which end with 1. Each single number
 has a vector to itself, whose lanes may belong to different jobs.
@@ -34,20 +35,21 @@ ON_VECTORS: dict[str, Callable[..., Simd]] = {
     "broadcast": lambda _a, _b, c, _d: c,
     # Zero times anything is zero.
     "mul": lambda a, b, *_: where((a != 0.0) & (b != 0.0), a * b, 0.0),
-    "div": lambda a, b, *_: a / b,
-    "sqrt": lambda a, *_: root(a),
     "abs": lambda a, *_: abs(a),
     "floor": lambda a, *_: floor(a),
     "less": lambda a, b, *_: where(a < b, 1.0, 0.0),
     "at_most": lambda a, b, *_: where(a <= b, 1.0, 0.0),
     "where": lambda a, b, c, _: where(a == 0.0, c, b),
+    "div": lambda a, b, *_: a / b,
+    "sqrt": lambda a, *_: root(a),
     "exp": lambda a, *_: elementary.exp(a),
     "expm1": lambda a, *_: elementary.expm1(a),
     "log": lambda a, *_: elementary.log(a),
     "log1p": lambda a, *_: elementary.log1p(a),
     "sin": lambda a, *_: elementary.wave(a, 0.0),
     "cos": lambda a, *_: elementary.wave(a, 0.5),
-    "pow": lambda a, b, *_: elementary.power(a, b),
+    "log_of_size": lambda a, *_: elementary.log_of_size(a),
+    "power": lambda a, b, c, _: elementary.power(a, b, c),
     "arctan2": lambda a, b, *_: elementary.arctan2(a, b),
     "erf": lambda a, *_: elementary.erf(a),
     "erfc": lambda a, *_: elementary.erfc(a),
@@ -55,7 +57,7 @@ ON_VECTORS: dict[str, Callable[..., Simd]] = {
     "faddeeva_imag": lambda a, b, *_: elementary.faddeeva(a, b)[1],
 }
 OPERATIONS = (*ON_VECTORS, "gamma", "lgamma", "polygamma")
-_MUL, _EXP, _GAMMA, _LGAMMA = map(OPERATIONS.index, ("mul", "exp", "gamma", "lgamma"))
+_MUL, FIRST_COSTLY, _EXP, _GAMMA = map(OPERATIONS.index, ("mul", "div", "exp", "gamma"))
 
 
 def _interpreter(operations: range) -> Any:
@@ -73,28 +75,28 @@ _execute_cheap, _execute_costly = _interpreter(range(_EXP)), _interpreter(range(
 
 
 @routine(BORROW)
-def _function(operation: int, memory: OutVector, to: int, a: int, b: int, count: int) -> None:
+def _function(operation: int, memory: OutVector, to: int, places: Any, count: int) -> None:
     """The costly operations. Apart from `run`, their constants do not slow the cheap ones."""
-    _execute_costly(operation, memory, to, (a, b, a, a), count)
+    _execute_costly(operation, memory, to, places, count)
     for i in range(count if operation >= _GAMMA else 0):
-        u = memory[a + i]
+        u, v = memory[places[0] + i], memory[places[1] + i]
         if operation == _GAMMA:
             memory[to + i] = math.gamma(u)
         else:
-            memory[to + i] = math.lgamma(u) if operation == _LGAMMA else polygamma(u, memory[b + i])
+            memory[to + i] = math.lgamma(u) if operation == _GAMMA + 1 else polygamma(u, v)
 
 
 @kernel(BORROW)
 def run(code: IntMatrix, first: int, stop: int, memory: OutVector, count: int, lane: int) -> None:
     """Run instructions `first:stop` on `count` rows, with the single numbers of one `lane`."""
     for line in range(np.uint64(first), np.uint64(stop)):
-        operation, to, a, b = code[line, 0], code[line, 1], code[line, 2], code[line, 3]
+        operation, to = code[line, 0], code[line, 1]
+        shift = lane * (operation < _MUL)
+        places = code[line, 2], code[line, 3], code[line, 4] + shift, code[line, 5] + shift
         if operation < _EXP:
-            shift = lane * (operation < _MUL)
-            places = a, b, code[line, 4] + shift, code[line, 5] + shift
             _execute_cheap(operation, memory, to, places, count)
         else:
-            _function(operation, memory, to, a, b, count)
+            _function(operation, memory, to, places, count)
 
 
 @kernel(BORROW)

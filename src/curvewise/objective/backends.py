@@ -138,11 +138,11 @@ class CompiledBackend(Backend):
         self, data: Data, points: Array, size: int, iterations: int, tolerance: float
     ) -> Descents:
         plan, points = self.plan, np.array(points, order="C")
-        triangles = np.zeros((len(points), size + 1, size + 1))
-        found = Descents(points, triangles, np.zeros((len(points), kernel.REPORT_SIZE)))
+        triangles = np.empty((len(points), size + 1, size + 1))
+        found = Descents(points, triangles, np.empty((len(points), kernel.REPORT_SIZE)))
         bounds = plan.order, self.box.lower, self.box.upper
-        room = kernel.room_for(plan.tape.layout, size, data[0], len(points))
         tape = plan.tape.linearising(size, len(points) * data[1].shape[1], data[2])
+        room = kernel.room_for(tape.layout, size, data[0], len(points))
         given: Any = *tape, *data, *bounds, self.linear, iterations, tolerance, *room, *found
         kernel.descend(*given)
         return found

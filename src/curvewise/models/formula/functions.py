@@ -57,7 +57,7 @@ PRIMITIVES = {
     "sub": Primitive(np.subtract, lambda f, a, b: (1, -1)),
     "neg": Primitive(np.negative, lambda f, a: (-1,)),
     "mul": Primitive(np.multiply, lambda f, a, b: (b, a)),
-    "div": Primitive(np.divide, lambda f, a, b: (1 / b, -(f / b))),
+    "div": Primitive(np.divide, lambda f, a, b: (1 / b, -(f * (1 / b)))),
     "pow": Primitive(np.power, lambda f, a, b: (b * _next_power(f, a, b), f * log(a))),
     "less": Primitive(lambda a, b: np.less(a, b) * 1.0, lambda f, a, b: (0, 0)),
     "at_most": Primitive(lambda a, b: np.less_equal(a, b) * 1.0, lambda f, a, b: (0, 0)),

@@ -1,5 +1,6 @@
 """Turns graphs into a tape for the kernels, whose format `kernels/tape.py` describes."""
 
+import math
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -82,7 +83,7 @@ class Tape(NamedTuple):
             from curvewise.kernels.generated import generate
 
             work.layout = self.layout
-            work.layout = np.r_[self.layout[:5], generate(*self[:3], size, sigmas.size > 0)]
+            work.layout = np.r_[self.layout[:5], generate(*self, size, sigmas.size > 0)]
         return self if work.layout is None else self._replace(layout=work.layout)
 
 
@@ -130,7 +131,7 @@ def compile_tape(roots: Sequence[Node], names: Sequence[str], columns: int) -> T
                 scalar_stop = max(scalar_stop, lines.get(node, 0))
         table.append((scalar_stop, stop, places[factor], places[register]))
     code = np.array([_instruction(node, places) for node in lines], np.int64).reshape(-1, 6)
-    layout = np.array([len(scalars), x_place, size, 0, columns, 0], np.int64)
+    layout = np.array([len(scalars), x_place, size, 0, columns, 0, 0], np.int64)
     return Tape(code, np.array(table, np.int64), layout, np.array([n.value for n in numbers]))
 
 
@@ -174,10 +175,15 @@ _LOWERED: dict[str, Callable[[Node], Node]] = {
 
 def _lowered(roots: Sequence[Node]) -> list[Node]:
     done: dict[Node, Node] = {}
-    for node in in_order(roots):
+    nodes = in_order(roots)
+    bases = {n.operands[0] for n in nodes if n.operation == "pow" and n.operands[1].names}
+    for node in nodes:
         operands = [done[operand] for operand in node.operands]
         if node.operation in _LOWERED:
             done[node] = _LOWERED[node.operation](*operands)
+        elif node.operation == "log" and node.operands[0] in bases:  # The power has computed it.
+            is_negative = apply("less", *operands, 0)
+            done[node] = apply("where", is_negative, math.nan, apply("log_of_size", *operands))
         else:
             is_same = all(map(operator.is_, operands, node.operands))
             done[node] = node if is_same else apply(node.operation, *operands)
@@ -210,6 +216,12 @@ def _as_product(node: Node, parts: list[tuple[Node, Node]]) -> tuple[Node, Node]
         if t.value % 1 == 0.5 and -3 < t.value < 3:
             root = _as_product(apply("sqrt", node.operands[0]), parts[:1])
             return _as_product(apply("pow", node, 2 * t.value), [root, (t * 2, ONE)])
+    if operation == "pow":
+        logarithm = _as_product(apply("log_of_size", node.operands[0]), parts[:1])
+        operation, parts = "power", [*parts, logarithm]
+    if operation == "log_of_size" and s.names and u is not ONE and not u.names:
+        # The logarithm of each row then stays the same from step to step.
+        return _sum(apply(operation, s), ONE, ONE, apply(operation, u))
     if all(varying is ONE for _, varying in parts):
         return apply(operation, *(factor for factor, _ in parts)), ONE
     return ONE, apply(operation, *(_filled(*part) for part in parts))
