@@ -22,6 +22,7 @@ from curvewise.data.rows import Rows
 from curvewise.errors import FitError, InputError
 from curvewise.fitting import pose
 from curvewise.kernels.arrays import EPSILON
+from curvewise.kernels.threads import map_ranges
 from curvewise.likelihoods.base import GAUSSIAN, Likelihood
 from curvewise.models.base import Model
 from curvewise.models.basis import Basis
@@ -34,7 +35,7 @@ from curvewise.regression.constraints import Box, box_of, started_at
 from curvewise.results.fit import Fit
 from curvewise.results.fits import Numbers
 
-_MOST_CHECKED = 64
+_MOST_CHECKED, _SCALED_TOGETHER = 64, 1 << 14
 # The routes for what is not plain least squares. At most one applies.
 _REWEIGHTED = Generalised, UnderDistribution, WithLimits, WithOutliers, WithErrorsInX
 
@@ -189,10 +190,17 @@ class Batch:
         x, y, sigma = map(for_backend, (stack.x, stack.y, stack.sigma))
         found = fit_curves(problem.model, x, y, sigma, box, problem.seed, advance)
         numbers, self._ranks = Numbers(*found[:5]), found.rank
-        if problem.estimates_noise:
-            numbers.estimate_noise(slice(None), found.rank)
+
+        def is_determined(*ends: int) -> bool:
+            jobs = slice(*ends)
+            if problem.estimates_noise:
+                numbers.estimate_noise(jobs, found.rank[jobs])
+            return bool(np.isfinite(numbers.stderr[jobs]).all())
+
+        if all(list(map_ranges(is_determined, stack.count, _SCALED_TOGETHER))):
+            return numbers, ~numbers.ok
         is_vague = ~np.isfinite(numbers.stderr).all(axis=1)
-        if not is_far(problem.rows) and problem.model.program and is_vague.any():
+        if not is_far(problem.rows) and problem.model.program:
             # Factors that ran off until their rounding shapes the curve have fitted that rounding.
             factors = abs(numbers.params[:, problem.model.program.linear_among(box.free)])
             rounding = EPSILON * factors.max(axis=1, initial=0)

@@ -79,12 +79,13 @@ from curvewise.kernels.linearising import (
 )
 from curvewise.kernels.loops import short_loops
 from curvewise.kernels.memory import first_aligned, prefetch
-from curvewise.kernels.simd import WIDTH, Simd, broadcast, emitter, store, totals, where
+from curvewise.kernels.simd import WIDTH, Simd, broadcast, emitter, root, store, totals, where
 from curvewise.kernels.tape import run
 
-# Columns of the report on each job. SERIAL is the correlation of neighbouring residuals.
-RSS, OUTCOME, COUNT, SERIAL, Y_LENGTH, PROJECTED = range(6)
-REPORT_SIZE = 6
+# Columns of the report on each job. DOUBT is the correlation of neighbouring residuals, in its own
+# standard deviations. It is UNSETTLED without convergence, and NaN with nothing to gain.
+RSS, OUTCOME, COUNT, DOUBT, Y_LENGTH, PROJECTED = range(6)
+REPORT_SIZE, UNSETTLED = 6, 1e3
 # In place of a number of iterations: write the triangle, or only the products of the columns.
 ONLY_LINEARISE, ONLY_MULTIPLY = -1, -2
 # Eight jobs with more parameters, or more numbers of their own, would not share a cache.
@@ -181,7 +182,7 @@ def descend(
             stable, rounds = stable | pending, rounds + 1
             if not pending:
                 pending = moving = answer_lanes(control, state, answers, trial, kept, spare, moving)
-        _finish(control, answers, block)
+        _finish(control, state, answers, block)
         for lane in range(jobs):
             job = first + lane
             read_lane(report, job * REPORT_SIZE, block, lane, REPORT_SIZE)
@@ -256,13 +257,14 @@ def _reduce(
 
 
 @traced
-def _finish(control: Lanes, answers: Lanes, reports: Lanes) -> None:
-    is_defined = control[REQUEST] != UNDEFINED
+def _finish(control: Lanes, state: Lanes, answers: Lanes, reports: Lanes) -> None:
+    outcome, rows = control[REQUEST], control[ROWS]
+    doubt = where(outcome == CONVERGED, answers[KEPT_SERIAL] * root(rows), UNSETTLED)
     columns = {
-        RSS: where(is_defined, control[OBJECTIVE], math.inf),
-        OUTCOME: control[REQUEST],
-        COUNT: control[ROWS],
-        SERIAL: where(is_defined, answers[KEPT_SERIAL], 0.0),
+        RSS: where(outcome == UNDEFINED, math.inf, control[OBJECTIVE]),
+        OUTCOME: outcome,
+        COUNT: rows,
+        DOUBT: where(rows > state.shape[1].as_number(), doubt, math.nan),
         Y_LENGTH: control[MAGNITUDE],
         PROJECTED: control[PROJECTIONS],
     }

@@ -67,6 +67,9 @@ class Index:
     def rounded_down(self, power_of_two: int) -> "Index":
         return Index(emitter.builder.and_(self.value, _WHOLE(-power_of_two)))
 
+    def as_number(self) -> Simd:
+        return broadcast(emitter.builder.sitofp(self.value, ir.DoubleType()))
+
     def as_mask(self) -> Mask:
         bits = emitter.builder.trunc(self.value, ir.IntType(emitter.width))
         return Symbol(emitter.builder.bitcast(bits, widened(True).type))

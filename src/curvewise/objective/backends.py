@@ -57,8 +57,7 @@ class Descents(NamedTuple):
 
         It is large for a job that did not converge, and NaN for one with nothing to gain.
         """
-        doubt = np.where(self.converged, self.report[:, kernel.SERIAL] * np.sqrt(self.n), 1e3)
-        return np.where(self.n >= self.triangles.shape[1], doubt, math.nan)
+        return self.report[:, kernel.DOUBT]
 
     def beats(self, rss: Array) -> NDArray[np.bool_]:
         """Where the residual sum is lower than `rss`, by more than one optimum's would vary."""
@@ -91,12 +90,13 @@ class Backend:
         a peak upside down before that has found its place.
         """
         found = self.descend(data, starts, iterations, tolerance)
-        projected = found.report[:, kernel.PROJECTED]
-        if 0 < self.linear < len(self.columns) and np.count_nonzero(projected):
-            is_trusted = (found.doubt < 1.5) & (found.n > 20) & is_in_order(data[0])
+        if 0 < self.linear < len(self.columns) and (
+            len(jobs := found.report[:, kernel.PROJECTED].nonzero()[0])
+        ):
             # With more ways to bend, even a wrong optimum can leave residuals like noise.
-            is_trusted &= len(self.columns) - self.linear <= 2
-            if len(jobs := np.flatnonzero((projected > 0) & ~is_trusted)):
+            if len(self.columns) - self.linear <= 2 and is_in_order(data[0]):
+                jobs = jobs[~((found.doubt < 1.5) & (found.n > 20))[jobs]]
+            if len(jobs):
                 plain = copy.copy(self)
                 plain.linear = 0
                 again = plain.descend(some_of(data, jobs), starts[jobs], iterations, tolerance)
@@ -199,7 +199,8 @@ class PythonBackend(Backend):
                 if iterations > 0:
                     gaps = (rows.y - self.model.evaluate(rows.x, point)) / rows.errors
                     serial = gaps[1:] @ gaps[:-1] / (gaps @ gaps)
-            found.report[job] = report_of(optimum, rows.n, serial, magnitude)
+            found.report[job] = report_of(optimum, rows.n, serial * math.sqrt(rows.n), magnitude)
+        found.doubt[found.n <= size] = math.nan
         return found
 
     def _linearise(
@@ -218,9 +219,10 @@ def backend_for(model: Model, box: Box, x: Array, points: Array) -> Backend:
     return PythonBackend(model, box, x, points)
 
 
-def report_of(optimum: Optimum, n: int, serial: float, magnitude: float) -> tuple[float, ...]:
+def report_of(optimum: Optimum, n: int, doubt: float, magnitude: float) -> tuple[float, ...]:
     """What the kernel would have reported."""
-    return optimum.objective, CONVERGED * optimum.converged, n, serial, magnitude, 1.0
+    doubt = doubt if optimum.converged else kernel.UNSETTLED
+    return optimum.objective, CONVERGED * optimum.converged, n, doubt, magnitude, 1.0
 
 
 def with_readings(x: Array, y: Array, sigmas: Any) -> Data:

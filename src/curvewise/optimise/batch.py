@@ -63,6 +63,8 @@ def fit_curves(
         return results
     batch = _Batch(model, (x, y, NO_SIGMAS if sigma is None else sigma), box, seed, results)
     step = max(min(_CHUNK_VALUES // y.shape[1] // (1 + size // 8), 4096), 1)
+    if batch.multistart is None:  # Such chunks are quick, and have no scores to keep in the cache.
+        step *= min(max(count // (24 * step), 1), 4)
     if not model.needs_all_x:
         chunks = map_ranges(batch.fit_chunk, count, step // (4 if batch.is_slow else 1) or 1)
     else:

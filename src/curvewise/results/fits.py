@@ -72,7 +72,8 @@ class Numbers:
             scale = np.sqrt(self.rss[jobs] / dof)
         scale[dof <= 1e-9 * count] = math.inf
         if 0 < scale.min() <= scale.max() < math.inf:
-            stderr *= scale[:, None]
+            for column in stderr.T:  # NumPy is slow along a short last axis.
+                column *= scale
         else:
             np.multiply(stderr, scale[:, None], stderr, where=(stderr > 0) & (stderr < math.inf))
         if not isinstance(jobs, slice):

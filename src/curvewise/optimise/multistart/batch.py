@@ -82,7 +82,8 @@ class BatchMultistart:
         projected = backend.project(data, screen.filled(starts, first))
         found = backend.descend(data, projected.points, ITERATIONS, TOLERANCE)
         with np.errstate(all="ignore"):
-            typical = np.median(scores[:, :: 1 + scores.shape[1] // 7], axis=1)
+            some = np.sort(scores[:, :: 1 + scores.shape[1] // 7])
+            typical = some[:, some.shape[1] // 2]
             lead = scores[np.arange(len(first)), first] - typical
             lead = lead * screen.weight(data, found.n)
             is_weak = ~((lead + projected.rss - found.rss) * found.n > _WEAK * found.rss)

@@ -54,7 +54,7 @@ class Screen:
 
     def filled(self, starts: Array, choices: Any) -> Array:
         """The starts, with what they lack from one candidate each."""
-        return np.where(np.isnan(starts), self.candidates[choices], starts)
+        return np.where(np.isnan(starts), self.candidates.take(choices, 0), starts)
 
 
 class Templates(Screen):
@@ -87,7 +87,8 @@ class Templates(Screen):
         columns = columns / np.maximum(np.abs(columns).max(axis=2, keepdims=True), 1e-300)
         basis, factor = np.linalg.qr(columns.transpose(0, 2, 1))
         basis *= np.abs(factor.diagonal(axis1=1, axis2=2))[:, None, :] > 1e-9
-        directions, self.offsets = basis[:, :, is_common.sum() :], np.empty(0)
+        directions, self.offsets = basis[:, :, is_common.sum() :], np.zeros(len(block))
+        self.squared = directions.shape[2]
         if rest.any():
             with np.errstate(all="ignore"):
                 rest = rest - np.einsum("kij,kj->ki", basis, np.einsum("kij,ki->kj", basis, rest))
@@ -105,13 +106,12 @@ class Templates(Screen):
         return n / np.nansum(np.square(data[2]), axis=1) if len(data[2]) > 1 else 1.0
 
     def scores(self, data: Data, starts: Array) -> Array:
-        y = data[1].take(self.rows, 1)
-        missing = np.isnan(y)
-        if missing.any():
+        y = data[1] if len(self.rows) == data[1].shape[1] else data[1].take(self.rows, 1)
+        if (missing := np.isnan(y)).any():
             earlier = np.maximum.accumulate(np.where(missing, 0, np.arange(y.shape[1])), axis=1)
             earlier = np.maximum(earlier, missing.argmin(axis=1)[:, None])
             y = np.nan_to_num(np.take_along_axis(y, earlier, 1))
-        y *= self.weights
+        y = y if (self.weights == 1).all() else y * self.weights
         scores = np.empty((len(y), len(self.candidates)))
-        match(self.directions, self.offsets, y, scores)
+        match(self.directions, self.offsets, self.squared, y, scores)
         return scores
