@@ -18,6 +18,7 @@ from curvewise.data.rows import Rows
 from curvewise.data.source import Source
 from curvewise.data.weighting import (
     first_column,
+    in_order_of_x,
     require_one_column,
     reweighted,
     typical_sigma,
@@ -102,7 +103,8 @@ class ErrorsInX(Compound):
             # Equal weights have had their search.
             near = None if first is None or np.ptp(sigma_x) else first
             sigmas = rough_sigmas(sigma_x, sigma_y, x_unit, y_unit)
-            return Start(noise, fit(reweighted(rows, sigmas), near))
+            # In order of x, the residuals can vouch for a descent, which spares it a second path.
+            return Start(noise, fit(in_order_of_x(reweighted(rows, sigmas)), near))
         work = np.empty((nearest.LINES, rows.n))
         slope, converged = nearest.york(work, rows.x, rows.y, sigma_x, sigma_y, x_unit, y_unit)
         if not abs(slope) < VERTICAL:

@@ -85,9 +85,12 @@ class RidgeFamily:
             residuals[..., is_fitted] = room[is_fitted] = 0
             # No penalty can predict the only row of a group, so it has no say.
             room[is_fitted & (squares[self.squares < np.inf].sum(axis=0) < 1e-18)] = np.inf
-        left_out = (shrinks * self.along[..., None, :]) @ curves
+        rooms += room
+        pulls = shrinks * self.along[..., None, :]
+        # One large product is far faster than one for each curve.
+        left_out = (pulls.reshape(-1, len(curves)) @ curves).reshape(*pulls.shape[:-1], -1)
         left_out += residuals[..., None, :]
-        left_out /= rooms + room
+        left_out /= rooms
         return np.vecdot(left_out, left_out)
 
     def _limits(self) -> tuple[Any, float]:
