@@ -12,7 +12,7 @@ from curvewise.batches.distributions import UnderDistribution
 from curvewise.batches.errors_in_x import WithErrorsInX
 from curvewise.batches.generalised import Generalised
 from curvewise.batches.inputs import Inputs
-from curvewise.batches.linear import Projection, fit_bases
+from curvewise.batches.linear import Projection, fit_bases, placing_span
 from curvewise.batches.lines import for_backend
 from curvewise.batches.peaks import can_follow, follow_peaks
 from curvewise.batches.robust import WithOutliers
@@ -211,7 +211,9 @@ class Batch:
     def _reweigh(self, advance: Advance, starts: Any) -> Routed:
         if (route := self._reweighted(self.problem)) is None:
             return None
-        numbers = route(self.problem, self.stack, self._box(), starts).fit(advance)
+        is_basis = isinstance(self.problem.model, Basis)
+        span = placing_span(self.problem, self._model) if is_basis else ()
+        numbers = route(self.problem, self.stack, self._box(), starts).fit(advance, span)
         return numbers, ~numbers.ok
 
     def _reweighted(self, problem: Problem) -> Any:

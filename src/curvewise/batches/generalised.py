@@ -131,9 +131,11 @@ class Generalised(Together):
         data = self.stack.data(jobs)
         is_usable = is_present(data).sum(axis=1) > len(self.columns) + 2
         if not self.noise.is_independent:  # A correlation is worked out for one x.
-            is_usable &= self.is_on_blank_rows(data)
-            kept = slice(None) if self.rows.kept is None else self.rows.kept
+            rows, present = self.rows, is_present(data)
+            kept = slice(None) if rows.kept is None else rows.kept
+            is_usable &= (present.sum(axis=1) == rows.n) & present[:, kept].all(axis=1)
             data = data[0][:, kept], data[1][:, kept], data[2][:, kept] if data[2].size else data[2]
+            is_usable &= (data[0] == rows.x.reshape(rows.n, -1)).all(axis=(1, 2))
         jobs, data = jobs[is_usable], some_of(data, np.flatnonzero(is_usable))
         points = np.zeros((len(jobs), self.formula.size)) if self.is_linear else self.starts[jobs]
         if self.is_linear and len(jobs):

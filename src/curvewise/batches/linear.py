@@ -95,7 +95,7 @@ def fit_bases(
     is_plain = isinstance(model, Basis) and problem.prior.is_flat and problem.constraints is None
     reducer = None
     if is_plain and stack.n * model.size <= _MOST_OWN:
-        reducer = _Reducer(problem, as_model(given))
+        reducer = _Reducer(problem, given)
 
     def work(first: int, stop: int) -> int:
         jobs = slice(first, stop)
@@ -114,6 +114,14 @@ def fit_bases(
     return numbers
 
 
+def placing_span(problem: Problem, given: Any) -> Array:
+    """The range of x, if it placed knots or centres, which then hold for no other range."""
+    rows = problem.rows.held()
+    low, high = rows.x_range
+    wider = rows.replace(x_range=(low - abs(low) - 1, high + abs(high) + 1))
+    return EMPTY if as_model(given).bind(wider).is_like(problem.model) else np.array([low, high])
+
+
 class _Reducer:
     """Reduces each curve by itself, in a kernel."""
 
@@ -122,11 +130,7 @@ class _Reducer:
 
     @cached_property
     def span(self) -> Array:
-        """The range of x, if it placed knots or centres, which then hold for no other range."""
-        rows = self.problem.rows.held()
-        low, high = rows.x_range
-        wider = rows.replace(x_range=(low - abs(low) - 1, high + abs(high) + 1))
-        return EMPTY if self.given.bind(wider).is_like(self.model) else np.array([low, high])
+        return placing_span(self.problem, self.given)
 
     def fit(self, data: Data, numbers: Numbers, jobs: Any) -> None:
         model: Any = self.model

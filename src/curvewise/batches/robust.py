@@ -44,7 +44,8 @@ class WithOutliers(UnderDistribution):
         stack, model, ones = self.stack, self.problem.model, np.ones((1, self.stack.n))
         count = len(list(_Curves(self, (stack.x[:1], ones, ones)).sampled_for(model).starts(model)))
         if model.is_linear:
-            origins = self.box.starting(np.nan_to_num(self.box.start)).start
+            zeros = self.box.starting(np.zeros(model.size)).start
+            origins = np.where(self.box.free, zeros, self.box.start)
             return np.broadcast_to(origins, (count, stack.count, model.size))
         lines = (Derived(partial(self._trimmed, k), stack.y.shape) for k in range(count))
         return np.array([self.searched(y, stack.sigma).params for y in lines])
@@ -58,7 +59,8 @@ class WithOutliers(UnderDistribution):
         noise, free = self.noise, len(self.columns)
         curves = _Curves(self, _in_order(self.stack.data(jobs))[0], self.starts[:, jobs])
         split, first = trimmed_fits(curves, self.problem.model, noise.is_estimated)
-        (x, y, errors), freedom = some_of(curves.inputs, split), first["n"] - free
+        x, freedom = some_of(curves.inputs, split)[0], first["n"] - free
+        y, errors = curves.y[split], curves.errors[split]
         scale = np.sqrt(first["rss"] / freedom) if noise.is_estimated else np.ones(len(split))
         sigmas = errors * scale[:, None]
         found = self.descend(x, y, sigmas, first["point"])
@@ -67,8 +69,9 @@ class WithOutliers(UnderDistribution):
         roots *= noise.error_factors(mean, y, sigmas, free, freedom)[:, None, None]
         # Readings that are rounded, or exact, put a floor under the scale.
         ok &= ~has_many_ties(y) & (np.median(abs(y) / sigmas, axis=1) < 1e-4 / EPSILON)
+        ok &= found.converged & ~curves.has_failed[split]
         rss = np.square((y - mean) / errors).sum(axis=1)
-        return Ends(jobs[split], found.points, roots, rss, found.n, ok & found.converged)
+        return Ends(jobs[split], found.points, roots, rss, found.n, ok)
 
     def _alike(self, counts: Any) -> Iterator[Any]:
         """The curves with each count of points that leaves some to spare."""
@@ -92,6 +95,8 @@ class _Curves(Subsets):
 
     def __init__(self, route: WithOutliers, data: Data, searched: Any = None) -> None:
         self.route, self.data, self.searched = route, data, searched
+        # A single fit makes something of a subset that leaves parameters undetermined.
+        self.has_failed = np.zeros(len(data[1]), bool)
         x, self.y, self.errors = data
         self.inputs, self.places = (route.inputs(x), *data[1:]), np.arange(x.shape[1])
         # These rows hold only their own places, which is all that a sample needs.
@@ -104,7 +109,7 @@ class _Curves(Subsets):
         places: Any = self.rows.sample(count).y
         x, y, errors = (array.take(places, 1) for array in self.data)
         sample = type(self)(self.route, (x, y, errors), self.searched)
-        sample.places = places
+        sample.places, sample.has_failed = places, self.has_failed
         return sample
 
     def fit(self, jobs: Any, kept: Array, near: Any) -> Any:
@@ -121,6 +126,7 @@ class _Curves(Subsets):
         blocks = self.tangents(jobs, fits)
         leverages = np.einsum("mji,mji->mi", blocks[:, :-1], blocks[:, :-1])
         is_usable = np.isfinite(fits["n"] + leverages.sum(axis=1))
+        self.has_failed[jobs] |= ~is_usable
         return blocks[:, -1], leverages, np.where(is_usable, blocks.shape[1] - 1, math.nan)
 
     def tangents(self, jobs: Any, fits: Any) -> Array:

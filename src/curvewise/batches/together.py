@@ -85,7 +85,8 @@ class Together:
         """Fit a chunk. A curve is `ok` only if it settles at a regular optimum."""
         raise NotImplementedError
 
-    def fit(self, advance: Callable[[int], None]) -> Numbers:
+    def fit(self, advance: Callable[[int], None], span: Any) -> Numbers:
+        """If there is a `span`, curves with any other range of x are left."""
         model, numbers = self.problem.model, Numbers.blank(self.formula.size, self.stack.count)
         self.starts = self.search()
 
@@ -96,9 +97,12 @@ class Together:
             fill_ties(model, params, roots)
             stderr = np.sqrt(np.vecdot(roots, roots))
             ok = ok & np.isfinite(stderr).all(axis=1)
-            if self.has_own_columns and not model.is_polynomial:
-                # The x of the blank rows placed the knots.
-                ok &= self.is_on_blank_rows(self.stack.data(jobs))
+            if len(span):
+                x, _, _ = data = self.stack.data(jobs)
+                x = np.where(is_present(data), x[..., 0], math.nan)
+                ok &= (np.fmin.reduce(x, axis=1) == span[0]) & (
+                    np.fmax.reduce(x, axis=1) == span[1]
+                )
             numbers.put(jobs, Numbers(params, stderr, rss, n, ok))
             return int(np.count_nonzero(ok))
 
@@ -116,13 +120,6 @@ class Together:
     def cut(self, jobs: Any) -> Iterator[Any]:
         step = max(_CHUNK_VALUES // self.stack.n // (1 + self.formula.size // 8), 1)
         return (jobs[first : first + step] for first in range(0, len(jobs), step))
-
-    def is_on_blank_rows(self, data: Data) -> Any:
-        """Whether each curve has just the x for which the model and the noise were bound."""
-        rows, present = self.rows, is_present(data)
-        kept = slice(None) if rows.kept is None else rows.kept
-        is_whole = (present.sum(axis=1) == rows.n) & present[:, kept].all(axis=1)
-        return is_whole & (data[0][:, kept] == rows.x.reshape(rows.n, -1)).all(axis=(1, 2))
 
     def inputs(self, x: Array) -> Array:
         """What the `formula` takes in place of x."""
