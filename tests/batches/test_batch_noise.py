@@ -148,6 +148,13 @@ def test_a_basis_goes_together_under_any_noise(rng, alone, model, noise):
     assert_together_like_single_fits(alone, X + 2000, Y, model, noise=noise, **limits)
 
 
+def test_robust_lines_keep_their_own_fixed_values(rng):
+    Y, slopes = rng.normal(X, 0.1, (3, len(X))), np.array([0.9, 1.0, 1.1])
+    fits = cw.fit_many(X, Y, "line", noise="robust", fixed={"b": slopes})
+    assert_like(fits, 0, cw.fit(X, Y[0], "line", noise="robust", fixed={"b": 0.9}))
+    assert cw.fit_many(X, np.ones((1, len(X))), DECAY, noise="robust").ok.all()
+
+
 def test_a_curve_of_a_pooled_batch_is_saved(rng, tmp_path):
     fit = cw.fit_many(*simulated("relative", rng, 60), DECAY, noise="relative")[1]
     fit.save(tmp_path / "fit.json")
