@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from curvewise.kernels.arrays import Matrix, OutMatrix, OutVector, Vector
-from curvewise.kernels.compiling import FUSE, REORDER, kernel, routine
+from curvewise.kernels.compiling import BORROW, FUSE, REORDER, kernel, routine
 from curvewise.kernels.simd import WIDTH, Simd, fused, load, store
 
 # The information on a level is about this times the share of its quantity that data determine.
@@ -23,7 +23,7 @@ _SCAN_STEP = 3.0
 _TINY = 1e-9
 
 
-@kernel(FUSE)
+@kernel(FUSE | BORROW)
 def band_products(products: OutMatrix, band: Matrix) -> None:
     """Add the band of R'R, and R'z beside it, to `products`, which has three lines to spare."""
     for j in range(len(band)):
@@ -84,7 +84,7 @@ def _assess_band(
     return 0.5 * log_det, misfit
 
 
-@routine(FUSE, inline=True)
+@routine(FUSE | BORROW, inline=True)
 def _eliminate(out: OutMatrix, j: int, place: int, first: int, shares: Vector, lanes: Simd) -> None:
     """Write lanes at a place in line j, after adding shares of the lines from `first` to it."""
     width = out.shape[1]
@@ -134,7 +134,7 @@ def _assess_dense(
     return occam, misfit
 
 
-@routine()
+@kernel()
 def _assess(
     lines: Matrix, products: Matrix, order: int, levels: Vector, found: OutMatrix
 ) -> tuple[float, float, float]:
@@ -157,7 +157,7 @@ def _assess(
     return occam + 0.5 * math.log1p(1 / determined), misfit, determined
 
 
-@routine(FUSE)
+@routine(FUSE | BORROW)
 def _smooth(information: OutVector, pulls: OutVector, variance: float) -> None:
     """Replace `pulls` by the likeliest random walk, seen as pulls / information."""
     for j in range(1, len(pulls)):
@@ -169,7 +169,7 @@ def _smooth(information: OutVector, pulls: OutVector, variance: float) -> None:
         pulls[j] = (variance * pulls[j] + pulls[j + 1]) * (1.0 / (1.0 + variance * information[j]))
 
 
-@routine(FUSE)
+@routine(FUSE | BORROW)
 def _walk_occam(levels: Vector, found: Matrix, variance: float) -> float:
     """What integrating over the levels takes off the log evidence, in Laplace's approximation."""
     occam, product, information = 0.0, 1.0, _INFORMATION * found[0, 0]

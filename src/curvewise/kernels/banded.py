@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from curvewise.kernels.arrays import Matrix, OutMatrix, OutVector, Vector
-from curvewise.kernels.compiling import FUSE, kernel, routine
+from curvewise.kernels.compiling import BORROW, FUSE, kernel, routine
 from curvewise.kernels.householder import absorb_range, hypotenuse
 
 
@@ -31,7 +31,7 @@ def _values(t: float) -> tuple[float, float, float, float]:
     )
 
 
-@kernel(FUSE)
+@kernel(FUSE | BORROW)
 def fill(block: OutMatrix, x: Vector, low: float, scale: float, size: int) -> None:
     """Write the B-splines that are not zero into the block."""
     for i in range(len(x)):
@@ -51,7 +51,7 @@ def add_up(sums: OutMatrix, x: Vector, low: float, scale: float, weights: Matrix
                 sums[j + lag, k] += value * weights[i, k]
 
 
-@kernel(FUSE)
+@kernel(FUSE | BORROW)
 def evaluate(out: OutVector, x: Vector, low: float, scale: float, heights: Vector) -> None:
     for i in range(len(x)):
         t = (x[i] - low) * scale
@@ -60,7 +60,7 @@ def evaluate(out: OutVector, x: Vector, low: float, scale: float, heights: Vecto
         out[i] = a * heights[j] + b * heights[j + 1] + c * heights[j + 2] + d * heights[j + 3]
 
 
-@kernel(FUSE)
+@kernel(FUSE | BORROW)
 def multiply(out: OutVector, band: Matrix, heights: Vector) -> None:
     """Add R @ heights."""
     for j in range(len(band)):
@@ -68,7 +68,7 @@ def multiply(out: OutVector, band: Matrix, heights: Vector) -> None:
             out[j] += band[j, lag] * heights[j + lag]
 
 
-@routine(FUSE, inline=True)
+@routine(FUSE | BORROW, inline=True)
 def _quadratic(
     covariance: Matrix, j: int, row: tuple[float, float, float, float], count: int
 ) -> float:
@@ -81,7 +81,7 @@ def _quadratic(
     return 2.0 * total
 
 
-@kernel(FUSE)
+@kernel(FUSE | BORROW)
 def variance(out: OutVector, x: Vector, low: float, scale: float, covariance: Matrix) -> None:
     """Write the variance of the curve, given the band of the covariance of its heights."""
     for i in range(len(x)):
@@ -90,7 +90,7 @@ def variance(out: OutVector, x: Vector, low: float, scale: float, covariance: Ma
         out[i] = _quadratic(covariance, j, _values(t - j), 4)
 
 
-@kernel(FUSE)
+@kernel(FUSE | BORROW)
 def leverage(band: Matrix, covariance: Matrix) -> float:
     """The trace of R C R': how many parameters the rows of R determine."""
     total = 0.0
@@ -100,7 +100,13 @@ def leverage(band: Matrix, covariance: Matrix) -> float:
     return total
 
 
-@routine(FUSE)
+@routine(BORROW, inline=True)
+def _clear(band: OutMatrix) -> None:
+    for j in range(len(band)):
+        band[j, 0] = band[j, 1] = band[j, 2] = band[j, 3] = band[j, 4] = 0.0
+
+
+@routine(FUSE | BORROW)
 def _rotate_in(band: OutMatrix, j: int, a: float, b: float, c: float, d: float, y: float) -> float:
     """Take in a row that starts at column j, and return its squared residual.
 
@@ -148,7 +154,7 @@ def reduce(
     for j in range(size - 3):
         if ends[j] == start:
             continue
-        local.fill(0.0)
+        _clear(local)
         absorb_range(local, block, start, ends[j])
         start = ends[j]
         for k in range(5):
@@ -158,10 +164,10 @@ def reduce(
     return rss
 
 
-@kernel(FUSE)
+@kernel(FUSE | BORROW)
 def merge(out: OutMatrix, first: Matrix, second: Matrix, weight: float) -> float:
     """Write the band of `first` and `weight * second`, and return the added residual sum."""
-    out.fill(0.0)
+    _clear(out)
     rss = 0.0
     for j in range(len(out)):
         rss += _rotate_in(out, j, first[j, 0], first[j, 1], first[j, 2], first[j, 3], first[j, 4])
@@ -181,7 +187,7 @@ def merged_terms(out: OutMatrix, first: Matrix, second: Matrix, log_strengths: V
             out[0, i] += math.log(merged[j, 0])
 
 
-@kernel(FUSE)
+@kernel(FUSE | BORROW)
 def invert(band: Matrix, covariance: OutMatrix, heights: OutVector) -> float:
     """Write, over zeros, the solution and the band of (R'R)^-1, by Takahashi's recurrence.
 
@@ -211,7 +217,7 @@ def invert(band: Matrix, covariance: OutMatrix, heights: OutVector) -> float:
     return math.sqrt(worst)
 
 
-@kernel(FUSE)
+@kernel(FUSE | BORROW)
 def solve_normal(band: Matrix, values: OutVector) -> None:
     """Replace the values by (R'R)^-1 times them."""
     size = len(band)

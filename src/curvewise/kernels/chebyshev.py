@@ -10,7 +10,7 @@ from curvewise.kernels.memory import prefetch
 _PANEL = 256
 
 
-@kernel(FUSE)
+@kernel(FUSE | BORROW)
 def fill(block: OutMatrix, x: Vector, centre: float, scale: float, degree: int) -> None:
     """Write T_0 to T_degree into the first lines of the block."""
     for i in range(len(x)):
@@ -23,7 +23,7 @@ def fill(block: OutMatrix, x: Vector, centre: float, scale: float, degree: int) 
             block[k, i] = 2.0 * block[1, i] * block[k - 1, i] - block[k - 2, i]
 
 
-@kernel()
+@kernel(BORROW)
 def fill_exactly(columns: OutCube, x: Vector, centre: float, scale: float) -> None:
     """Write the high and low parts of T_0, T_1, ... into `columns[0]` and `columns[1]`."""
     high, low = columns[0], columns[1]
@@ -45,7 +45,7 @@ def fill_exactly(columns: OutCube, x: Vector, centre: float, scale: float) -> No
             )
 
 
-@kernel()
+@kernel(BORROW)
 def to_powers(conversion: OutCube, centre: float, scale: float) -> None:
     """Write, over zeros, the high and low parts of the coefficient of x^j in T_k at [j, k]."""
     high, low = conversion[0], conversion[1]

@@ -2,7 +2,8 @@
 
 `kernel` marks a function that Python calls. Its annotations (see `arrays`) are its only
 signature, compiled when first needed and cached on disk (see `caching`). `routine` marks a
-function that only kernels call. Both release the GIL and divide as NumPy does.
+function that only kernels call. Both release the GIL, divide as NumPy does, and are compiled by
+the shortened `pipeline`.
 
 A kernel calls another by its symbol. Numba would instead link in a copy, and optimise that again
 in every caller, which doubles the time to compile.
@@ -24,6 +25,7 @@ from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
 from curvewise.kernels.caching import cache_for
+from curvewise.kernels.pipeline import Pipeline
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -60,6 +62,7 @@ def compile_all(module: ModuleType) -> int:
 def _jit(function: Callable[..., Any], flags: frozenset[str], **options: bool) -> Any:
     return numba.njit(
         function,
+        pipeline_class=Pipeline,
         nogil=True,
         error_model="numpy",
         fastmath=set(flags - BORROW) or False,

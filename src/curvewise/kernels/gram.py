@@ -8,6 +8,7 @@ from curvewise.kernels.arrays import Matrix, OutCube, OutMatrix, StridedMatrix, 
 from curvewise.kernels.compensated import exact_sum
 from curvewise.kernels.compiling import FUSE, REORDER, kernel
 from curvewise.kernels.householder import complete_block
+from curvewise.kernels.loops import unrolled_loops
 from curvewise.kernels.memory import first_aligned
 
 # Data rows multiplied together, and the lines of them that are kept in the fastest cache.
@@ -76,6 +77,7 @@ def cholesky(gram: OutMatrix) -> bool:
 @kernel()
 def fill_centred(block: OutMatrix, x: StridedMatrix, centres: Vector, first: int) -> None:
     """Write the columns of x, less their centres, into the block from line `first`."""
+    unrolled_loops()
     count, columns = x.shape
     for start in range(0, count, 32):
         low, high = np.uint64(start), np.uint64(min(start + 32, count))

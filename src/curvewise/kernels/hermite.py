@@ -9,6 +9,7 @@ import numpy as np
 
 from curvewise.kernels.arrays import IntVector, OutMatrix, OutVector, StridedMatrix, Vector
 from curvewise.kernels.compiling import FUSE, kernel, routine
+from curvewise.kernels.loops import unrolled_loops
 
 _BLOCK = 512
 
@@ -99,6 +100,7 @@ def tally(counts: OutVector, tops: OutVector, x: StridedMatrix, low: float, scal
 
     The first bin holds only the least value, `low`.
     """
+    unrolled_loops()
     for i in range(len(x)):
         j = int(np.ceil((x[i, 0] - low) * scale))
         counts[j] += 1.0

@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from curvewise.kernels.arrays import Matrix, OutMatrix, Vector
-from curvewise.kernels.compiling import FUSE, REORDER, kernel, routine
+from curvewise.kernels.compiling import BORROW, FUSE, REORDER, kernel, routine
 
 # Rows reflected together: few enough to stay in the fastest cache.
 _PANEL = 256
@@ -16,7 +16,7 @@ _PANEL = 256
 _UNDERFLOW = 1e-290
 
 
-@kernel(REORDER)
+@kernel(REORDER | BORROW)
 def absorb_range(triangle: OutMatrix, block: OutMatrix, start: int, stop: int) -> None:
     """Take data rows `start:stop` of the block into the triangle, destroying them."""
     width = triangle.shape[0]

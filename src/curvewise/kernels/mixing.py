@@ -5,13 +5,15 @@ import math
 import numpy as np
 
 from curvewise.kernels.arrays import Matrix, OutMatrix
-from curvewise.kernels.compiling import FUSE, REORDER, kernel
+from curvewise.kernels.compiling import BORROW, FUSE, REORDER, kernel
 from curvewise.kernels.householder import absorb_range
+from curvewise.kernels.loops import unrolled_loops
 
 
 @kernel(FUSE)
 def reduce(triangle: OutMatrix, band: Matrix, least_rss: float, mixing: Matrix) -> None:
     """Write, over zeros, the triangle of the coefficients, given the band of the heights."""
+    unrolled_loops()
     heights, size = mixing.shape
     block, count = np.zeros((size + 1, heights)), 0
     for j in range(heights):
@@ -25,7 +27,7 @@ def reduce(triangle: OutMatrix, band: Matrix, least_rss: float, mixing: Matrix) 
     absorb_range(triangle, block, 0, count)
 
 
-@kernel(REORDER)
+@kernel(REORDER | BORROW)
 def band_of_root(covariance: OutMatrix, root: Matrix) -> None:
     """Write, over zeros, the band of `root @ root.T`."""
     for j in range(len(root)):

@@ -6,10 +6,10 @@ import numpy as np
 
 from curvewise.kernels.arrays import Cube, Matrix, OutMatrix, OutVector, Vector
 from curvewise.kernels.compensated import multiply_add
-from curvewise.kernels.compiling import FUSE, kernel
+from curvewise.kernels.compiling import BORROW, FUSE, kernel
 
 
-@kernel(FUSE)
+@kernel(FUSE | BORROW)
 def invert(triangle: Matrix, inverse: OutMatrix, coefficients: OutVector) -> float:
     """Write the inverse (over zeros) and the solution; return how far columns depend on others.
 
@@ -42,7 +42,7 @@ def invert(triangle: Matrix, inverse: OutMatrix, coefficients: OutVector) -> flo
     return math.sqrt(worst)
 
 
-@kernel(FUSE)
+@kernel(FUSE | BORROW)
 def correct(inverse: Matrix, gradient: Vector, step: OutVector) -> float:
     """Write the least-squares step for a gradient, and return the fall in the residual sum."""
     size = len(step)

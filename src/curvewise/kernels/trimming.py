@@ -10,7 +10,7 @@ import numpy as np
 
 from curvewise.kernels.arrays import Cube, IntMatrix, IntVector, Matrix, OutCube, OutMatrix, Vector
 from curvewise.kernels.compiling import BORROW, FUSE, REORDER, kernel, routine
-from curvewise.kernels.loops import short_loops
+from curvewise.kernels.loops import short_loops, unrolled_loops
 
 # What the history holds of a split that has been fitted. KEY is a hash of its outliers.
 KEY, COST, IS_LOOSE = range(3)
@@ -53,6 +53,7 @@ def likeliest(
 @routine(FUSE | BORROW)
 def _look_up(history: Matrix, kept: Vector) -> tuple[float, int]:
     """The key of a split, and its place in one curve's history, or else the first free place."""
+    unrolled_loops()
     key, place = 0, 0
     for i in range(len(kept)):
         if kept[i] == 0.0:
@@ -79,6 +80,7 @@ def record(
     Writes where each was entered, or -1 if it failed or that split has been fitted as well before;
     and whether the next split is still to be fitted.
     """
+    unrolled_loops()
     total = sizes.shape[1]
     for job in range(len(jobs)):
         own, count, squares, edge, cost = history[jobs[job]], 0, 0.0, 0.0, 0.0
