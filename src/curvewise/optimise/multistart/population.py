@@ -11,7 +11,7 @@ few descend. Most guesses are mutations: an optimum with one of its terms drawn 
 import math
 from bisect import bisect
 from collections.abc import Callable
-from functools import cached_property
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -98,8 +98,8 @@ class Population:
             count, descents = count // 2, 2 + size // 2
         elif is_simple and rival is None:
             # A short round is enough for most such curves.
-            proposals = Proposals(self.rows, self.residuals, self.rng)
-            self._round(proposals, self.backend.box.start[None].repeat(count // 2, 0), descents)
+            first = Proposals(self.rows, self.residuals, self.rng, wider)
+            self._round(first, self.backend.box.start[None].repeat(count // 2, 0), descents)
             self.is_clear = self._has_clear_best()
         for round_number in range(20 + 10 * len(self.unknown)):
             best, has_begun = self.best, round_number or not self.is_first
@@ -141,7 +141,7 @@ class Population:
     def _is_simple(self) -> bool:
         """Whether the curve is smooth, with one or two unknowns, and rows enough to judge it."""
         structure, size = self.structure, len(self.unknown)
-        if structure.waves or structure.change_points or structure.like_terms:
+        if structure.waves[1:] or structure.change_points or structure.like_terms:
             return False
         return structure.has_graph and 0 < size <= (1 if self.is_sparse else 2)
 
@@ -155,7 +155,8 @@ class Population:
         # The test of the residuals would see a feature of some 6 sqrt(n) noise variances.
         if self._poor < self.best * (1 + 20 / math.sqrt(self.rows.n)):
             return False
-        return not is_structured(self.residuals, len(self.backend.columns), 3.0, waves=False)
+        fitted, waves = len(self.backend.columns), bool(self.structure.waves)
+        return not is_structured(self.residuals, fitted, 3.0, waves=waves)
 
     def is_doubtful(self, z: float = 1.5) -> bool:
         """Whether the best optimum leaves residuals that are unlike noise, or there is none."""
@@ -212,19 +213,17 @@ class Population:
         """Starts with NaN for what to draw. A quarter stay wholly new; the rest vary an optimum."""
         if not len(self.rss) or len(self.unknown) < 2:
             return given
-        rng, kinds = self.rng, np.arange(count := len(given)) % 4
-        parents = np.where(kinds == 3, rng.integers(len(self.rss), size=count), 0)
-        varied = self.points[parents]
-        groups = self._groups
-        for kind in (1, 2, 3):
-            # One part of the formula at a time, or the draws that change least would always win.
-            redrawn = groups[rng.integers(len(groups))].copy()
-            if kind == 2:
-                redrawn |= groups[rng.integers(len(groups))]
-            varied[kind::4, redrawn] = math.nan
+        # One part of the formula at a time, or the draws that change least would always win.
+        draws, varied = self.rng.random(4 + len(given) // 4), self.points[:1].repeat(len(given), 0)
+        varied[3::4] = self.points.take((draws[4:] * len(self.rss)).astype(int), 0)
+        groups = _groups(self.structure.parts, tuple(self.backend.model.names), tuple(self.unknown))
+        a, b, c, d = groups.take((draws[:4] * len(groups)).astype(int), 0)
+        for kind, redrawn in enumerate([a, b | c, d], 1):
+            np.copyto(varied[kind::4], math.nan, where=redrawn)
         self._slip_cycles(varied[1::8])
+        varied[::4] = math.nan
         for j in self.unknown:
-            given[:, j] = np.where(kinds > 0, varied[:, j], math.nan)
+            given[:, j] = varied[:, j]
         return given
 
     def _slip_cycles(self, points: Array) -> None:
@@ -241,20 +240,6 @@ class Population:
                 signs, sizes = self.rng.choice([-1, 1], len(points)), self.rng.random(len(points))
                 points[:] = self.points[0]
                 points[:, wave[0]] *= 1 + signs * np.rint((angle / 10) ** sizes) * math.pi / angle
-
-    @cached_property
-    def _groups(self) -> Any:
-        """Masks of the parameters that belong together: those of each term, and each alone."""
-        model = self.backend.model
-        groups = {(j,) for j in self.unknown}
-        terms = model.structure.parts
-        parts = {tuple(j for j in self.unknown if model.names[j] in names) for names in terms}
-        parts = {part for part in parts if 1 < len(part) < len(self.unknown)}
-        chosen = sorted(groups) + sorted(parts) * 4
-        masks = np.zeros((len(chosen), model.size), bool)
-        for mask, group in zip(masks, chosen, strict=True):
-            mask[list(group)] = True
-        return masks
 
     def _in_chunks(self, run: Callable[..., Descents], points: Array, *limits: Any) -> Descents:
         """`project` or `descend`, in calls of the kernel that do not keep Ctrl-C waiting."""
@@ -305,7 +290,9 @@ class Population:
     def _handicaps(self, points: Array) -> Array:
         """In ties: among equals the slowest waves win, since evenly spaced rows hide aliases."""
         if (angles := self.structure.angles) is None:
-            return np.zeros(len(points))
+            # A point that is canonical spares its moves. Plateaus in order count more than a sign.
+            plateaus = [points[:, j] for j in self.structure.plateaus]
+            return 2.0 * (plateaus[0] > plateaus[1]) if plateaus else np.zeros(len(points))
         ends = angles.evaluate(self.rows.x[[0, -1]], points, len(angles.outputs))
         with np.errstate(all="ignore"):
             return 30 * np.log1p(np.abs(ends[..., 1] - ends[..., 0]).sum(axis=1))
@@ -339,7 +326,7 @@ class Population:
             return Optima([Optimum(self.tried, math.inf, None, False)])
         points, rss, n = self.points, self.rss, self.rows.n
         near = self._near_best()
-        if may_move(self.structure, self.nonlinear.tolist(), near.tolist()):
+        if may_move(self.backend, self.data, near):
             symmetries = Symmetries(self.backend, self.data, near)
             slowed = np.flatnonzero(symmetries.fold_aliases())
             symmetries.canonicalise()
@@ -355,3 +342,12 @@ class Population:
 
 def _weighted(rows: Rows, values: Array) -> Array:
     return values / rows.sigmas if rows.sigma_per_row else values
+
+
+@lru_cache(maxsize=256)
+def _groups(terms: frozenset[frozenset[str]], names: Any, unknown: tuple[int, ...]) -> Any:
+    """Masks of the parameters that belong together: those of each term, and each alone."""
+    parts = {tuple(j for j in unknown if names[j] in term) for term in terms}
+    parts = {part for part in parts if 1 < len(part) < len(unknown)}
+    chosen = [(j,) for j in unknown] + sorted(parts) * 4
+    return np.array([[j in group for j in range(len(names))] for group in chosen])

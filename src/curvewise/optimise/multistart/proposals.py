@@ -23,6 +23,8 @@ _UNITS = np.array(
     [(0, 0), (1, 0), (-1, 0), (0, 1)] * 4
     + [(2, 0), (-2, 0), (-3, 0), (0, -1), (-1, 1), (1, 1), (-1, -1)]
 )
+# What a frequency may be of a peak's: the square of a wave, for one, shows at twice its own.
+_RATIOS = np.array([1] * 9 + [0.5, 0.5, 1 / 3, 2])
 
 
 def is_narrow(x: Array) -> bool:
@@ -82,7 +84,7 @@ class Proposals:
         spans = np.ptp(self.x, axis=0)[columns]
         lengths = np.where((rng.random(count) < 0.8) & (spans > 0), spans, np.abs(places))
         lengths = lengths * self.factors(count, -1.7, 0.3)
-        x_powers, y_powers = _UNITS[rng.integers(len(_UNITS), size=count)].T
+        x_powers, y_powers = self._one_of(_UNITS, count).T
         with np.errstate(all="ignore"):
             sizes = lengths**x_powers * float(np.abs(self.rows.y).max() or 1) ** y_powers
             values = sizes * self.factors(count, -0.6, 0.6, 0.2)
@@ -105,7 +107,7 @@ class Proposals:
             other = self._favouring_first(peaks, count)
             beats = np.where(kind < 0.1, (chosen + other) / 2, np.abs(chosen - other))
             chosen = np.where((kind < 0.35) & (beats > lowest), beats, chosen)
-        chosen = chosen * self.rng.choice([1] * 9 + [0.5, 0.5, 1 / 3, 2], count)
+        chosen = chosen * self._one_of(_RATIOS, count)
         chosen = np.minimum(chosen + lowest * self.rng.normal(0, 0.3, count), highest)
         return np.where(kind < 0.75, chosen, lowest * (highest / lowest) ** place)
 
@@ -142,7 +144,7 @@ class Proposals:
     def spacings(self, count: int) -> Array:
         """The gaps between the data's peaks, which are multiples of a modulation's frequency."""
         first, second = self._peak_pairs(count)
-        return np.abs(first - second) / self.rng.choice([1, 1, 2, 2, 3, 4], count)
+        return np.abs(first - second) / self._one_of(np.array([1, 1, 2, 2, 3, 4]), count)
 
     def _peak_pairs(self, count: int) -> Array:
         peaks, lowest, _ = (self._first or self)._spectrum
@@ -167,6 +169,10 @@ class Proposals:
         ratios = self.rng.choice([1, 1, 1, 1, 0.5], (count, 1))
         return 2 * math.pi * ratios * indices / binned.shape * cells / spans
 
+    def _one_of(self, options: Any, count: int) -> Any:
+        """Like `rng.choice`, which spends far longer on checking its arguments."""
+        return options[(len(options) * self.rng.random(count)).astype(int)]
+
     def _favouring_first(self, ranked: Any, count: int) -> Any:
         """Draws from `ranked`, with a probability of about 1/rank."""
         return ranked[(len(ranked) ** self.rng.random(count)).astype(int) - 1]
@@ -176,15 +182,16 @@ class Proposals:
         """The strongest frequencies, from the residuals binned on a fine grid, and their limits."""
         x, residuals = (self.rows.x, self.residuals) if self._wider is None else self._wider()
         x = x.reshape(len(x), -1)[:, 0]
-        spacings = np.diff(np.unique(x))
-        if not len(spacings):
+        ordered = np.sort(x)
+        spacings = np.sort(ordered[1:] - ordered[:-1])
+        if not len(spacings := spacings[spacings > 0]):
             return np.ones(1), 1.0, 1.0
-        span = float(spacings.sum())
+        span = float(ordered[-1] - ordered[0])
         # Uneven rows resolve frequencies beyond the limit of their median spacing.
-        cycles = min(0.5 * span / np.quantile(spacings, 0.3), _MOST_CELLS / 4)
+        cycles = min(0.5 * span / spacings[3 * len(spacings) // 10], _MOST_CELLS / 4)
         cells = 1 << min(math.ceil(math.log2(8 * cycles)), _MOST_CELLS.bit_length() - 1)
         binned = np.bincount(
-            np.rint((x - x.min()) * (cells / span)).astype(int), residuals - residuals.mean()
+            np.rint((x - ordered[0]) * (cells / span)).astype(int), residuals - residuals.mean()
         )
         power = np.abs(np.fft.rfft(binned, 4 * cells))[: int(4 * cycles) + 2]
         tops = 1 + np.flatnonzero((power[1:-1] >= power[:-2]) & (power[1:-1] >= power[2:]))

@@ -22,7 +22,7 @@ from curvewise.kernels.arrays import Array
 from curvewise.models.base import Model
 from curvewise.models.formula.model import as_curve
 from curvewise.models.structure import Structure
-from curvewise.objective.backends import Backend, Data, Descents, backend_for, some_of
+from curvewise.objective.backends import Backend, Data, backend_for, some_of
 from curvewise.objective.levenberg import Optimum
 from curvewise.objective.objective import Objective
 from curvewise.regression.constraints import Box
@@ -41,12 +41,14 @@ def as_started(model: Model, rows: Source, box: Box, optimum: Optimum) -> Optimu
     negative = {j for j, value in enumerate(point.tolist()) if value < 0}
     if negative:
         negative -= {*structure.positions, *optimum.local.columns[: optimum.local.linear].tolist()}
-    if not optimum.converged or not (negative or _have_crossed(structure, box.start, point)):
+    crossed = _have_crossed(structure, box.start, point)
+    if not optimum.converged or not (negative or crossed):
         return optimum
     sample, points = rows.sample(256) if structure.has_graph else rows.held(), point[None]
-    symmetries = Symmetries(
-        backend_for(model, box, sample.x, points), as_curve(sample), points.copy()
-    )
+    backend, data = backend_for(model, box, sample.x, points), as_curve(sample)
+    if not (crossed or _any_flip_fits(backend, data, point.tolist(), negative, None)):
+        return optimum
+    symmetries = Symmetries(backend, data, points.copy())
     if not symmetries.follow_start(box.start[None]).any():
         return optimum
     return Objective(model, rows).minimise(box.starting(symmetries.points[0]))
@@ -81,12 +83,40 @@ def with_small_phases(model: Model, rows: Source, box: Box, point: Array) -> Arr
     return point
 
 
-def may_move(structure: Structure, nonlinear: list[int], points: list[list[float]]) -> bool:
-    """False if the points are sure to be canonical: only signs could change, and none need."""
-    if structure.waves or structure.like_terms or structure.plateaus or structure.phases:
+def may_move(backend: Backend, data: Data, points: Array) -> bool:
+    """A quick test of one curve's points, which is False only if they are canonical."""
+    structure, nonlinear = backend.model.structure, backend.columns.tolist()[backend.linear :]
+    if structure.waves or structure.like_terms or structure.phases:
         return True
-    signed = structure.positions - structure.splittings
-    return any(point[j] < 0 for j in nonlinear if j not in signed for point in points)
+    signed, plateaus = structure.positions - structure.splittings, structure.plateaus
+    if not all(math.isnan(backend.box.start[j]) for j in plateaus):
+        return True
+    for point in points.tolist():
+        if plateaus and point[plateaus[0]] > point[plateaus[1]]:
+            return True
+        negative = {j for j in nonlinear if point[j] < 0} - signed
+        partners = None if plateaus else nonlinear
+        if negative and _any_flip_fits(backend, data, point, negative, partners):
+            return True
+    return False
+
+
+def _any_flip_fits(
+    backend: Backend, data: Data, point: list[float], negative: set[int], partners: list[int] | None
+) -> bool:
+    """Whether a point fits as well with one of the `negative` negated, perhaps with a partner.
+
+    Without `partners`, the linear parameters too must stay as they are.
+    """
+    groups = [(), *((j, k) for j in negative for k in partners or [j])]
+    trials = [[-v if j in group else v for j, v in enumerate(point)] for group in groups]
+    found = backend.project(data, np.array(trials), exactly=True)
+    limit = _as_good(found.rss.item(0), found.n.item(0), found.magnitude.item(0))
+    fits = [job for job, rss in enumerate(found.rss.tolist()) if job and rss <= limit]
+    if partners or not fits:
+        return bool(fits)
+    linear = found.points.take(backend.columns[: backend.linear], 1)
+    return any(_are_unchanged(linear[:1], linear.take(fits, 0)))
 
 
 class Symmetries:
@@ -126,7 +156,7 @@ class Symmetries:
         angles, x = self.structure.angles, self.data[0][0]
         if angles is None or x.shape[1] > 1 or len(x := np.unique(x[np.isfinite(x)])) < 2:
             return self.moved
-        neighbours = x[len(x) // 2] + np.array([0, np.median(np.diff(x))])
+        neighbours = x[len(x) // 2] + np.array([0, np.sort(np.diff(x))[len(x) // 2 - 1]])
 
         def steps(points: Array) -> Array:
             """The radians by which each wave advances from one row to the next."""
@@ -156,7 +186,7 @@ class Symmetries:
         backend, data = self.backend, some_of(self.data, jobs)
         before = backend.project(data, self.points[jobs], exactly=True)
         best = backend.descend(data, backend.box.starting(trials).start, *_REFIT)
-        kept = best.rss <= before.rss * (1 + _ALIAS_MARGIN / before.n) + _rounding(before)
+        kept = best.rss <= _as_good(before.rss, before.n, before.magnitude, _ALIAS_MARGIN)
         kept &= speed(best.points) < 0.99 * speed(before.points)
         self.points[jobs[kept]], self.moved[jobs[kept]] = best.points[kept], True
 
@@ -216,16 +246,17 @@ class Symmetries:
         wanted = -1 if start[high] < start[low] else 1
         for j in reversed(self.movable):
             jobs = np.flatnonzero(wanted * self.points[:, high] < wanted * self.points[:, low])
-            trials = self.points[jobs]
-            trials[:, [low, high]] = trials[:, [high, low]]
-            trials[:, j] *= -1
-            if j not in self.structure.positions:
+            if len(jobs) and j not in self.structure.positions:
+                trials = self.points[jobs]
+                trials[:, [low, high]] = trials[:, [high, low]]
+                trials[:, j] *= -1
                 self._attempt(jobs, trials)
 
     def _flip(self, jobs: Any, group: list[int], allows: _Test | None = None) -> None:
-        trials = self.points[jobs]
-        trials[:, group] *= -1
-        self._attempt(jobs, trials, allows)
+        if len(jobs):
+            trials = self.points[jobs]
+            trials[:, group] *= -1
+            self._attempt(jobs, trials, allows)
 
     def _wrap_phase(self, j: int, rate: Any, is_shift_of_x: bool) -> None:
         """Use half turns to make amplitudes positive, and whole ones to make the phase small."""
@@ -299,7 +330,9 @@ class Symmetries:
         backend, data = self.backend, some_of(self.data, jobs)
         before = backend.project(data, self.points[jobs], exactly=True)
         after = backend.project(data, trials, exactly=True)
-        kept = after.rss <= before.rss * (1 + 0.02 / np.maximum(after.n, 1)) + _rounding(before)
+        kept = after.rss <= _as_good(before.rss, before.n, before.magnitude)
+        if not np.count_nonzero(kept):
+            return
         inside = (backend.box.lower <= trials) & (trials <= backend.box.upper)
         kept &= (inside | (trials == self.points[jobs])).all(axis=1)
         if allows is not None:
@@ -307,8 +340,9 @@ class Symmetries:
         self.points[jobs[kept]], self.moved[jobs[kept]] = after.points[kept], True
 
 
-def _rounding(found: Descents) -> Array:
-    return 1e-20 * np.square(found.magnitude)
+def _as_good(rss: Any, n: Any, magnitude: Any, margin: float = 0.02) -> Any:
+    """The greatest residual sum within a `margin` of noise variances, and rounding, of this."""
+    return rss * (1 + margin / (n + (n == 0))) + 1e-20 * magnitude * magnitude
 
 
 def _negatives(values: Array) -> Any:
