@@ -156,9 +156,6 @@ def descend(
             if job == 0 or not is_shared:
                 own_x, own_y = x[job * (len(x) > 1)], y[job * (len(y) > 1)]
                 rows, magnitude = gather(data[lane], own_x, own_y, sigmas[job * (len(sigmas) > 1)])
-                # The next jobs' rows can arrive while these are fitted.
-                for i in range(0, y.shape[1] * (lanes > 1), WIDTH):
-                    prefetch(y, (job + lanes) * y.shape[1] + i)
             control[ROWS, lane], control[MAGNITUDE, lane] = rows, magnitude
             for j in range(len(order)):
                 memory[j * WIDTH + lane] = points[job, order[j]]
@@ -169,6 +166,9 @@ def descend(
             for lane in range(jobs):
                 own, count = data[lane * (not is_shared)], int(control[ROWS, lane])
                 if layout[5] and (pending & ~stable) >> lane & 1:
+                    # The next job's rows arrive meanwhile, a third in each of the first rounds.
+                    for i in range(rounds * WIDTH, y.shape[1] * (rounds < 3), 3 * WIDTH):
+                        prefetch(y, (first + lanes + lane) * y.shape[1] + i)
                     numbers, _ = carve(memory, lane, (0,))
                     call_generated(layout[5], (numbers, own, length, count, rounds, sums[lane]))
                 elif pending >> lane & 1:
