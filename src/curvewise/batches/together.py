@@ -18,6 +18,7 @@ from curvewise.kernels.arrays import Array
 from curvewise.kernels.each_curve import evaluate_each
 from curvewise.kernels.formula_fits import ONLY_LINEARISE
 from curvewise.kernels.identifiability import IS_DEPENDENT
+from curvewise.kernels.tape import MEMORY_SIZE
 from curvewise.kernels.threads import map_items
 from curvewise.models.base import Model
 from curvewise.models.formula.graph import column, parameter
@@ -179,7 +180,7 @@ def curve_values(tape: Tape, x: Array, points: Array, size: int) -> Array:
     """Each curve's mean, and its derivatives in the first `size` parameters."""
     if len(x) == 1:
         return tape.evaluate(x[0], points, 1 + size)
-    out, memory = np.empty((len(points), 1 + size, x.shape[1])), np.zeros(tape.layout[2])
+    out, memory = np.empty((len(points), 1 + size, x.shape[1])), np.zeros(tape.layout[MEMORY_SIZE])
     evaluate_each(*tape, memory, np.ascontiguousarray(x), np.ascontiguousarray(points), out)
     return out
 

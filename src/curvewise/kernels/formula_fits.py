@@ -80,7 +80,7 @@ from curvewise.kernels.linearising import (
 from curvewise.kernels.loops import short_loops
 from curvewise.kernels.memory import first_aligned, prefetch
 from curvewise.kernels.simd import WIDTH, Simd, broadcast, emitter, root, store, totals, where
-from curvewise.kernels.tape import run
+from curvewise.kernels.tape import DEVIANCE_OUTPUT, GENERATED, KEPT_LINES, MEMORY_SIZE, run
 
 # Columns of the report on each job. DOUBT is the correlation of neighbouring residuals, in its own
 # standard deviations. It is UNSETTLED without convergence, and NaN with nothing to gain.
@@ -94,10 +94,15 @@ _MOST_SIZE, _MOST_NUMBERS = 24, 1 << 13
 
 def room_for(layout: IntVector, size: int, x: Cube, jobs: int) -> tuple[Array, int]:
     """The scratch space that `descend` needs, and how many lanes it is to use."""
-    numbers, square = (x.shape[2] + 2 + layout.item(6)) * (x.shape[1] + WIDTH), (size + 1) ** 2
+    numbers, square = (
+        (x.shape[2] + 2 + layout.item(KEPT_LINES)) * (x.shape[1] + WIDTH),
+        (size + 1) ** 2,
+    )
     lanes = WIDTH if jobs > 1 and size <= _MOST_SIZE and numbers <= _MOST_NUMBERS else 1
     vectors = lanes * (square + PRODUCTS) + 3 * square + (STATE_LINES + 5) * size + 4 * CONTROL_SIZE
-    return np.zeros(layout.item(2) + lanes * numbers + (size + 1) * LINE + WIDTH * vectors), lanes
+    return np.zeros(
+        layout.item(MEMORY_SIZE) + lanes * numbers + (size + 1) * LINE + WIDTH * vectors
+    ), lanes
 
 
 @kernel(FUSE | BORROW)
@@ -130,8 +135,8 @@ def descend(
     short_loops()
     width, length = triangles.shape[1], y.shape[1] + (-y.shape[1]) % WIDTH
     size, is_shared = width - 1, len(x) + len(y) + len(sigmas) == 3
-    memory, end = carve(room, first_aligned(room), (layout[2],))
-    data, end = carve(room, end, (lanes, x.shape[2] + 2 + layout[6], length))
+    memory, end = carve(room, first_aligned(room), (layout[MEMORY_SIZE],))
+    data, end = carve(room, end, (lanes, x.shape[2] + 2 + layout[KEPT_LINES], length))
     sums, end = carve(room, end, (lanes, PRODUCTS + width * width, WIDTH))
     block, end = carve(room, end, (width, LINE))
     trial, end = carve(room, end, (width, width, WIDTH))
@@ -162,22 +167,31 @@ def descend(
         pending = moving = _begin(control, state, kept, memory, tolerance, float(iterations))
         while pending:
             _set_parameters(memory, state)
-            run(code, 0, outputs[layout[3] if layout[3] else size, 0], memory, jobs, 0)
+            run(
+                code,
+                0,
+                outputs[layout[DEVIANCE_OUTPUT] if layout[DEVIANCE_OUTPUT] else size, 0],
+                memory,
+                jobs,
+                0,
+            )
             for lane in range(jobs):
                 own, count = data[lane * (not is_shared)], int(control[ROWS, lane])
-                if layout[5] and (pending & ~stable) >> lane & 1:
+                if layout[GENERATED] and (pending & ~stable) >> lane & 1:
                     # The next job's rows arrive meanwhile, a third in each of the first rounds.
                     for i in range(rounds * WIDTH, y.shape[1] * (rounds < 3), 3 * WIDTH):
                         prefetch(y, (first + lanes + lane) * y.shape[1] + i)
                     numbers, _ = carve(memory, lane, (0,))
-                    call_generated(layout[5], (numbers, own, length, count, rounds, sums[lane]))
+                    call_generated(
+                        layout[GENERATED], (numbers, own, length, count, rounds, sums[lane])
+                    )
                 elif pending >> lane & 1:
                     tape, is_stable = (code, outputs, layout, memory), stable >> lane & 1 == 1
                     linearise(
                         *tape, lane, own, count, linear, block, sums[lane], triangle, is_stable
                     )
                     write_lane(trial, lane, triangle, 0, triangle.size * is_stable)
-            masks, settings = (pending, stable), (tolerance, float(layout[3]))
+            masks, settings = (pending, stable), (tolerance, float(layout[DEVIANCE_OUTPUT]))
             pending = _reduce(control, state, answers, trial, sums, gap, masks, *settings)
             stable, rounds = stable | pending, rounds + 1
             if not pending:

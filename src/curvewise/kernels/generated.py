@@ -17,7 +17,16 @@ from numba.core.registry import cpu_target
 from curvewise.kernels.lanes import Index, Lanes, Variable, cases, each
 from curvewise.kernels.linearising import DEVIANCE, NEIGHBOURS, PRODUCTS, add_neighbours
 from curvewise.kernels.simd import WIDTH, Simd, broadcast, emitter, emitting, fused, shuffled
-from curvewise.kernels.tape import BLOCK, FIRST_COSTLY, ON_VECTORS, OPERATIONS
+from curvewise.kernels.tape import (
+    BLOCK,
+    COLUMNS,
+    DEVIANCE_OUTPUT,
+    FIRST_COSTLY,
+    ON_VECTORS,
+    OPERATIONS,
+    SCALARS,
+    X_PLACE,
+)
 
 # The sums of products of more columns would not stay in registers, and take long to compile.
 _MOST_COLUMNS, _MOST_INSTRUCTIONS = 12, 400
@@ -36,7 +45,7 @@ def generate(
     The function takes the tape's memory from the job's lane on, the lines of rows, their length,
     the count of rows, how often it has seen these rows, and the sums to write.
     """
-    lines = code[layout[0] : outputs[layout[3] or size, 1]]
+    lines = code[layout[SCALARS] : outputs[layout[DEVIANCE_OUTPUT] or size, 1]]
     is_small = size < _MOST_COLUMNS and len(lines) <= _MOST_INSTRUCTIONS
     if not is_small or (lines[:, 0] >= len(ON_VECTORS)).any():
         return 0, 0
@@ -65,8 +74,8 @@ class _Rows:
     ) -> None:
         self.lines, self.layout = lines, layout
         self.memory, self.data, self.length = memory, data, length
-        self.x = range(layout[1], layout[1] + layout[4] * BLOCK, BLOCK)
-        self.one = layout[1] - WIDTH * (layout[0] + 1)
+        self.x = range(layout[X_PLACE], layout[X_PLACE] + layout[COLUMNS] * BLOCK, BLOCK)
+        self.one = layout[X_PLACE] - WIDTH * (layout[SCALARS] + 1)
         is_fixed = dict.fromkeys([*self.x, *(self.one - WIDTH * j for j in range(constants))], True)
         self.kept: list[int] = []
         for line, (operation, target, *operands) in enumerate(lines):
@@ -80,8 +89,12 @@ class _Rows:
         (curve, factor), *slopes = ((at(u), at(s)) for *_, s, u in outputs[: size + 1])
         columns = [u * s * weight for u, s in slopes]
         columns.append(fused(curve, -factor, self.data.load(self.length + row)) * weight)
-        *_, factor, register = outputs[self.layout[3]]
-        return [*columns, at(register) * at(factor), weight] if self.layout[3] else columns
+        *_, factor, register = outputs[self.layout[DEVIANCE_OUTPUT]]
+        return (
+            [*columns, at(register) * at(factor), weight]
+            if self.layout[DEVIANCE_OUTPUT]
+            else columns
+        )
 
     def run(self, row: Index, is_keeping: bool = False) -> Callable[[int], Simd]:
         """Returns the value at each place. LLVM drops whatever is not used."""

@@ -14,7 +14,7 @@ from curvewise.kernels.householder import absorb_range
 from curvewise.kernels.lanes import Index, Lanes, Mask, Variable, clear, each, sum_of, traced
 from curvewise.kernels.loops import short_loops
 from curvewise.kernels.simd import WIDTH, Simd, fused, load, root, shuffled, store, where
-from curvewise.kernels.tape import BLOCK, run
+from curvewise.kernels.tape import BLOCK, COLUMNS, DEVIANCE_OUTPUT, SCALARS, X_PLACE, run
 
 # The sums: of products of neighbouring residuals, of deviances, and then a square of products.
 NEIGHBOURS, DEVIANCE, PRODUCTS = range(3)
@@ -76,17 +76,17 @@ def linearise(
     If `is_stable`, Householder's triangle is written in place of the products.
     """
     size, length = len(block) - 1, data.shape[1]
-    last = layout[3] if layout[3] else size
+    last = layout[DEVIANCE_OUTPUT] if layout[DEVIANCE_OUTPUT] else size
     clear(sums, len(sums))
     clear(triangle, triangle.size // WIDTH + 1)
     block[size, WIDTH - 1] = 0.0
     for start in range(0, rows, BLOCK):
         count = min(BLOCK, rows + (-rows) % WIDTH - start)
-        for column in range(layout[4]):
+        for column in range(layout[COLUMNS]):
             for i in range(0, count, WIDTH):
                 values = load(data, (column + 2) * length + start + i)
-                store(memory, layout[1] + column * BLOCK + i, values)
-        run(code, layout[0], outputs[last, 1], memory, count, lane)
+                store(memory, layout[X_PLACE] + column * BLOCK + i, values)
+        run(code, layout[SCALARS], outputs[last, 1], memory, count, lane)
         for j in range(size):
             output = outputs[j + 1, 2] + lane, outputs[j + 1, 3]
             _fill(block, j, memory, output, data, start, count)
@@ -94,7 +94,7 @@ def linearise(
                 _flatten(block, j, count)
         output = outputs[0, 2] + lane, outputs[0, 3]
         _fill_residuals(block, size, memory, output, data, (start, length), count, sums)
-        if layout[3]:
+        if layout[DEVIANCE_OUTPUT]:
             output = outputs[last, 2] + lane, outputs[last, 3]
             _add_deviance(sums, memory, output, data, start, count)
         if is_stable:

@@ -25,7 +25,7 @@ from curvewise.kernels.arrays import Array, IntMatrix, IntVector, OutCube, OutVe
 from curvewise.kernels.compiling import BORROW, FUSE, kernel, routine
 from curvewise.kernels.loops import short_loops
 from curvewise.kernels.simd import WIDTH, Simd, broadcast, if_less, load, magnitude, store, total
-from curvewise.kernels.tape import BLOCK, run
+from curvewise.kernels.tape import BLOCK, MEMORY_SIZE, SCALARS, X_PLACE, run
 
 # Places in the tableau: five matrices by columns, five vectors, and the collocation polynomial.
 _INVERSE, _TO_REAL, _TO_IMAG, _FROM_REAL, _FROM_IMAG = range(0, 5 * WIDTH**2, WIDTH**2)
@@ -163,22 +163,22 @@ def integrate(
     """
     short_loops()
     lines, n, p = out.shape[0], out.shape[1], len(params)
-    memory, work = np.zeros(layout[2]), np.empty(WIDTH * (3 * n + 2))
+    memory, work = np.zeros(layout[MEMORY_SIZE]), np.empty(WIDTH * (3 * n + 2))
     y, slopes, z = np.empty(lines * n), np.zeros(lines * n), np.empty(WIDTH * lines * n)
     jacobian, inverse = np.empty(WIDTH * n * n), np.empty(2 * WIDTH * n * n)
     peaks, floors, weights = np.zeros(n), np.empty(n), np.empty(n)
     for j in range(p + len(constants)):
         store(memory, j * WIDTH, broadcast(params[j] if j < p else constants[j - p]))
-    forcing, initial, columns = n + n * n, n * (1 + n + p), layout[1] + BLOCK
-    run(code, 0, layout[0], memory, 1, 0)
-    store(memory, layout[1], broadcast(x0))
-    run(code, layout[0], len(code), memory, WIDTH, 0)
+    forcing, initial, columns = n + n * n, n * (1 + n + p), layout[X_PLACE] + BLOCK
+    run(code, 0, layout[SCALARS], memory, 1, 0)
+    store(memory, layout[X_PLACE], broadcast(x0))
+    run(code, layout[SCALARS], len(code), memory, WIDTH, 0)
     for i in range(lines * n):
         value = _output(outputs, memory, initial + i)
         y[i] = total(value if i < n else _derivative(outputs, memory, initial + i)) / WIDTH
     for i in range(n):
         store(memory, columns + BLOCK * i, broadcast(y[i]))
-    run(code, layout[0], outputs[n - 1, 1], memory, WIDTH, 0)
+    run(code, layout[SCALARS], outputs[n - 1, 1], memory, WIDTH, 0)
     for i in range(n):
         slopes[i] = total(_output(outputs, memory, i)) / WIDTH
 
@@ -190,7 +190,7 @@ def integrate(
         for stop in stops:
             if shortest < (stop - x0 - elapsed) * np.sign(h) < abs(h):
                 h = stop - x0 - elapsed
-        store(memory, layout[1], load(tableau, _NODES) * h + (x0 + elapsed))
+        store(memory, layout[X_PLACE], load(tableau, _NODES) * h + (x0 + elapsed))
         for i in range(lines * n):
             store(z, WIDTH * i, load(tableau, _NODES) * (h * slopes[i]))
 
@@ -198,7 +198,14 @@ def integrate(
         while iteration < most and change > tolerance:
             for i in range(n):
                 store(memory, columns + BLOCK * i, load(z, WIDTH * i) + y[i])
-            run(code, layout[0], outputs[(n if iteration else forcing) - 1, 1], memory, WIDTH, 0)
+            run(
+                code,
+                layout[SCALARS],
+                outputs[(n if iteration else forcing) - 1, 1],
+                memory,
+                WIDTH,
+                0,
+            )
             if iteration == 0:
                 for i in range(n * n):
                     store(jacobian, WIDTH * i, _derivative(outputs, memory, n + i))
@@ -228,7 +235,7 @@ def integrate(
         if lines > 1:
             for i in range(n):
                 store(memory, columns + BLOCK * i, load(z, WIDTH * i) + y[i])
-            run(code, layout[0], outputs[initial - 1, 1], memory, WIDTH, 0)
+            run(code, layout[SCALARS], outputs[initial - 1, 1], memory, WIDTH, 0)
             for i in range(n * n):
                 store(jacobian, WIDTH * i, _derivative(outputs, memory, n + i))
         is_settled = True

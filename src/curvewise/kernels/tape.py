@@ -3,10 +3,7 @@
 A tape is four arrays. Line `(operation, target, a, b, c, d)` of `code` names places in one flat
 memory. The instructions that need no x come first, and run once on single numbers. Line
 `(scalar stop, stop, factor, register)` of `outputs` says how far each part of the code must
-run for this output and those before it, and which product is its value. `layout` holds the
-first instruction that needs x, the place of x, the size of the memory, the output that is a
-deviance (or 0), the number of columns of x, the address of generated code (or 0), and how many
-lines of rows that code needs for itself.
+run for this output and those before it, and which product is its value.
 
 The memory begins with the parameters and then the `constants`, which end with 1. Each single number
 has a vector to itself, whose lanes may belong to different jobs.
@@ -25,6 +22,10 @@ from curvewise.kernels.elementary import polygamma
 from curvewise.kernels.lanes import Index, Lanes, cases, each, traced
 from curvewise.kernels.simd import WIDTH, Simd, broadcast, floor, fused, root, store, where
 
+# The `layout`: how many instructions need no x, where x goes, the size of the memory, the output
+# that is a deviance (or 0), and the columns of x. Last are the address of generated code (or 0),
+# and how many lines of rows that code keeps for itself.
+SCALARS, X_PLACE, MEMORY_SIZE, DEVIANCE_OUTPUT, COLUMNS, GENERATED, KEPT_LINES = range(7)
 # The rows in a register. A few dozen registers fit in the fastest cache.
 BLOCK = 128
 
@@ -122,8 +123,8 @@ def evaluate(
             count = min(BLOCK, len(x) - start)
             for column in range(x.shape[1]):
                 for i in range(count):
-                    memory[layout[1] + column * BLOCK + i] = x[start + i, column]
-            run(code, layout[0], outputs[last, 1], memory, count, 0)
+                    memory[layout[X_PLACE] + column * BLOCK + i] = x[start + i, column]
+            run(code, layout[SCALARS], outputs[last, 1], memory, count, 0)
             for j in range(last + 1):
                 factor, place = memory[outputs[j, 2]], np.uint64(outputs[j, 3])
                 line = out[job, j, start:]

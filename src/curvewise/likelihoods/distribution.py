@@ -18,6 +18,7 @@ from curvewise.data.source import plain_variables
 from curvewise.data.weighting import first_marked, reweighted
 from curvewise.errors import FitError
 from curvewise.kernels.arrays import Array
+from curvewise.kernels.tape import DEVIANCE_OUTPUT
 from curvewise.kernels.threads import even_step, map_ranges, run_ranges
 from curvewise.likelihoods.base import Fitter, Likelihood, Mean, Start, Working
 from curvewise.models.base import Model
@@ -255,5 +256,5 @@ def _working_tape(kind: type[Distribution], program: Program, key: bytes) -> tup
     jacobian = [weight * program.slopes[j] for j in order[: np.count_nonzero(free)]]
     names = [program.names[j] for j in order]
     tape, settings = _OpenTape.of([residual, *jacobian, deviance], names, columns + 2)
-    tape.layout[3] = len(jacobian) + 1
+    tape.layout[DEVIANCE_OUTPUT] = len(jacobian) + 1
     return _OpenTape(tape, settings), order

@@ -28,6 +28,7 @@ from curvewise.errors import FitError, InputError
 from curvewise.kernels import orthogonal_distance as nearest
 from curvewise.kernels.arrays import Array
 from curvewise.kernels.each_curve import tangent_rows
+from curvewise.kernels.tape import MEMORY_SIZE
 from curvewise.likelihoods.base import (
     GAUSSIAN,
     Fitted,
@@ -301,7 +302,7 @@ def tangents_of(tape: Tape, points: Array, rows: Array) -> tuple[Array, float]:
     out, work = np.empty((3, *rows.shape[1:])), np.empty((nearest.LINES, rows.shape[2]))
     probes, values = work[: nearest.POINTS], np.empty((nearest.POINTS, rows.shape[2]))
     room = work, probes.reshape(-1, 1), values.reshape(1, 1, -1), values
-    return out, tangent_rows(*tape, np.zeros(tape.layout[2]), rows, points, *room, out)
+    return out, tangent_rows(*tape, np.zeros(tape.layout[MEMORY_SIZE]), rows, points, *room, out)
 
 
 def is_line(model: Model | None, rows: Rows) -> bool:

@@ -38,7 +38,9 @@ class Tape(NamedTuple):
         """The first `count` outputs at each line of `points`: `(points, count, rows)`."""
         out = np.empty((len(points), count, len(x)))
         x = np.ascontiguousarray(x[:, None] if x.ndim == 1 else x)
-        machine.evaluate(*self, np.zeros(self.layout[2]), x, np.ascontiguousarray(points), out)
+        machine.evaluate(
+            *self, np.zeros(self.layout[machine.MEMORY_SIZE]), x, np.ascontiguousarray(points), out
+        )
         return out
 
     def reduce(
@@ -83,7 +85,9 @@ class Tape(NamedTuple):
             from curvewise.kernels.generated import generate
 
             work.layout = self.layout
-            work.layout = np.r_[self.layout[:5], generate(*self, size, sigmas.size > 0)]
+            work.layout = np.r_[
+                self.layout[: machine.GENERATED], generate(*self, size, sigmas.size > 0)
+            ]
         return self if work.layout is None else self._replace(layout=work.layout)
 
 
