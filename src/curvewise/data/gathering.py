@@ -186,7 +186,8 @@ def _rows_of_floats(x: Any, y: Any) -> Rows | None:
     y_low, y_high, _ = scan(rows.y)
     rows.x_range, rows.y_range = (x_low, x_high), (y_low, y_high)
     x_size, y_size = abs(x_low) + abs(x_high), abs(y_low) + abs(y_high)
-    return rows if 1 / _LARGEST < x_size < _LARGEST and 1 / _LARGEST < y_size < _LARGEST else None
+    is_y_plain = 1 / _LARGEST < y_size < _LARGEST or not y_size
+    return rows if is_y_plain and 1 / _LARGEST < x_size < _LARGEST else None
 
 
 def _checked_rows(arrays: dict[str, Array], place: Callable[[int], str], allow_empty: bool) -> Rows:

@@ -16,7 +16,7 @@ import numpy as np
 
 from curvewise.inference.averaging.binning import Binned
 from curvewise.inference.averaging.families import Family, Learned, mixed
-from curvewise.inference.averaging.periodogram import wave_forms, with_harmonics
+from curvewise.inference.averaging.periodogram import pooled, wave_forms, with_harmonics
 from curvewise.inference.averaging.readings import Readings
 from curvewise.inference.averaging.ties import NO_TIES, Ties
 from curvewise.kernels import banded
@@ -252,13 +252,13 @@ def _flexible(readings: Readings, axis: Array) -> Iterator[tuple[Family, Learned
         for index, each in enumerate(families):
             is_near = -below <= index - best <= 1 and each.form.count > 2
             yield from _adaptive(each, VOLATILITIES[:-1] if is_near else ())
-    for form in wave_forms(rows, positions(data.places, axis), distinct):
+    for form in wave_forms(few := pooled(rows), positions(data.places, axis), distinct):
         wave = family(*form)
         yield from _adaptive(wave, VOLATILITIES[:2])
         # Only a wave that explains much is the fundamental of a pattern.
         trend = family("ramps", 4).steady.misfit if form.shape != "waves" else None
         if wave.steady.misfit < _UNEXPLAINED * (trend or readings.squares):
-            pattern = with_harmonics(rows, form, distinct)
+            pattern = with_harmonics(few, form, distinct)
             yield from _adaptive(family(*pattern), VOLATILITIES[:2]) if pattern else ()
 
 

@@ -50,7 +50,6 @@ def with_harmonics(rows: Rows, wave: Form, distinct: int) -> Form | None:
     count = min(MOST_HARMONICS, int(MOST_CYCLES / wave.cycles), (distinct - 4) // 3)
     if wave.count > 1 or wave.cycles < _LEAST_REPEATS or count < 2:
         return None
-    rows = _pooled(rows, max(1024, math.ceil(64 * wave.cycles)))
     roots, places = np.broadcast_to(1 / rows.errors, rows.n), rows.x - 0.5
     trends = np.vander(2 * places, 1 if wave.shape == "waves" else 4)
     orders, cycles = np.arange(1, min(count, 3) + 1), wave.cycles
@@ -67,9 +66,10 @@ def with_harmonics(rows: Rows, wave: Form, distinct: int) -> Form | None:
     return Form(wave.shape.replace("waves", "harmonics"), count, round(float(cycles), 3))
 
 
-def _pooled(rows: Rows, cells: int) -> Rows:
-    """The weighted mean of the rows in each cell, if they are far more than the cells."""
-    if rows.n <= 4 * cells:
+def pooled(rows: Rows) -> Rows:
+    """Many rows as their weighted mean in each cell, which shows the quickest wave as well."""
+    cells = 2 ** math.ceil(math.log2(_FINENESS * MOST_CYCLES))
+    if rows.n <= 2 * cells:
         return rows
     index = (rows.x.clip(0, 1) * cells + _PHASE).astype(np.intp)
     weights = np.broadcast_to(1 / np.square(rows.errors), rows.n)
