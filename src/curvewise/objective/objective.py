@@ -8,7 +8,6 @@ a formula's compiled tape, the block-arrow of groups, or the model's own Jacobia
 
 import math
 from functools import cached_property, partial
-from operator import add
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -193,7 +192,10 @@ class Objective:
         if not self.noise.is_least_squares or largest == math.inf:
             return 0.0
         if rows.sigma_per_row:
-            return math.sqrt(rows.fold(_weighted_squares, add, 1 << 18)) if rows.in_memory else 0.0
+            if not rows.in_memory:
+                return 0.0
+            some = rows.sample(_PILOT_ROWS)
+            return float(np.linalg.norm(some.y / some.sigmas)) * math.sqrt(rows.n / some.n)
         return largest * math.sqrt(rows.n) / (rows.sigma or 1.0)
 
     @cached_property
@@ -204,10 +206,6 @@ class Objective:
     def _run_tape(self, coefficients: Array, how: int, rows: Rows) -> tuple[Array, float]:
         columns = rows.x, rows.y, np.broadcast_to(rows.errors, rows.n)
         return self._working_tape.reduce(columns, coefficients, how, with_readings)
-
-
-def _weighted_squares(rows: Rows) -> float:
-    return float(np.square(rows.y / rows.sigmas).sum())
 
 
 def _readings(rows: Rows) -> Data:
