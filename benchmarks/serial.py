@@ -2,7 +2,8 @@
 
 The job runs on one thread, with a pool that runs its tasks in place, and a timer interrupts it
 thousands of times. A moment counts as parallel only within a task, and with the GIL released.
-So the share needs no second core, and no quiet machine.
+So the share needs no second core, and no quiet machine. Work in fewer tasks than `CORES` counts
+as the serial share that would give the same gain, by Amdahl's law.
 
 Words on the command line choose jobs, and may add "shuffled", "float32" or "sigma".
 """
@@ -12,6 +13,7 @@ import os
 import signal
 import sys
 import time
+import weakref
 from concurrent.futures import Future
 from functools import partial
 from unittest.mock import patch
@@ -47,6 +49,7 @@ JOBS = {
     "200,000 peaks": (cw.fit_many, (200_000, 64), {"model": PEAK, "start": START}),
 }
 VARIANTS = {"shuffled", "float32", "sigma"}
+CORES = 16
 
 
 def job_of(name, variants=()):
@@ -64,20 +67,28 @@ def job_of(name, variants=()):
 
 
 class InPlace:
-    """A pool that runs each task at once. `state` holds their depth, then both counts of ticks."""
+    """A pool that runs each task at once.
+
+    `state` holds the depth of tasks, and the counts of serial and of parallel ticks. `maps` has
+    the parallel ticks of each map, and the threads that would share them.
+    """
 
     def __init__(self):
-        self.state = np.zeros(3, np.int64)
+        self.state, self.maps, self.last = np.zeros(3, np.int64), [], lambda: None
 
     def submit(self, function, *arguments):
         # A single call aside is no more parallel than the ranges that it maps.
         is_shared = sys._getframe(1).f_code.co_name not in ("meanwhile", "interruptibly")
-        future = Future()
+        future, before = Future(), self.state[2]
         self.state[0] += is_shared
         try:
             future.set_result(function(*arguments))
         finally:
             self.state[0] -= is_shared
+        if is_shared and not self.state[0]:
+            ticks, width = self.maps.pop() if function is self.last() else (0, 1)
+            self.maps.append((ticks + self.state[2] - before, width + 1))
+            self.last = weakref.ref(function)
         return future
 
 
@@ -93,7 +104,7 @@ def serial_share(job, seconds=3.0):
         state = state_at(address)  # labs returns its argument, here as a pointer.
         state[2 if state[0] and not holds_gil() else 1] += 1
 
-    with patch.object(threads, "_pool", lambda _: pool), patch.dict(os.environ, threads_at(16)):
+    with patch.object(threads, "_pool", lambda _: pool), patch.dict(os.environ, threads_at(CORES)):
         job()
         libc.signal(signal.SIGALRM, ctypes.c_void_p(tick.address))
         end = time.process_time() + seconds
@@ -101,7 +112,8 @@ def serial_share(job, seconds=3.0):
         while time.process_time() < end:
             job()
         signal.setitimer(signal.ITIMER_REAL, 0)
-    return pool.state[1] / pool.state[1:].sum()
+    narrow = sum(ticks * max(CORES / width - 1, 0) for ticks, width in pool.maps) / (CORES - 1)
+    return (pool.state[1] + narrow) / pool.state[1:].sum()
 
 
 def threads_at(count):

@@ -52,7 +52,7 @@ def cpu_quota(path: str) -> int:
 def map_ranges(work: Callable[[int, int], Result], total: int, step: int) -> Iterator[Result]:
     """Yield `work(start, stop)` for consecutive ranges of at most `step`, in order.
 
-    The ranges do not depend on the number of threads, so neither do results. Each should take
+    With a fixed step, results do not depend on the number of threads. Each range should take
     well under a second, since Ctrl-C waits for those that are running.
 
     The caller takes ranges too, and never waits for a thread that has not begun. So a job that
