@@ -225,3 +225,14 @@ def test_draws_that_miss_a_whole_group_are_left_out(y):
     groups = np.arange(len(X)) < 2
     check = cw.fit(X, y + 100 * groups, "poly:0", groups=groups).bootstrap(100, by="rows")
     assert check.failed and check.samples[:, 1].min() > 100
+
+
+def test_a_sample_stands_in_for_the_many_rows_of_a_misfit(rng, monkeypatch):
+    x = rng.uniform(0, 6, 20_000)
+    y = decay(x, 5, 2, 1) + 0.2 * np.sin(2 * x) + rng.normal(0, 0.1, len(x))
+    sampled = cw.fit(x, y, decay, noise="auto")
+    assert sampled.noise.name == "misfit"
+    limits = sampled.interval()
+    monkeypatch.setattr("curvewise.inference.profile.surface._LEAST_SAMPLE", len(x))
+    exact = cw.fit(x, y, decay, noise="auto").interval()
+    assert 0 < (abs(limits - exact) / np.ptp(exact, axis=1, keepdims=True)).max() < 0.005

@@ -10,8 +10,9 @@ from curvewise.batches.inputs import Inputs, Members, by_name
 from curvewise.data.alignment import check_alignment
 from curvewise.data.complex import gather_complex, is_complex
 from curvewise.data.frames import select
-from curvewise.data.groups import members_of, number_groups
+from curvewise.data.groups import number_groups
 from curvewise.data.lookup import gather_from, loaded, match_column, names_in
+from curvewise.data.weighting import order_by
 from curvewise.errors import InputError
 from curvewise.probability.arguments import check_cells
 
@@ -34,8 +35,9 @@ def arrange_long(data: Any, by: Any, given: dict[str, Any], origin: Any) -> Inpu
     labelled = np.flatnonzero(~np.isnan(codes).any(axis=0))
     if not len(labelled):
         raise InputError("No row has a label in by. Choose another column.")
-    distinct, curves = np.unique(np.array(codes, ndmin=2).T[labelled], axis=0, return_inverse=True)
-    members = [labelled[each] for each in members_of(curves.ravel()).values()]
+    order = labelled[order_by(*(each[labelled].astype(np.intp) for each in codes))]
+    firsts = np.flatnonzero(np.diff(np.take(codes, order, 1), prepend=-1).any(axis=0))
+    members, distinct = np.split(order, firsts[1:]), np.take(codes, order[firsts], 1)
     if rows.is_complex:
         members = [np.r_[each, count + each] for each in members]
     width = max(map(len, members))
@@ -58,7 +60,7 @@ def arrange_long(data: Any, by: Any, given: dict[str, Any], origin: Any) -> Inpu
     )
     labels = {
         key: np.array(own, object)[chosen]
-        for key, own, chosen in zip(keys, names, distinct.astype(int).T, strict=True)
+        for key, own, chosen in zip(keys, names, distinct.astype(int), strict=True)
     }
     long_form = Members(labels, members, rows.places)
     responses = dict(zip(rows.response_names, rows.response_units, strict=True)) or None

@@ -5,7 +5,9 @@ from unicodedata import normalize
 
 import numpy as np
 
+from curvewise.data.frames import is_pandas
 from curvewise.data.rows import Rows
+from curvewise.data.weighting import argsort
 from curvewise.errors import InputError, suggest
 from curvewise.kernels.arrays import Array
 
@@ -31,9 +33,9 @@ def own_x(x: Array) -> Array:
 
 def members_of(codes: Any) -> dict[int, Any]:
     """The positions of the rows of each group that has any."""
-    order = codes.argsort(kind="stable")
-    present, firsts = np.unique(codes[order], return_index=True)
-    return dict(zip(present.astype(int).tolist(), np.split(order, firsts[1:]), strict=False))
+    order = argsort(codes := codes.astype(np.intp))
+    firsts = np.flatnonzero(np.diff(codes[order], prepend=-1))
+    return dict(zip(codes[order[firsts]].tolist(), np.split(order, firsts[1:]), strict=False))
 
 
 def rows_of_group(rows: Rows, group: int) -> Rows:
@@ -75,6 +77,10 @@ def codes_of(group: Any, names: tuple[str, ...], count: int) -> Array:
 
 def number_groups(groups: Any, argument: str = "groups") -> tuple[Array, Any]:
     """Each row's position among the sorted labels (NaN where it has none), and the labels."""
+    if is_pandas(groups) and groups.ndim == 1 and groups.dtype != object:
+        places, distinct = groups.factorize(use_na_sentinel=False)
+        numbered, names = number_groups(np.asarray(distinct), argument)
+        return numbered[places], names
     try:
         labels = np.asarray(groups)
     except ValueError:
@@ -84,10 +90,10 @@ def number_groups(groups: Any, argument: str = "groups") -> tuple[Array, Any]:
     if labels.ndim != 1:
         raise InputError(f"{argument} must be one column of labels, but has shape {labels.shape}.")
     missing = np.ma.getmaskarray(groups) if np.ma.isMaskedArray(groups) else False
+    places: Any = slice(None)
     if labels.dtype.kind == "O":
-        texts = ["" if label is None else normalize("NFC", str(label)) for label in labels]
-        labels = np.array(texts, dtype=str)
-        missing = missing | np.isin(labels, ["nan", "<NA>", "NaT"])
+        places, labels = _distinct_texts(np.where(missing, None, labels).tolist())
+        missing = np.isin(labels, ["nan", "<NA>", "NaT"])
     elif labels.dtype.kind == "S":
         labels = np.strings.decode(labels, errors="replace")
     missing = missing | (labels == "" if labels.dtype.kind == "U" else labels != labels)
@@ -100,8 +106,17 @@ def number_groups(groups: Any, argument: str = "groups") -> tuple[Array, Any]:
         distinct = np.datetime_as_string(distinct, "auto")
     suffix = ".0" if labels.dtype.kind == "f" else ""
     # NumPy's own integers are slow to write, but its floats know how many digits they have.
-    texts = list(map(str, distinct.tolist() if labels.dtype.kind in "iuU" else distinct))
-    return numbered, tuple(text.removesuffix(suffix) for text in texts) if suffix else tuple(texts)
+    texts = map(str, distinct.tolist() if labels.dtype.kind in "iuU" else distinct)
+    return numbered[places], tuple(text.removesuffix(suffix) for text in texts)
+
+
+def _distinct_texts(cells: list[Any]) -> tuple[Any, Any]:
+    """Where each cell is among the texts that they have. Only those are then worked on."""
+    if set(map(type, cells)) != {str}:
+        cells = ["" if cell is None else str(cell) for cell in cells]
+    positions = {text: index for index, text in enumerate(dict.fromkeys(cells))}
+    places = np.fromiter(map(positions.__getitem__, cells), np.intp, len(cells))
+    return places, np.array([normalize("NFC", text) for text in positions], dtype=str)
 
 
 def _in_numeric_order(distinct: Any, codes: Any) -> tuple[Any, Any]:

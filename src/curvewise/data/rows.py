@@ -82,12 +82,7 @@ class Rows(Source):
         return functools.reduce(merge, parts)
 
     def sample(self, count: int) -> "Rows":
-        if self.n <= count:
-            return self
-        strata = np.arange(count)
-        # Stratified, with golden-ratio offsets: an even stride would alias periodic data.
-        places = (strata + strata * _GOLDEN_RATIO % 1) * (self.n / count)
-        return self.take(places.astype(np.intp))
+        return self if self.n <= count else self.take(strata(self.n, count))
 
     def held(self) -> "Rows":
         for argument, array, fingerprint in self.borrowed:
@@ -159,6 +154,13 @@ class Rows(Source):
         padded = np.full(len(self.kept), np.nan)
         padded[self.kept] = values
         return padded
+
+
+def strata(total: int, count: int) -> NDArray[np.intp]:
+    """A position in each of `count` equal parts of the total; all, if they are fewer."""
+    parts = np.arange(count := min(count, total))
+    # With golden-ratio offsets, since an even stride would alias periodic data.
+    return ((parts + parts * _GOLDEN_RATIO % 1) * (total / count)).astype(np.intp)
 
 
 def range_and_fingerprint(array: Array) -> tuple[float, float, int]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from curvewise.data.rows import Rows
+from curvewise.data.rows import Rows, strata
 from curvewise.data.source import Source
 from curvewise.errors import InputError
 from curvewise.kernels import ordering
@@ -34,12 +34,54 @@ def argsort(values: NDArray[Any]) -> NDArray[np.intp]:
     """The positions of the values in rising order. Equal values keep their order."""
     if len(values) < _MANY or not (values[1:] < values[:-1]).any():
         return values.argsort(kind="stable")
+    if values.dtype.kind == "i" and values.min() >= 0 and values.max() < 1 << 16:
+        return values.astype(np.uint16).argsort(kind="stable")  # A radix sort.
     copy, order = values.astype(float), np.arange(len(values))
     low, high, _ = scan(copy)
     if not math.isfinite(high - low):
         return values.argsort(kind="stable")
     ordering.sort(order, copy)
     return order
+
+
+def order_by(first: NDArray[Any], *others: NDArray[Any]) -> NDArray[np.intp]:
+    """The `argsort` of the first key. Each further key looks only at what is still tied."""
+    order = argsort(first)
+    values = first[order]
+    is_repeat = values[1:] == values[:-1]
+    for key in others:
+        if not is_repeat.any():
+            break
+        follows = np.append(False, is_repeat)
+        places = np.flatnonzero(follows | np.append(is_repeat, False))
+        tied, runs = order[places], (~follows[places]).cumsum()
+        sorter = argsort(key[tied])
+        order[places] = tied = tied[sorter[argsort(runs[sorter])]]
+        values = key[tied]
+        is_repeat[places[:-1]] &= values[1:] == values[:-1]
+    return order
+
+
+def near_ranks(values: Array, ranks: Any) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """The positions of the few values that must be sorted to find those of the rising `ranks`.
+
+    Also returns the ranks among those few.
+    """
+    if len(values) >= _MANY + 2 * len(ranks):
+        low, high, _ = scan(values := np.ascontiguousarray(values))
+        if 0 < high - low < math.inf:
+            near, ranks = np.empty(len(values), np.intp), np.array(ranks)
+            return near[: ordering.select(near, ranks, values, low, high)], ranks
+    return np.arange(len(values)), ranks
+
+
+def upper_median(values: Array) -> float:
+    """The middle value, or the greater of two."""
+    rank = len(values) // 2
+    if len(values) > _BUCKET // 4:
+        near, (rank,) = near_ranks(values, [rank])
+        values = values[near]
+    return np.partition(values, rank).item(rank)
 
 
 def in_order_of_x(rows: Rows) -> Rows:
@@ -67,15 +109,7 @@ def order_of_x(rows: Rows) -> NDArray[np.intp]:
     if not rows.is_sequence:
         keys += [rows.y] + [rows.sigmas] * rows.sigma_per_row
         keys += [] if rows.censored is None else [rows.censored]
-    order = argsort(x)
-    ordered = x[order]
-    if (is_repeat := ordered[1:] == ordered[:-1]).any():
-        # Sorting by several keys is slow, so it is kept for the rows that share an x.
-        is_tied = np.append(is_repeat, False) | np.append(False, is_repeat)
-        tied = order[is_tied]
-        for key in (*keys[::-1], x):
-            tied = tied[argsort(key[tied])]
-        order[is_tied] = tied
+    order = order_by(x, *keys)
     return order if (curves := rows.curves) is None else order[argsort(curves[order])]
 
 
@@ -105,9 +139,20 @@ def _sorted_in_buckets(rows: Rows, x: Array) -> Rows:
     return rows.take(slice(None)).replace(**columns)
 
 
+def order_near(rows: Rows, ranks: NDArray[np.intp]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """A part of the `order_of_x` that holds the rising `ranks`, and where those are in it."""
+    if rows.curves is not None:
+        return order_of_x(rows), ranks
+    near, ranks = near_ranks(first_column(rows.x), ranks)
+    return near[order_of_x(rows.take(near))], ranks
+
+
 def sample_in_order(rows: Source, count: int) -> Rows:
-    """`rows.sample`, of the same rows whatever order they came in. It costs a sort."""
-    return (in_order_of_x(rows.held()) if rows.in_memory else rows).sample(count)
+    """`rows.sample`, of the same rows whatever order they came in."""
+    if not rows.in_memory or is_rising(held := rows.held()):
+        return rows.sample(count)
+    order, ranks = order_near(held, strata(held.n, count))
+    return held.take(order[ranks])
 
 
 def first_column(x: Array) -> Array:

@@ -516,7 +516,8 @@ class FittedModel(FittedCurve):
 
     def _ahead(self, points: Array, noise: Any, level: float, band: list[Array]) -> Array:
         """The parts of a band of new readings, which beyond the last x are those of a forecast."""
-        if self.forecast is None:
+        is_within = self.rows.columns == 1 and not (points > self.rows.x_range[1]).any()
+        if is_within or self.forecast is None:
             return np.array(band)
         fitted: Any = self.noise
         sigmas = np.broadcast_to(noise / math.hypot(fitted.scale, fitted.scatter), len(points))

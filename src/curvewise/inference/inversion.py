@@ -27,7 +27,6 @@ from curvewise.probability.arguments import fraction, whole
 
 # Each outward step is 1.5 times the last, so this many reach about 1e12 times the first.
 _STEPS = 70
-_CHUNK = 256
 
 # The values at some x, each for the reading that its job names.
 _Function = Callable[[Array, Any], Array]
@@ -215,19 +214,27 @@ class _Search:
 
     def _crossings(self, grid: Array, heights: Array, jobs: Any) -> tuple[Array, Any]:
         """Each x at which the curve meets a reading, and that reading's job."""
-        roots, owners = [np.empty(0)], [jobs[:0]]
-        for some in np.split(jobs, range(_CHUNK, len(jobs), _CHUNK)):
-            gaps = heights - self.y[some, None]
-            line, index = np.nonzero(gaps == 0)
-            roots, owners = [*roots, grid[index]], [*owners, some[line]]
-            line, index = np.nonzero(np.sign(gaps[:, :-1]) * np.sign(gaps[:, 1:]) < 0)
-            if len(line):
-                ends = gaps[line, index], gaps[line, index + 1]
-                found = _roots(self.gap, grid[index], grid[index + 1], *ends, some[line])
-                # The sign also changes across a pole, where the gap grows instead of vanishing.
-                is_root = abs(self.gap(found, some[line])) <= np.abs(ends).min(axis=0)
-                roots, owners = [*roots, found[is_root]], [*owners, some[line][is_root]]
-        return np.concatenate(roots), np.concatenate(owners)
+        jobs = jobs[self.y[jobs].argsort()]
+        below, within = (self.y[jobs].searchsorted(heights, side) for side in ("left", "right"))
+        on_grid, met = _spans(below, within)
+        # The readings that lie strictly between the heights at the ends of each step.
+        starts, stops = np.minimum(within[:-1], within[1:]), np.maximum(below[:-1], below[1:])
+        is_defined = ~np.isnan(heights)
+        index, crossed = _spans(starts, stops * (is_defined[:-1] & is_defined[1:]))
+        if not len(some := jobs[crossed]):
+            return grid[on_grid], jobs[met]
+        ends = heights[index] - self.y[some], heights[index + 1] - self.y[some]
+        found = _roots(self.gap, grid[index], grid[index + 1], *ends, some)
+        # The sign also changes across a pole, where the gap grows instead of vanishing.
+        is_root = abs(self.gap(found, some)) <= np.abs(ends).min(axis=0)
+        return np.append(grid[on_grid], found[is_root]), np.append(jobs[met], some[is_root])
+
+
+def _spans(starts: Any, stops: Any) -> tuple[Any, Any]:
+    """Each whole number from a start up to its stop, after the index of that pair."""
+    counts = np.maximum(stops - starts, 0)
+    index = np.arange(len(counts)).repeat(counts)
+    return index, np.arange(len(index)) + (stops - counts.cumsum())[index]
 
 
 def _first_crossings(excess: _Function, x: Array, step: Array, jobs: Any) -> Array:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from curvewise.data.rows import Rows
-from curvewise.data.weighting import in_order_of_x, require_one_column
+from curvewise.data.weighting import in_order_of_x, require_one_column, upper_median
 from curvewise.kernels import autoregressive as serial
 from curvewise.kernels.arrays import Array
 from curvewise.kernels.threads import run_ranges
@@ -197,7 +197,7 @@ class _Posterior:
         inner = gaps[gaps < math.inf]
         if not len(inner):
             inner = np.ones(1)
-        self.gap = np.partition(inner, len(inner) // 2).item(len(inner) // 2)
+        self.gap = upper_median(inner)
         self.span = float(inner.sum())
         self.limits = math.log(inner.min() / self.gap) - 3, math.log(self.span / self.gap) + 4
 

@@ -8,9 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from curvewise.data.rows import Rows
-from curvewise.data.weighting import argsort, first_column, is_rising, order_of_x
+from curvewise.data.weighting import argsort, first_column, is_rising, order_near, order_of_x
 from curvewise.kernels.arrays import Array
-from curvewise.kernels.ordering import select
 from curvewise.kernels.screening import CORRELATED, SLIGHT, UNEVEN, find_within, screen
 
 # Up to this many rows, all are looked at.
@@ -64,17 +63,12 @@ def runs(count: int, total: int = ALL_ROWS) -> NDArray[np.intp]:
 
 def sorted_sample(rows: Rows) -> NDArray[np.intp]:
     """The positions of the rows that would be the `runs`, if the rows were sorted."""
-    ranks, (low, high) = runs(rows.n), rows.x_range
+    ranks = runs(rows.n)
     if is_rising(rows):
         return ranks
     if len(ranks) == rows.n:
         return order_of_x(rows)
-    if rows.x.ndim == 1 and low < high:  # Only rows near those ranks need sorting.
-        near, ranks = np.empty(rows.n, np.intp), ranks.copy()
-        near = near[: select(near, ranks, rows.x, low, high)]
-        order = near[order_of_x(rows.take(near))]
-    else:
-        order = order_of_x(rows)
+    order, ranks = order_near(rows, ranks)
     x = rows.x[order].reshape(len(order), -1)
     levels = np.append(0, (x[1:] != x[:-1]).any(axis=1).cumsum())
     # Replicates are in order of y, so a run that holds only some of them draws those at random.

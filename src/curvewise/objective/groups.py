@@ -7,6 +7,7 @@ import numpy as np
 
 from curvewise.data.groups import members_of, without_codes
 from curvewise.data.rows import Rows
+from curvewise.data.weighting import argsort
 from curvewise.kernels.arrays import Array
 from curvewise.kernels.formula_fits import ONLY_LINEARISE
 from curvewise.objective.backends import CompiledBackend, Data
@@ -36,7 +37,7 @@ class GroupRows:
     @cached_property
     def curves(self) -> Data:
         """The groups as a batch, padded with NaN. Of a very large group it holds a sample."""
-        rows, order, counts = self.pooled, self.codes.argsort(kind="stable"), self.counts[:, None]
+        rows, order, counts = self.pooled, argsort(self.codes), self.counts[:, None]
         ranks = np.arange(self.width)
         is_real = ranks < counts
         firsts = counts.cumsum()[:, None] - counts

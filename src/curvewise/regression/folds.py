@@ -1,14 +1,12 @@
 """Splits rows by their values and a seed, so that neither their order nor their units matter."""
 
-from collections.abc import Iterator
-
 import numpy as np
 from numpy.typing import NDArray
 
 from curvewise.data.rows import Rows
 from curvewise.data.source import Source
+from curvewise.data.weighting import order_by
 from curvewise.errors import InputError
-from curvewise.kernels.arrays import Array
 
 Positions = NDArray[np.intp]
 
@@ -60,28 +58,7 @@ def _lined_up(rows: Rows, rng: np.random.Generator) -> Positions:
 
 
 def order_by_value(rows: Rows) -> Positions:
-    """Sorts by x, or by y if x has several columns. Each further column looks only at ties."""
-    order, tied = np.arange(rows.n), np.arange(rows.n)
-    runs = np.zeros(rows.n, np.intp)
-    for key in _keys(rows):
-        values = key[order[tied]]
-        sorter = values.argsort()
-        if runs.any():
-            sorter = sorter[runs[sorter].argsort(kind="stable")]
-        order[tied], values = order[tied][sorter], values[sorter]
-        is_new = np.r_[True, (values[1:] != values[:-1]) | (runs[1:] != runs[:-1]), True]
-        still = ~(is_new[:-1] & is_new[1:])
-        tied, runs = tied[still], is_new[:-1].cumsum()[still]
-        if not len(tied):
-            break
-    return order
-
-
-def _keys(rows: Rows) -> Iterator[Array]:
-    if rows.groups is not None:
-        yield rows.groups.astype(float)
-    yield from (rows.x.ravel(), rows.y) if rows.columns == 1 else (rows.y, *rows.x.T)
-    if rows.sigma_per_row:
-        yield rows.sigmas
-    if rows.sigma_x is not None:
-        yield rows.sigma_x
+    """Sorts by group, and by x, or by y if x has several columns. All else decides a tie."""
+    keys = (rows.x.ravel(), rows.y) if rows.columns == 1 else (rows.y, *rows.x.T)
+    sigmas = rows.sigmas if rows.sigma_per_row else None
+    return order_by(*(key for key in (rows.groups, *keys, sigmas, rows.sigma_x) if key is not None))

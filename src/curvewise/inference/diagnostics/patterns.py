@@ -12,8 +12,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from curvewise.data.weighting import argsort, order_by, upper_median
 from curvewise.kernels.arrays import Array
 from curvewise.likelihoods.series import Series
+from curvewise.linalg.triangle import Triangle
 
 # The chance of a false alarm from each test.
 ALARM = 0.007
@@ -65,7 +67,7 @@ def local_outliers(along: Array, values: Array, suspects: NDArray[np.intp]) -> N
 
     count, sizes = len(values), np.abs(values)
     window = min(max(count // 10, 12), 100) | 1
-    order, local = np.lexsort((sizes, along)), np.empty(count)
+    order, local = order_by(along, sizes), np.empty(count)
     local[order] = median_filter(sizes[order], window, mode="mirror") / _QUARTILE
     return suspects[sizes[suspects] > -stdtrit(window, 0.5 * ALARM / count) * local[suspects]]
 
@@ -90,7 +92,7 @@ def lack_of_fit(
     along: Array, values: Array, directions: Array, whiten: Callable[[Array], Array] | None = None
 ) -> LackOfFit:
     """A smooth curve that the model's `directions` cannot follow, if the values hold one."""
-    order, smooth = np.lexsort((values, along)), _polynomials(along, len(directions) + 3)
+    order, smooth = order_by(along, values), _polynomials(along, len(directions) + 3)
     if whiten is not None:
         values, directions, smooth = whiten(values[None])[0], whiten(directions), whiten(smooth)
     own = _orthonormal(directions)
@@ -147,13 +149,15 @@ def heteroscedasticity(along: Array, values: Array, freedom: float) -> float | N
 
 def _robust_sd(sizes: Array) -> float:
     """The standard deviation that the median of absolute values implies."""
-    return float(np.partition(sizes, len(sizes) // 2)[len(sizes) // 2]) / _QUARTILE
+    return upper_median(sizes) / _QUARTILE
 
 
 def _polynomials(along: Array, degree: int) -> Array:
     """Chebyshev polynomials of the rank, which stay well conditioned for any spacing of x."""
-    ordered = np.sort(along)
-    ranks = ordered.searchsorted(along, "left") + ordered.searchsorted(along, "right")
+    order, ranks = argsort(along), np.empty(len(along))
+    ordered = along[order]
+    edges = np.flatnonzero(np.concatenate([[True], ordered[1:] != ordered[:-1], [True]]))
+    ranks[order] = (edges[:-1] + edges[1:]).repeat(edges[1:] - edges[:-1])
     return np.polynomial.chebyshev.chebvander(ranks / len(along) - 1, degree).T.copy()
 
 
@@ -161,8 +165,9 @@ def _orthonormal(lines: Array, length: float | None = None) -> Array:
     """A basis of their span, without what is slight beside their original `length`."""
     if not len(lines):
         return lines
-    _, singular, basis = np.linalg.svd(lines, full_matrices=False)
-    return basis[singular > (1e-10 * singular[0] if length is None else 1e-2 * length)]
+    _, singular, mixes = np.linalg.svd(Triangle.of_block(np.array(lines, order="C")).matrix)
+    is_kept = singular > (1e-10 * singular[0] if length is None else 1e-2 * length)
+    return mixes[is_kept] / singular[is_kept, None] @ lines
 
 
 def _p_value(explained: float, terms: int, left: float, dof: float) -> float:

@@ -10,7 +10,7 @@ import numpy as np
 
 from curvewise.data.images import has_patches
 from curvewise.data.rows import Rows
-from curvewise.data.weighting import first_column
+from curvewise.data.weighting import argsort, first_column
 from curvewise.inference.diagnostics import patterns
 from curvewise.inference.diagnostics.chi_square import diagnose_chi_square, diagnose_counts
 from curvewise.inference.diagnostics.interactions import diagnose_interactions
@@ -264,7 +264,7 @@ def _samples(rows: Rows) -> tuple[Positions, Positions]:
     strata = np.arange(SAMPLE) + np.random.default_rng(0).random(SAMPLE)
     order = order_by_value(rows)
     if rows.own_columns == 1 < rows.columns:  # Groups or responses: that order is not along x.
-        order = order[rows.x[order, 0].argsort(kind="stable")]
+        order = order[argsort(rows.x[order, 0])]
     first = (rows.n - SAMPLE) // 2
     return order[(strata * (rows.n / SAMPLE)).astype(np.intp)], order[first : first + SAMPLE]
 
