@@ -8,6 +8,7 @@ import numpy as np
 from curvewise.kernels.compiling import BORROW, FUSE, routine
 from curvewise.kernels.simd import (
     Simd,
+    always_fused,
     bits_down,
     bits_up,
     floor,
@@ -18,7 +19,7 @@ from curvewise.kernels.simd import (
 )
 
 # Constants in parts, so that their multiples come off an argument without rounding.
-_LOG_2 = (0.6931471805599453, 2.3190468138462996e-17)
+_LOG_2 = (0.6931471803691238, 1.9082149292705877e-10)
 _PI = (3.141592653589793, 1.2246467991473532e-16, -2.9947698097183397e-33)
 # Adding this leaves a whole number in the lowest bits.
 _WHOLE = 2.0**52
@@ -56,7 +57,7 @@ def _exponential(x: Simd) -> tuple[Simd, Simd, Simd]:
     """Three numbers for which exp(x) = (2 + slope * rest) * scale, where `rest` is small."""
     x = minimum(x, 710.0)
     # The last bits of this sum are the exponent of the scale.
-    shifted = fused(x, 1 / _LOG_2[0], _WHOLE + 1022.0)
+    shifted = fused(x, 1 / math.log(2), _WHOLE + 1022.0)
     twos = shifted - (_WHOLE + 1022.0)
     rest = fused(twos, -_LOG_2[1], fused(twos, -_LOG_2[0], x))
     return _polynomial(_EXP, rest), rest, bits_up(shifted)
@@ -128,7 +129,7 @@ def wave(x: Simd, lead: float) -> Simd:
     """sin(x + lead * pi) for a lead of 0 or 1/2. NaN where x is too coarse to have a phase."""
     halves = nearest(fused(x, 1 / math.pi, lead))
     back = lead - halves
-    rest = fused(back, _PI[2], fused(back, _PI[1], fused(back, _PI[0], x)))
+    rest = fused(back, _PI[2], always_fused(back, _PI[1], always_fused(back, _PI[0], x)))
     square = rest * rest
     series = _polynomial(_SIN, square)
     sign = fused(floor(halves * 0.5), 4.0, 1.0 - halves * 2.0)
@@ -171,7 +172,7 @@ def erfc(x: Simd) -> Simd:
     reciprocal, square = 1.0 / (size + 4.0), size * size
     scaled = _polynomial(_ERFCX, (size - 4.0) * reciprocal) * reciprocal
     # The last factor makes up for the rounding of the square.
-    tail = exp(-square) * fused(fused(-size, size, square), scaled, scaled)
+    tail = exp(-square) * fused(always_fused(-size, size, square), scaled, scaled)
     return where(x < 0.0, 2.0 - tail, tail)
 
 

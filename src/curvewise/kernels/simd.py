@@ -193,7 +193,9 @@ def minimum(first: Simd, second: Simd) -> Simd:
 where = _instruction("select")
 broadcast = _for_kernels(lambda value: Symbol(widened(value)), 1)
 total = _for_kernels(_total, 1, types.float64)
-fused = _native("fma", 3)
+# Both are a * b + c, rounded once. Where the processor has no such instruction, the first rounds
+# twice, and the second calls a routine that is hundreds of times slower.
+fused, always_fused = _native("fmuladd", 3), _native("fma", 3)
 root = _native("sqrt", 1)
 magnitude = _native("fabs", 1)
 nearest = _native("rint", 1)
