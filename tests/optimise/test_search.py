@@ -268,3 +268,11 @@ def test_a_rough_position_still_finds_the_only_peak():
     for place in np.linspace(3, 7, 9):
         fit = cw.fit(X, y, "gaussian", start={"mu": place})
         assert fit["mu"].value == pytest.approx(5, abs=0.05)
+
+
+@pytest.mark.parametrize("centre", [1.234, 7.717, 9.009])
+def test_a_tall_peak_that_a_small_sample_misses_beats_a_clear_low_one(rng, centre):
+    x = np.linspace(0, 10, 50_000)
+    y = np.exp(-((x - 4) ** 2) / 0.5) + 60 * np.exp(-0.5 * ((x - centre) / 0.001) ** 2)
+    fit = cw.fit(x, y + rng.normal(0, 0.05, len(x)), "gaussian")
+    assert fit["mu"].value == pytest.approx(centre, abs=0.001)

@@ -78,21 +78,23 @@ def _solve_by_search(problem: Problem, box: Box) -> Solution:
     found, equivalent = multistart(model, rows, box, problem.seed)
     # The search may have seen only a sample, on which a near rival's loss could be chance.
     near = found[0].objective * (1 + 20 / min(rows.n, SAMPLES[-1]))
-    rivals = [optimum for optimum in found[:4] if optimum.objective <= near]
-    if rivals[1:]:
-        rivals = [
-            Objective(model, rows).minimise(box.starting(rival.point), 0.03) for rival in rivals
-        ]
-    best, *others = sorted(rivals, key=lambda optimum: optimum.objective)
-    best = Objective(model, rows).minimise(box.starting(best.point), is_near=True)
+    best, *others = [optimum for optimum in found[:4] if optimum.objective <= near]
+    objective = Objective(model, rows)
+    if others:
+        rivals = (objective.minimise(box.starting(each.point), 0.03) for each in (best, *others))
+        best, *others = sorted(rivals, key=lambda optimum: optimum.objective)
+    tolerance = _ROUGH if problem.rough else TOLERANCE
+    best = objective.minimise(box.starting(best.point), tolerance, is_near=True)
     if rows.n > SAMPLES[-1] and LaplaceErrors(*best.local).needs_care:
         best = refine_change_points(model, rows, box, best)
     if is_far(rows):
         best = from_near_origin(problem, box, best) or best
-    best = best._replace(point=with_small_phases(model, rows, box, best.point))
+    if model.structure.phases:
+        best = best._replace(point=with_small_phases(model, rows, box, best.point))
     solution = _solution(problem, box, best, LaplaceErrors(*best.local))
-    other_branch = branch_finding(model.names, equivalent)
-    solution.findings += _other_optima(problem, solution, others) or other_branch
+    if others or equivalent is not None:
+        other_branch = branch_finding(model.names, equivalent)
+        solution.findings += _other_optima(problem, solution, others) or other_branch
     return solution
 
 

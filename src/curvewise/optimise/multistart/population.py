@@ -5,7 +5,8 @@ Each round draws initial guesses for the nonlinear parameters t, and ranks them 
     S(t) = min over the linear parameters b of |y - f(x; b, t)|^2,
 
 which is the variable projection of Golub and Pereyra (1973), SIAM J. Numer. Anal. 10, 413. The best
-few descend. Most guesses are mutations: an optimum with one of its terms drawn afresh.
+few descend. After the first round, most guesses are mutations: an optimum with one of its terms
+drawn afresh.
 """
 
 import math
@@ -52,7 +53,8 @@ class Population:
 
     The parameters that are `unknown` are drawn. `best` is the least residual sum, and `residuals`
     are those of the first optimum. `hits` counts the descents that reached the best, `twins` are
-    those that did so with other parameters, and `gains` counts the rounds that improved it.
+    those that did so with other parameters, and `gains` counts the rounds that improved it. Once
+    the best `is_clear`, nothing more need be drawn.
     """
 
     def __init__(
@@ -139,7 +141,7 @@ class Population:
         return float(np.square(_weighted(self.rows, self.rows.y - self.rows.y.mean())).sum())
 
     def _is_simple(self) -> bool:
-        """Whether the curve is smooth, with one or two unknowns, and rows enough to judge it."""
+        """Whether the curve is one smooth shape, with one unknown, or two and rows enough."""
         structure, size = self.structure, len(self.unknown)
         if structure.waves[1:] or structure.change_points or structure.like_terms:
             return False
@@ -150,6 +152,8 @@ class Population:
 
         If the model is simple, any better curve would then be much like it.
         """
+        if self.best <= self.rounding:
+            return True
         if self.hits < 3 + len(self.unknown):
             return False
         # The test of the residuals would see a feature of some 6 sqrt(n) noise variances.
@@ -191,7 +195,7 @@ class Population:
         return self.widest.x, self._residuals(self.widest)
 
     def _residuals(self, rows: Rows) -> Array:
-        """Weighted, about the best curve or else the median."""
+        """Weighted, about the best curve, or else about the median of some rows."""
         if not len(self.rss):
             some = sorted(rows.y[:: 1 + rows.n // 32].tolist())
             return _weighted(rows, rows.y - some[len(some) // 2])
@@ -288,11 +292,12 @@ class Population:
         self.best, self.residuals = min(self.rss.tolist()), curves[kept.item(0)]
 
     def _handicaps(self, points: Array) -> Array:
-        """In ties: among equals the slowest waves win, since evenly spaced rows hide aliases."""
+        """What each point is ranked down by, in units of `_TIE`, to decide among equals."""
         if (angles := self.structure.angles) is None:
             # A point that is canonical spares its moves. Plateaus in order count more than a sign.
             plateaus = [points[:, j] for j in self.structure.plateaus]
             return 2.0 * (plateaus[0] > plateaus[1]) if plateaus else np.zeros(len(points))
+        # The slowest waves win, since evenly spaced rows hide aliases.
         ends = angles.evaluate(self.rows.x[[0, -1]], points, len(angles.outputs))
         with np.errstate(all="ignore"):
             return 30 * np.log1p(np.abs(ends[..., 1] - ends[..., 0]).sum(axis=1))
@@ -310,10 +315,9 @@ class Population:
         points[:, placed] = start[placed]
         local = Population(backend, rows, rows, self.rng, None)
         local.descend(backend.project(self.data, points).points)
-        held = self.residuals @ (self.residuals - local.residuals)
-        if len(local.rss) and held > max(
-            0.8 * (self._spread() - local.best), 16 * self.best / rows.n
-        ):
+        # About the sum of squares of the local feature that is in the residuals of the best.
+        left = self.residuals @ (self.residuals - local.residuals)
+        if left > max(0.8 * (self._spread() - local.best), 16 * self.best / rows.n) and local.hits:
             self.points, self.rss, self.twins = local.points, local.rss, local.twins
 
     def _near_best(self) -> Array:

@@ -1,10 +1,10 @@
 """Multistart: the global minimum of |y - f(x; p)|^2, by local descents from many initial guesses.
 
-A run (`Population`) ends when its rounds stop gaining. While the residuals of the best optimum are
-unlike noise, independent runs follow. If one reaches a better optimum with probability q, then k
-of them all miss it with probability (1 - q)^k, so the search stops when k agree. It is a simple
-form of the rules in Boender and Rinnooy Kan (1987), "Bayesian stopping rules for multistart global
-optimization methods", Math. Programming 37, 59.
+A run (`Population`) ends when its best optimum is clear, or its rounds stop gaining. In the second
+case independent runs follow, while the residuals are unlike noise. If one reaches a better optimum
+with probability q, then k of them all miss it with probability (1 - q)^k, so the search stops when
+k agree. It is a simple form of the rules in Boender and Rinnooy Kan (1987), "Bayesian stopping
+rules for multistart global optimization methods", Math. Programming 37, 59.
 
 Many rows are searched on growing samples, each begun from the optima of the last.
 """
