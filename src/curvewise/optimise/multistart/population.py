@@ -28,7 +28,7 @@ from curvewise.optimise.multistart.change_points import move_change_points
 from curvewise.optimise.multistart.initial_guesses import initial_guesses
 from curvewise.optimise.multistart.proposals import Proposals, is_narrow
 from curvewise.optimise.multistart.symmetries import Symmetries, may_move
-from curvewise.optimise.multistart.whiteness import is_structured
+from curvewise.optimise.multistart.whiteness import is_structured, strongest_bump
 
 _KEPT, _MOST_TWINS = 8, 24
 # Optima whose residual sums differ by less than this many noise variances count as equally good.
@@ -97,7 +97,7 @@ class Population:
         size, is_simple = min(len(self.unknown), 8), self.is_first and self._is_simple()
         count, descents = 32 + 32 * size, 4 + 2 * size
         if not self.is_first:
-            count, descents = count // 2, 2 + size // 2
+            count, descents = count // 2, max(2 + size // 2, 4)
         elif is_simple and rival is None:
             # A short round is enough for most such curves.
             first = Proposals(self.rows, self.residuals, self.rng, wider)
@@ -182,7 +182,11 @@ class Population:
         if not (size := len(self.unknown)):
             return 0
         if not self.is_first:
-            return 2 + size // 4 if self.is_doubtful() else int(self.rows.n <= _CHEAP_ROWS)
+            if not self.is_doubtful():
+                return int(self.rows.n <= _CHEAP_ROWS)
+            # A narrow bump is likely a feature that the smaller sample missed.
+            bump = strongest_bump(self.residuals)
+            return 2 + size // 4 + (size if bump and 100 * bump[1] < self.rows.n else 0)
         patience = (size > 1) + size // 3 + 2 * (self.hits < 4)
         if size > 1 and self.is_sparse:
             patience += 2
@@ -295,12 +299,12 @@ class Population:
         """What each point is ranked down by, in units of `_TIE`, to decide among equals."""
         if (angles := self.structure.angles) is None:
             # A point that is canonical spares its moves. Plateaus in order count more than a sign.
-            plateaus = [points[:, j] for j in self.structure.plateaus]
-            return 2.0 * (plateaus[0] > plateaus[1]) if plateaus else np.zeros(len(points))
+            ends = [points[:, j] for j in self.structure.plateaus]
+            return np.where(ends[0] > ends[1], 2.0, 0.0) if ends else np.zeros(len(points))
         # The slowest waves win, since evenly spaced rows hide aliases.
-        ends = angles.evaluate(self.rows.x[[0, -1]], points, len(angles.outputs))
+        turns = angles.evaluate(self.rows.x[[0, -1]], points, len(angles.outputs))
         with np.errstate(all="ignore"):
-            return 30 * np.log1p(np.abs(ends[..., 1] - ends[..., 0]).sum(axis=1))
+            return 30 * np.log1p(np.abs(turns[..., 1] - turns[..., 0]).sum(axis=1))
 
     def keep_to_start(self) -> None:
         """Prefer a feature at the started positions to a larger one that a descent slid to.
