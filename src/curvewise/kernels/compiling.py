@@ -49,7 +49,7 @@ def routine(
     flags: frozenset[str] = STRICT, *, inline: bool = False
 ) -> Callable[[Function], Function]:
     """Compile a function into the kernels that call it."""
-    return lambda function: _jit(function, flags, no_cpython_wrapper=True, forceinline=inline)
+    return lambda function: cast(Any, _Routine(function, flags, inline))
 
 
 def compile_all(module: ModuleType) -> int:
@@ -70,6 +70,19 @@ def _jit(function: Callable[..., Any], flags: frozenset[str], **options: bool) -
         no_cfunc_wrapper=True,
         **options,
     )
+
+
+class _Routine:
+    """Its dispatcher is made when a caller compiles, which a cached kernel never does."""
+
+    def __init__(self, function: Callable[..., Any], flags: frozenset[str], inline: bool) -> None:
+        self._function, self._flags, self._inline = function, flags, inline
+
+    @functools.cached_property
+    def _numba_type_(self) -> Any:
+        options = {"no_cpython_wrapper": True, "forceinline": self._inline}
+        self._dispatcher = _jit(self._function, self._flags, **options)  # Its type is weak.
+        return self._dispatcher._numba_type_
 
 
 class _Kernel:
@@ -158,8 +171,8 @@ def _kernels_called_by(function: Any) -> set[_Kernel]:
         value = function.__globals__.get(name)
         if isinstance(value, _Kernel):
             called.add(value)
-        elif hasattr(value, "py_func"):
-            called |= _kernels_called_by(value.py_func)
+        elif isinstance(value, _Routine):
+            called |= _kernels_called_by(value._function)
     return called
 
 

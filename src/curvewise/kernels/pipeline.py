@@ -125,6 +125,13 @@ class _KernelLibrary(codegen.JITCodeLibrary):
         passes, builder = self._codegen._module_pass_manager()
         passes.run(self._final_module, builder)
 
+    def serialize_using_object_code(self) -> Any:
+        """Kernels are never inlined, so only their functions' names need go with the object."""
+        names = (function.name for function in self.get_defined_functions())
+        stubs = "".join(f'define void @"{name}"() {{ unreachable }}' for name in names)
+        code = self._get_compiled_object(), binding.parse_assembly(stubs).as_bitcode()
+        return self.name, "object", code
+
 
 class _RoutineLibrary(_KernelLibrary):
     def _optimize_final_module(self) -> None:
