@@ -1,13 +1,28 @@
-"""Start-up, memory and growth, each in a fresh process. With --write they go in docs/speed.md."""
+"""Start-up, memory and growth, each in a fresh process."""
 
+import argparse
+import compileall
 import os
 import subprocess
 import sys
 import tempfile
 import time
+from pathlib import Path
 
 from benchmarks import pages
 
+SMALL = """
+import numpy as np, curvewise as cw
+rng, x = np.random.default_rng(0), np.linspace(0, 10, 60)
+mean = 30 * np.exp(-x / 3) + 2
+y, counts = rng.normal(mean), rng.poisson(mean)
+"""
+FIRST_FITS = {
+    "One polynomial fit, normal noise": "cw.fit(x, y, 'poly:3', noise='normal')",
+    "One formula fit": "cw.fit(x, y, 'a*exp(-x/t) + c')",
+    "One automatic fit": "cw.fit(x, y)",
+    "One Poisson fit of a formula": "cw.fit(x, counts, 'a*exp(-x/t) + c', noise='poisson')",
+}
 SET_UP = """
 import resource, time, numpy as np, curvewise as cw
 rng = np.random.default_rng(0)
@@ -55,18 +70,29 @@ def process_seconds(code: str, repeats: int = 5, **environment: str) -> float:
     return min(times)
 
 
-def start_up() -> list[list[str]]:
-    rows = [[f"`{code}`", process_seconds(code)] for code in ("import numpy", "import curvewise")]
-    for name, model in (("polynomial", "poly:3"), ("formula", "decay"), ("automatic", "auto")):
-        code = (
-            "import numpy as np, curvewise as cw; x = np.linspace(0, 5, 50); "
-            f"cw.fit(x, np.exp(-x) + 0.01 * np.sin(99 * x), {model!r}, noise='normal')"
-        )
-        with tempfile.TemporaryDirectory() as cache:
-            first = process_seconds(code, 1, NUMBA_CACHE_DIR=cache)
-            later = process_seconds(code, NUMBA_CACHE_DIR=cache)
-        rows += [[f"One {name} fit, first ever", first], [f"One {name} fit, cached", later]]
-    return [[name, pages.duration(seconds)] for name, seconds in rows]
+def first_and_cached(call: str, **environment: str) -> tuple[float, float]:
+    """The time of a process that makes one fit, with an empty kernel cache and then a full one."""
+    with tempfile.TemporaryDirectory() as cache:
+        environment["NUMBA_CACHE_DIR"] = cache
+        first = process_seconds(SMALL + call, 1, **environment)
+        return first, process_seconds(SMALL + call, **environment)
+
+
+def start_up(older: Path | None) -> tuple[list[str], list[list[str]]]:
+    header, rows = ["Whole process", "Cached", "First ever"], []
+    if older:
+        header += ["First ever, older version", "Ratio"]
+        # The installed version has its bytecode too.
+        compileall.compile_dir(older / "src", quiet=1)
+    for code in ("import numpy", "import curvewise"):
+        rows.append([f"`{code}`", pages.duration(process_seconds(code))] + [""] * len(header[2:]))
+    for name, call in FIRST_FITS.items():
+        first, cached = first_and_cached(call)
+        rows.append([name, pages.duration(cached), pages.duration(first)])
+        if older:
+            before = first_and_cached(call, PYTHONPATH=str(older / "src"))[0]
+            rows[-1] += [pages.duration(before), f"{before / first:.1f}x"]
+    return header, rows
 
 
 def cost(data: str, call: str, size: int) -> str:
@@ -80,18 +106,25 @@ def cost(data: str, call: str, size: int) -> str:
     return f"{pages.duration(seconds)}, {megabytes:.0f} MB"
 
 
-def growth() -> list[list[str]]:
-    return [
+def growth() -> tuple[list[str], list[list[str]]]:
+    return ["Job: what grows", "Size", "At that size", "At ten times it"], [
         [name, f"{size:,}", cost(data, call, size), cost(data, call, 10 * size)]
         for name, (data, call, size) in GROWTH.items()
     ]
 
 
-if __name__ == "__main__":
-    for name, header, rows in (
-        ("start-up", ["Whole process", "Time"], start_up()),
-        ("growth", ["Job: what grows", "Size", "At that size", "At ten times it"], growth()),
-    ):
-        print(*rows, sep="\n")
-        if "--write" in sys.argv:
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("table", nargs="?", choices=["start-up", "growth"], help="default: both")
+    parser.add_argument("--against", type=Path, help="an older checkout, to compare first fits")
+    parser.add_argument("--write", action="store_true", help="put the tables in docs/speed.md")
+    options = parser.parse_args()
+    for name in [options.table] if options.table else ["start-up", "growth"]:
+        header, rows = start_up(options.against) if name == "start-up" else growth()
+        print(header, *rows, sep="\n")
+        if options.write:
             pages.write_table(name, header, rows)
+
+
+if __name__ == "__main__":
+    main()
