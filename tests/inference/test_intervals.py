@@ -233,6 +233,12 @@ def test_a_sample_stands_in_for_the_many_rows_of_a_misfit(rng, monkeypatch):
     sampled = cw.fit(x, y, decay, noise="auto")
     assert sampled.noise.name == "misfit"
     limits = sampled.interval()
-    monkeypatch.setattr("curvewise.inference.profile.surface._LEAST_SAMPLE", len(x))
+    monkeypatch.setattr("curvewise.likelihoods.misfit._LEAST_SAMPLE", len(x))
     exact = cw.fit(x, y, decay, noise="auto").interval()
     assert 0 < (abs(limits - exact) / np.ptp(exact, axis=1, keepdims=True)).max() < 0.005
+
+
+def test_balanced_replicates_have_the_intervals_of_their_means(rng):
+    y = decay(X, 5, 2, 1)[:, None] + rng.normal(0, 0.2, (9, 1)) + rng.normal(0, 0.1, (9, 30))
+    fit = cw.fit(X.repeat(30), y.ravel(), decay, noise="replicates")
+    assert fit.interval() == pytest.approx(cw.fit(X, y.mean(axis=1), decay).interval(), rel=0.01)

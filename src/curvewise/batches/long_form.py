@@ -12,7 +12,7 @@ from curvewise.data.complex import gather_complex, is_complex
 from curvewise.data.frames import select
 from curvewise.data.groups import number_groups
 from curvewise.data.lookup import gather_from, loaded, match_column, names_in
-from curvewise.data.weighting import order_by
+from curvewise.data.weighting import edges_of_ties, order_by
 from curvewise.errors import InputError
 from curvewise.probability.arguments import check_cells
 
@@ -36,7 +36,7 @@ def arrange_long(data: Any, by: Any, given: dict[str, Any], origin: Any) -> Inpu
     if not len(labelled):
         raise InputError("No row has a label in by. Choose another column.")
     order = labelled[order_by(*(each[labelled].astype(np.intp) for each in codes))]
-    firsts = np.flatnonzero(np.diff(np.take(codes, order, 1), prepend=-1).any(axis=0))
+    firsts = edges_of_ties(np.take(codes, order, 1).T)[:-1]
     members, distinct = np.split(order, firsts[1:]), np.take(codes, order[firsts], 1)
     if rows.is_complex:
         members = [np.r_[each, count + each] for each in members]

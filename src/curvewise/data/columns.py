@@ -6,6 +6,7 @@ import math
 import numbers
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, timedelta
 from typing import Any, TypeAlias
@@ -176,6 +177,13 @@ def _from_array(values: Any, argument: str) -> Column:
         return Column(np.asarray(in_days(array)), DURATION)
     cells = np.asarray(values, dtype=object) if kind in "US" else array.astype(object)
     kinds, sigma = set(map(type, cells.flat)), None
+    # Plain cells are converted together. Huge integers and time zones are left for later.
+    with suppress(OverflowError, TypeError):
+        if kinds <= {float, int, type(None)}:
+            return Column(cells.astype(FLOAT))
+        if cells.ndim and kinds in ({datetime.date}, {datetime.datetime}):
+            elapsed = (cells - next(iter(kinds))(1970, 1, 1)) // datetime.timedelta.resolution
+            return Column(elapsed.astype(np.int64).view(DATE))
     if cells.ndim and any(map(may_have_unit, kinds)):
         return _from_list(cells.tolist(), argument)
     if any(map(is_uncertain, kinds)):

@@ -7,7 +7,7 @@ import numpy as np
 
 from curvewise.data.frames import is_pandas
 from curvewise.data.rows import Rows
-from curvewise.data.weighting import argsort
+from curvewise.data.weighting import argsort, edges_of_ties
 from curvewise.errors import InputError, suggest
 from curvewise.kernels.arrays import Array
 
@@ -34,7 +34,7 @@ def own_x(x: Array) -> Array:
 def members_of(codes: Any) -> dict[int, Any]:
     """The positions of the rows of each group that has any."""
     order = argsort(codes := codes.astype(np.intp))
-    firsts = np.flatnonzero(np.diff(codes[order], prepend=-1))
+    firsts = edges_of_ties(codes[order])[:-1]
     return dict(zip(codes[order[firsts]].tolist(), np.split(order, firsts[1:]), strict=False))
 
 
@@ -78,9 +78,9 @@ def codes_of(group: Any, names: tuple[str, ...], count: int) -> Array:
 def number_groups(groups: Any, argument: str = "groups") -> tuple[Array, Any]:
     """Each row's position among the sorted labels (NaN where it has none), and the labels."""
     if is_pandas(groups) and groups.ndim == 1 and groups.dtype != object:
-        places, distinct = groups.factorize(use_na_sentinel=False)
+        own, distinct = groups.factorize(use_na_sentinel=False)
         numbered, names = number_groups(np.asarray(distinct), argument)
-        return numbered[places], names
+        return numbered[own], names
     try:
         labels = np.asarray(groups)
     except ValueError:
@@ -91,10 +91,10 @@ def number_groups(groups: Any, argument: str = "groups") -> tuple[Array, Any]:
         raise InputError(f"{argument} must be one column of labels, but has shape {labels.shape}.")
     missing = np.ma.getmaskarray(groups) if np.ma.isMaskedArray(groups) else False
     places: Any = slice(None)
-    if labels.dtype.kind == "O":
-        places, labels = _distinct_texts(np.where(missing, None, labels).tolist())
-        missing = np.isin(labels, ["nan", "<NA>", "NaT"])
-    elif labels.dtype.kind == "S":
+    if (kind := labels.dtype.kind) in "OU":
+        places, labels = _distinct_texts((groups if np.any(missing) else labels).tolist())
+        missing = np.isin(labels, ["nan", "<NA>", "NaT"]) & (kind == "O")
+    elif kind == "S":
         labels = np.strings.decode(labels, errors="replace")
     missing = missing | (labels == "" if labels.dtype.kind == "U" else labels != labels)
     distinct, codes = np.unique(labels[~missing], return_inverse=True)

@@ -55,6 +55,8 @@ class Rows(Source):
 
     def take(self, index: slice | NDArray[Any]) -> "Rows":
         """Some of the rows, with the ranges of them all."""
+        if isinstance(index, np.ndarray) and index.dtype.kind == "b":  # A mask is slow to apply.
+            index = np.flatnonzero(index)
         return self.replace(
             x=self.x[index],
             y=self.y[index],

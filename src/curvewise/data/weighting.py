@@ -62,6 +62,13 @@ def order_by(first: NDArray[Any], *others: NDArray[Any]) -> NDArray[np.intp]:
     return order
 
 
+def edges_of_ties(ordered: NDArray[Any]) -> NDArray[np.intp]:
+    """Where each run of equal rows begins, and then where the last one ends."""
+    is_new = ordered[1:] != ordered[:-1]
+    is_new = is_new if is_new.ndim == 1 else is_new.any(axis=1)
+    return np.flatnonzero(np.concatenate([[len(ordered) > 0], is_new, [len(ordered) > 0]]))
+
+
 def near_ranks(values: Array, ranks: Any) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
     """The positions of the few values that must be sorted to find those of the rising `ranks`.
 
@@ -195,13 +202,14 @@ def tied_variances(y: Array) -> Array | float:
     Such runs are rounding, counts or saturation, and no proof of little noise. The step is taken
     to be that to the nearest other reading.
     """
-    ordered = np.sort(y)
+    ordered = y[order := argsort(y)]
     if ordered[0] == ordered[-1] or not (ordered[2:] == ordered[:-2]).any():
         return 0.0
-    levels, counts = np.unique(ordered, return_counts=True)
-    steps = np.diff(levels, prepend=-math.inf, append=math.inf)
-    variances = np.square(np.minimum(steps[1:], steps[:-1])) / 12 * (counts > 2)
-    return variances[levels.searchsorted(y)]
+    edges = edges_of_ties(ordered)
+    counts, variances = np.diff(edges), np.empty(len(y))
+    steps = np.diff(ordered[edges[:-1]], prepend=-math.inf, append=math.inf)
+    variances[order] = (np.minimum(steps[1:], steps[:-1]) ** 2 / 12 * (counts > 2)).repeat(counts)
+    return variances
 
 
 def first_marked(rows: Rows, marked: Any) -> str:

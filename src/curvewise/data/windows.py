@@ -28,7 +28,10 @@ class Window(NamedTuple):
 
     def omits(self, x: Any) -> NDArray[np.bool_]:
         def holds(stretches: Array) -> Any:
-            return ((stretches[:, 0] <= x[..., None]) & (x[..., None] <= stretches[:, 1])).any(-1)
+            is_held = np.zeros(np.shape(x), bool)
+            for low, high in stretches:
+                is_held |= (low <= x) & (x <= high)
+            return is_held
 
         return holds(self.exclude) | (~holds(self.within) & bool(len(self.within)))
 
@@ -39,11 +42,12 @@ class Window(NamedTuple):
             raise InputError(
                 f"within and exclude leave no rows: x runs from {x.min():g} to {x.max():g}."
             )
-        is_whole, used, omitted = rows.kept is None, rows.take(is_used), rows.take(~is_used)
+        used, omitted = rows.take(is_used), rows.take(~is_used)
+        is_whole, x = rows.kept is None, first_column(used.x)
         kept = np.ones(rows.n, bool) if rows.kept is None else rows.kept.copy()
         kept[kept.copy()] = is_used
         return used.replace(
-            x_range=(float(x[is_used].min()), float(x[is_used].max())),
+            x_range=(float(x.min()), float(x.max())),
             y_range=(float(used.y.min()), float(used.y.max())),
             kept=kept,
             given_x=rows.x.copy() if is_whole else rows.given_x,

@@ -17,6 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 from curvewise.data.groups import members_of
+from curvewise.kernels import kalman
 from curvewise.kernels.arrays import Array
 from curvewise.likelihoods.series import Series
 from curvewise.models.base import curve_of
@@ -135,16 +136,9 @@ def _thinned(members: Array, count: int) -> Array:
 def _filtered(x: Array, block: Array, drifts: Array, lengths: Array) -> tuple[Array, ...]:
     """For each node: the last states and their covariance, and the products of the innovations."""
     state, cov = np.zeros((len(drifts), 2, len(block))), np.zeros((len(drifts), 2, 2))
-    innovations, variances = np.empty((len(x), *state[:, 0].shape)), np.empty((len(x), len(drifts)))
-    gaps = np.diff(x, prepend=x[0])[:, None]
-    kept, added = np.ones((len(x), len(drifts), 2, 1)), np.zeros((len(x), len(drifts), 2, 2))
-    kept[..., 1, 0], added[..., 0, 0] = np.exp(-gaps / lengths), gaps * drifts
-    added[..., 1, 1], added[0, :, 1, 1] = -np.expm1(-2 * gaps / lengths), 1
-    for i, values in enumerate(block.T):
-        state, cov = state * kept[i], cov * kept[i] * kept[i].mT + added[i]
-        shared = cov[..., :1] + cov[..., 1:]
-        variances[i], innovations[i] = shared[:, 0, 0] + shared[:, 1, 0], values - state.sum(axis=1)
-        gain = shared / variances[i, :, None, None]
-        state, cov = state + gain * innovations[i, :, None], cov - gain * shared.mT
-    whitened = (innovations / np.sqrt(variances)[..., None]).transpose(1, 0, 2)
-    return state, cov, whitened.mT @ whitened, np.log(variances).sum(axis=0)
+    whitened, block = np.empty((len(drifts), *block.shape)), np.ascontiguousarray(block)
+    log_dets = [
+        kalman.whiten(whitened[k], state[k], cov[k], block, x, drifts[k], lengths[k])
+        for k in range(len(drifts))
+    ]
+    return state, cov, whitened @ whitened.mT, np.array(log_dets)

@@ -22,7 +22,7 @@ import numpy as np
 
 from curvewise.data.groups import without_codes
 from curvewise.data.rows import Rows
-from curvewise.data.weighting import first_column, reweighted, with_y
+from curvewise.data.weighting import edges_of_ties, first_column, order_by, reweighted, with_y
 from curvewise.errors import FitError, InputError
 from curvewise.inference.fitted import FittedModel
 from curvewise.inference.profile.surface import surface_of
@@ -125,7 +125,9 @@ def lack_of_fit(fit: FittedModel) -> HypothesisTest:
         # An error that replicates share is the very lack of fit that is sought.
         solution = solve(replace(fit.problem, noise=fit.problem.noise.marginal))
     noise = solution.noise
-    cells = np.unique(rows.x, axis=0, return_inverse=True)[1].ravel()
+    edges = edges_of_ties(rows.x[order := order_by(*np.atleast_2d(rows.x.T))])
+    cells = np.empty(rows.n, np.intp)
+    cells[order] = np.arange(len(edges) - 1).repeat(np.diff(edges))
     added, within = cells.max() + 1 - solution.effective, rows.n - cells.max() - 1
     if rows.censored is not None:  # A limit is no replicate.
         within = len(measured := cells[rows.censored == 0]) - len(np.unique(measured))
@@ -139,7 +141,7 @@ def lack_of_fit(fit: FittedModel) -> HypothesisTest:
     rise = _deviance(noise, rows, curve) - _deviance(noise, rows, means)
     if not is_estimated:
         return HypothesisTest.of(max(rise, 0.0), float(added), math.inf)
-    if np.array_equal(rows.y[np.unique(cells, return_index=True)[1]][cells], rows.y):
+    if np.array_equal(rows.y[order[edges[:-1]]][cells], rows.y):
         raise InputError("The replicates are copies of one another, and show no noise.")
     variance = _squares(noise.fisher_rows(rows, lambda _: means), means) / within
     if rows.censored is not None:  # Their deviance is already in the form of a residual sum.
@@ -220,7 +222,7 @@ def _matched_rows(full: Rows, reduced: Rows) -> Rows:
     """The reduced fit's rows in the order of the full fit's. Their x may be other columns."""
     if full.n == reduced.n:
         if not np.array_equal(full.y, reduced.y):
-            own, other = (np.lexsort((first_column(r.x), r.y)) for r in (full, reduced))
+            own, other = (order_by(r.y, first_column(r.x)) for r in (full, reduced))
             reduced = reduced.take(other[own.argsort()])
         if all(
             np.array_equal(getattr(full, part), getattr(reduced, part))

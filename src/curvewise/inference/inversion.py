@@ -156,7 +156,8 @@ class _Search:
         grid = along.grid(low, high, 1025, landmarks_of(fit.model, fit.solution.params))
         heights = self._with_turning_points(grid)
         found = [self._crossings(grid, heights, np.flatnonzero(np.isfinite(y)))]
-        if span is None and len(left := np.setdiff1d(np.flatnonzero(np.isfinite(y)), found[0][1])):
+        is_met = np.bincount(found[0][1], minlength=len(y)) > 0
+        if span is None and len(left := np.flatnonzero(np.isfinite(y) & ~is_met)):
             for end, sign in (low, -1), (high, 1):
                 found.append(self._crossings(*self._beyond(end, sign * along.extent / 1024), left))
         roots, jobs = map(np.concatenate, zip(*found, strict=True))
@@ -249,7 +250,7 @@ def _first_crossings(excess: _Function, x: Array, step: Array, jobs: Any) -> Arr
         there[going] = excess(x[going] + step[going], jobs[going])
         going = going[there[going] < 0]
         x[going], here[going], step[going] = x[going] + step[going], there[going], 1.5 * step[going]
-    if len(own := np.setdiff1d(np.flatnonzero(here < 0), going)):
+    if len(own := np.flatnonzero((here < 0) & ~(there < 0))):
         limits[own] = _roots(excess, x[own], (x + step)[own], here[own], there[own], jobs[own])
     return limits
 

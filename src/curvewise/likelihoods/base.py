@@ -176,6 +176,10 @@ class Likelihood:
         """Working rows that are weighted by their expected information."""
         return rows
 
+    def condensed(self, rows: Rows, model: Model, optimum: Array) -> "tuple[Rows, Likelihood]":
+        """Perhaps fewer working rows, and a noise under which their deviance rises as ours does."""
+        return rows, self
+
     def newton_rows(self, rows: Rows, curve: Mean) -> Working:
         """Working rows that are weighted for the best step from the curve."""
         return Working(self.fisher_rows(rows, curve))

@@ -16,7 +16,13 @@ from typing import Self
 import numpy as np
 
 from curvewise.data.rows import Rows
-from curvewise.data.weighting import first_column, typical_sigma, with_y
+from curvewise.data.weighting import (
+    first_column,
+    reweighted,
+    sample_in_order,
+    typical_sigma,
+    with_y,
+)
 from curvewise.kernels import matern
 from curvewise.kernels.arrays import Array
 from curvewise.kernels.autoregressive import FORGOTTEN
@@ -24,12 +30,14 @@ from curvewise.kernels.simd import WIDTH
 from curvewise.likelihoods.base import Fitted, Fitter, Likelihood, Mean, Start, WorkingFit
 from curvewise.likelihoods.series import Series
 from curvewise.linalg.triangle import Triangle
-from curvewise.models.base import Model
+from curvewise.models.base import Model, weighted_block
 from curvewise.present.numbers import plain_number
 
 # The discrepancy's variance over the noise's, and how many lengths are tried with each.
 _RATIOS, _LENGTHS = np.array([0.1, 0.4, 1.5, 6, 30, 300, 1e4, 1e6, 1e9]), 7
 _PIECES = 6
+# Widened errors are those of far fewer rows. Profiles run on a sample of so many times that number.
+_SAMPLED, _LEAST_SAMPLE = 100, 2048
 
 
 @dataclass(frozen=True)
@@ -61,6 +69,21 @@ class Misfit(Likelihood):
     def finalise(self, rows: Rows, fit: WorkingFit) -> Fitted:
         fitted = self.having(scale=fit.scale, sd=fit.scale * typical_sigma(rows))
         return Fitted(fitted, fit.rss, fit.scale * self.widening, fit.dof)
+
+    def condensed(self, rows: Rows, model: Model, optimum: Array) -> tuple[Rows, Likelihood]:
+        """A sample with the weight and gradient of all the rows, if it has their curvature too."""
+        count = max(int(_SAMPLED * rows.n / self.widening**2), _LEAST_SAMPLE)
+        if 2 * count > rows.n or model.groups:
+            return rows, self
+        root, step, condition = model.linearise(rows, optimum).inverse()
+        sample = sample_in_order(rows, count)
+        sample = reweighted(sample, np.full(count, math.sqrt(count / rows.n)) * sample.errors)
+        block = weighted_block(model, sample, optimum)
+        gram = (lines := root.T @ block[:-1]) @ lines.T
+        if not (condition < 1e8 and abs(gram - np.eye(len(gram))).max() < 0.01):
+            return rows, self
+        shift = np.linalg.solve(gram, lines @ (step @ block[:-1] - block[-1])) @ lines
+        return sample.replace(y=sample.y + sample.sigmas * shift), self
 
     def simulate(self, rows: Rows, curve: Mean, rng: np.random.Generator) -> Rows:
         deviation = self.widening * self.scale * rows.errors

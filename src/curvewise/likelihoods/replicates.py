@@ -15,12 +15,14 @@ from typing import Any, Self
 import numpy as np
 
 from curvewise.data.rows import Rows
-from curvewise.data.weighting import in_order_of_x, require_one_column, with_y
+from curvewise.data.weighting import in_order_of_x, require_one_column, reweighted, with_y
 from curvewise.errors import InputError
 from curvewise.kernels.arrays import Array
-from curvewise.likelihoods.base import Family, Fitted, Mean, WorkingFit
+from curvewise.likelihoods.base import GAUSSIAN, Family, Fitted, Likelihood, Mean, WorkingFit
 from curvewise.likelihoods.correlation import Correlation
 from curvewise.likelihoods.series import Series
+from curvewise.linalg.triangle import Triangle
+from curvewise.models.base import Model
 
 # The logs of the shared variance over a reading's own, and their prior, which is uniform in ρ
 # but for a long tail towards readings that only repeat one another.
@@ -54,7 +56,7 @@ class Replicates(Correlation):
             return self
         series, block = Series.of(rows), fit.tangent(rows)
         means, counts = series.merge(block), series.counts
-        within = np.asarray(np.linalg.qr((block - series.expand(means)).T, "r"))
+        within = Triangle.of_block(block - series.expand(means)).matrix
         ratios = np.exp(_NODES)[:, None, None]
         parts, log_dets = [np.broadcast_to(within, (len(_NODES), *within.shape))], 0.0
         for count in np.unique(counts):
@@ -89,6 +91,19 @@ class Replicates(Correlation):
 
     def whiten(self, rows: Rows, block: Array) -> Array:
         return np.ascontiguousarray(self._power(rows, block, -0.5))
+
+    def condensed(self, rows: Rows, model: Model, optimum: Array) -> tuple[Rows, Likelihood]:
+        """The means at each x, which are independent, if the rows there are weighted alike."""
+        series, errors = Series.of(rows), np.broadcast_to(rows.errors, rows.n)
+        if series.places is None:
+            return rows, self
+        members = np.empty(len(series.gaps), np.intp)
+        members[series.places] = np.arange(rows.n)
+        if (series.expand(errors[members]) != errors).any():
+            return rows, self
+        sigmas = np.sqrt(self.correlation + (1 - self.correlation) / series.counts)
+        sigmas *= errors[members]
+        return reweighted(rows.take(members), sigmas, y=series.merge(rows.y[None])[0]), GAUSSIAN
 
     def log_determinant(self, rows: Rows) -> float:
         own, counts = 1 - self.correlation, Series.of(rows).counts

@@ -8,7 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from curvewise.data.rows import Rows
-from curvewise.data.weighting import argsort, first_column, is_rising, order_near, order_of_x
+from curvewise.data.weighting import (
+    argsort,
+    edges_of_ties,
+    first_column,
+    is_rising,
+    order_near,
+    order_of_x,
+)
 from curvewise.kernels.arrays import Array
 from curvewise.kernels.screening import CORRELATED, SLIGHT, UNEVEN, find_within, screen
 
@@ -69,16 +76,14 @@ def sorted_sample(rows: Rows) -> NDArray[np.intp]:
     if len(ranks) == rows.n:
         return order_of_x(rows)
     order, ranks = order_near(rows, ranks)
-    x = rows.x[order].reshape(len(order), -1)
-    levels = np.append(0, (x[1:] != x[:-1]).any(axis=1).cumsum())
+    edges = edges_of_ties(rows.x[order])
+    firsts, ranks, rng = ranks.searchsorted(edges), ranks.copy(), np.random.default_rng(0)
+    sizes, taken = np.diff(edges), np.diff(firsts)
     # Replicates are in order of y, so a run that holds only some of them draws those at random.
-    taken = np.bincount(levels[ranks], minlength=levels[-1] + 1)
-    shuffled = np.flatnonzero(((taken > 0) & (taken < np.bincount(levels)))[levels])
-    if not len(shuffled):
-        return order[ranks]
-    places, draws = np.arange(len(order)), np.random.default_rng(0).random(len(shuffled))
-    places[shuffled] = shuffled[argsort(levels[shuffled] + draws)]
-    return order[np.sort(places[ranks])]
+    for k in np.flatnonzero((taken > 0) & (taken < sizes)):
+        drawn = rng.choice(sizes[k], taken[k], replace=False)
+        ranks[firsts[k] : firsts[k + 1]] = edges[k] + np.sort(drawn)
+    return order[ranks]
 
 
 def samples(rows: Rows, total: int = _LOOKS[0][0]) -> Iterator[NDArray[np.intp]]:

@@ -53,9 +53,7 @@ class Series(NamedTuple):
         """Each line's mean at each distinct x, in order."""
         if self.places is None:
             return block
-        places = self.places + len(self.gaps) * np.arange(len(block))[:, None]
-        sums = np.bincount(places.ravel(), block.ravel()).reshape(len(block), -1)
-        return sums / self.counts
+        return np.array([np.bincount(self.places, line) for line in block]) / self.counts
 
     def expand(self, merged: Array) -> Array:
         """A value for each row, from one for each distinct x."""

@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from curvewise.data.rows import EMPTY, Rows
-from curvewise.data.weighting import argsort
+from curvewise.data.weighting import argsort, edges_of_ties
 from curvewise.errors import InputError
 from curvewise.kernels.arrays import Array
 from curvewise.kernels.threads import in_blocks
@@ -78,7 +78,7 @@ def with_clusters(problem: Regression, solution: Solution) -> Solution:
     rows = noise.arrange(problem.rows.held())
     assert rows.clusters is not None
     order = argsort(rows.clusters)
-    firsts = np.flatnonzero(np.diff(rows.clusters[order], prepend=-1))
+    firsts = edges_of_ties(rows.clusters[order])[:-1]
     _check(len(firsts), model.size, noise.is_independent)
     if not 0 < solution.scale < math.inf or np.isnan(solution.stderr).any():
         return solution

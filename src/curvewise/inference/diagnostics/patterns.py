@@ -10,9 +10,10 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from numpy.polynomial.chebyshev import chebvander
 from numpy.typing import NDArray
 
-from curvewise.data.weighting import argsort, order_by, upper_median
+from curvewise.data.weighting import argsort, edges_of_ties, order_by, upper_median
 from curvewise.kernels.arrays import Array
 from curvewise.likelihoods.series import Series
 from curvewise.linalg.triangle import Triangle
@@ -155,10 +156,9 @@ def _robust_sd(sizes: Array) -> float:
 def _polynomials(along: Array, degree: int) -> Array:
     """Chebyshev polynomials of the rank, which stay well conditioned for any spacing of x."""
     order, ranks = argsort(along), np.empty(len(along))
-    ordered = along[order]
-    edges = np.flatnonzero(np.concatenate([[True], ordered[1:] != ordered[:-1], [True]]))
+    edges = edges_of_ties(along[order])
     ranks[order] = (edges[:-1] + edges[1:]).repeat(edges[1:] - edges[:-1])
-    return np.polynomial.chebyshev.chebvander(ranks / len(along) - 1, degree).T.copy()
+    return np.ascontiguousarray(chebvander(ranks / len(along) - 1, degree).T, float)
 
 
 def _orthonormal(lines: Array, length: float | None = None) -> Array:

@@ -7,11 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from curvewise.data.rows import Rows
-from curvewise.data.weighting import reweighted, sample_in_order
+from curvewise.data.weighting import reweighted
 from curvewise.kernels.arrays import Array
 from curvewise.linalg.triangle import Triangle
-from curvewise.models.base import Model, curve_of, weighted_block
+from curvewise.models.base import curve_of
 from curvewise.objective.levenberg import Dense, Optimum, minimise
 from curvewise.objective.objective import Objective
 from curvewise.objective.parameter_map import ParameterMap
@@ -22,9 +21,6 @@ from curvewise.regression.solution import Solution
 # In standard errors. The misfit is then right to the square of this.
 _TOLERANCE = 1e-3
 _ITERATIONS = 200
-# Errors that a misfit has widened are those of far fewer rows. A sample this many times as large
-# as that shows the same surface.
-_SAMPLED, _LEAST_SAMPLE = 100, 2048
 
 # The value of a function of the parameters, and its gradient.
 Quantity = Callable[[Array], tuple[float, Array]]
@@ -143,27 +139,12 @@ def surface_of(problem: Problem, solution: Solution) -> Surface:
     rows = noise.arrange(problem.rows.held())
     if noise.is_normal or not noise.has_deviance:
         rows = noise.fisher_rows(rows, partial(curve_of, model, coefficients))
-        count = max(int(_SAMPLED * rows.n / noise.error_factor**2), _LEAST_SAMPLE)
+        if model.is_pointwise:
+            rows, noise = noise.condensed(rows, model, coefficients)
         noise = noise.of_working_rows
-        if 2 * count < rows.n and noise.is_least_squares and model.is_pointwise:
-            rows = _stand_in(model, rows, coefficients, count)
     box = box_of(problem.constraints, model.names)
     points, penalty = ParameterMap(model, box), solution.penalty and solution.penalty.rows
     objective = Objective(model, rows, noise, penalty, points.change)
     box = box.starting(points.point_of(coefficients, solution.params))
     root = points.directions_of(solution.scale * solution.cov_factor.root)
     return Surface(objective, box, root, solution.scale, points.to_params)
-
-
-def _stand_in(model: Model, rows: Rows, coefficients: Array, count: int) -> Rows:
-    """A sample with the weight and the gradient of all the rows, if it has their curvature too."""
-    if model.groups or (full := model.linearise(rows, coefficients)).inverse().condition > 1e8:
-        return rows
-    sample = sample_in_order(rows, count)
-    sample = reweighted(sample, np.full(count, math.sqrt(count / rows.n)) * sample.errors)
-    block = weighted_block(model, sample, coefficients)
-    lines = full.inverse().root.T @ block[:-1]
-    if not abs((gram := lines @ lines.T) - np.eye(model.size)).max() < 0.01:
-        return rows
-    shift = np.linalg.solve(gram, full.matrix[:-1, -1] - lines @ block[-1]) @ lines
-    return sample.replace(y=sample.y + sample.sigmas * shift)

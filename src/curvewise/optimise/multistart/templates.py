@@ -45,6 +45,14 @@ class Screen:
 
     def scores(self, data: Data, starts: Array) -> Array:
         """`(curves, candidates)`: a constant for each curve, less the residual sum."""
+        if (width := data[1].shape[1]) > _MOST_ROWS:  # A ranking needs only some of the rows.
+            is_missing = np.isnan(data[1])
+            counts = np.maximum(width - is_missing.sum(axis=1, keepdims=True), _MOST_ROWS)
+            ranks = np.arange(_MOST_ROWS) * counts // _MOST_ROWS
+            picks = np.take_along_axis(is_missing.argsort(axis=1, kind="stable"), ranks, 1)
+            lines = np.arange(len(picks))[:, None]
+            x, y, sigmas = (part[lines % len(part), picks] if part.size else part for part in data)
+            return Screen.scores(self, (x, y, sigmas), starts) * (counts / _MOST_ROWS)
         trials = (self.filled(starts, np.full(len(starts), k)) for k in range(len(self.candidates)))
         return -np.column_stack([self.backend.project(data, points).rss for points in trials])
 
