@@ -12,7 +12,8 @@ BEFORE, HERE, AFTER, POINTS, TARGETS, SIGMAS, _COST, _SETTLED = range(8)
 LINES, STEPS = 8, 40
 # In units of sigma_x: the reach of the differences, and a Newton step that needs no check.
 _REACH, _SHORT = 2.0**-10, 3e-4
-_ANGLES, _SCANNED = 48, 512
+# An odd number of angles includes the level line, whose minimum may be too narrow to find.
+_ANGLES, _SCANNED = 49, 512
 
 
 @routine(FUSE | BORROW, inline=True)
