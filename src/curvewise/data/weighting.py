@@ -49,6 +49,11 @@ def order_by(first: NDArray[Any], *others: NDArray[Any]) -> NDArray[np.intp]:
     order = argsort(first)
     values = first[order]
     is_repeat = values[1:] == values[:-1]
+    if others and len(order) > _MANY * (len(order) - np.count_nonzero(is_repeat)):
+        # A few long runs are sorted faster each on its own.
+        for run in np.split(order, edges_of_ties(values)[1:-1]):
+            run[:] = run[order_by(*(key[run] for key in others))]
+        return order
     for key in others:
         if not is_repeat.any():
             break

@@ -15,6 +15,8 @@ import numpy as np
 
 from curvewise.data.rows import Rows
 from curvewise.data.weighting import (
+    argsort,
+    edges_of_ties,
     first_column,
     in_order_of_x,
     reweighted,
@@ -164,7 +166,8 @@ class _Posterior(NamedTuple):
 
 
 def _knots(along: Array) -> Array:
-    distinct = np.unique(along)
+    distinct = along[argsort(along)]
+    distinct = distinct[edges_of_ties(distinct)[:-1]]
     places = _ranks(_KNOTS[len(along) > _MANY_ROWS]) * (len(distinct) - 1)
     return np.interp(places, np.arange(len(distinct)), distinct)
 

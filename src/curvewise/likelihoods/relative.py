@@ -20,6 +20,7 @@ from curvewise.data.weighting import reweighted
 from curvewise.errors import FitError
 from curvewise.kernels import variance
 from curvewise.kernels.arrays import Array
+from curvewise.kernels.threads import in_blocks
 from curvewise.likelihoods.base import Family, Likelihood, Mean, WorkingFit
 from curvewise.likelihoods.heteroscedastic import LearnedWeights, squares_and_freedoms
 from curvewise.present.numbers import plain_number
@@ -34,6 +35,7 @@ _POWERS, _KNEES = (
 _POWER_PRIOR = -0.5 * np.square((_POWERS - 0.85) / 0.35)
 # How closely one power and floor are made to follow the posterior's variances.
 _SHARPNESS = 2000.0
+_CACHED_ROWS = 1 << 14
 
 
 @dataclass(frozen=True)
@@ -61,8 +63,10 @@ class Relative(LearnedWeights):
         noise = self.having()
         if self.is_known or not self.is_pooled:
             noise = self.having(reference=reference)._learned(rows, fit, mean)
+        if not self.power:
+            return noise
         changes = rows.errors * noise._shape(heights) / fit.rows.errors
-        return self if self.power and changes.max() < changes.min() * (1 + self._settled) else noise
+        return self if changes.max() < changes.min() * (1 + self._settled) else noise
 
     def _learned(self, rows: Rows, fit: WorkingFit, mean: Array) -> Self:
         least = math.exp(-_STEP * (_LEVELS - 1.001))
@@ -110,8 +114,11 @@ class Relative(LearnedWeights):
         return mean / np.array(self.peaks[1])[x[:, self.peaks[0]].astype(int)]
 
     def _shape(self, mean: Array) -> Array:
-        sizes = np.abs(mean / self.reference) ** self.power
-        return np.sqrt(self.floor**2 + sizes * sizes) if self.floor else sizes
+        def shape(part: Array) -> Array:
+            sizes = np.abs(part / self.reference) ** self.power
+            return np.sqrt(self.floor**2 + sizes * sizes) if self.floor else sizes
+
+        return in_blocks(shape, mean, _CACHED_ROWS) if np.ndim(mean) == 1 else shape(mean)
 
     def __str__(self) -> str:
         if not self.power:

@@ -20,7 +20,7 @@ from curvewise.regression.constraints import Box
 
 # The values of y in a chunk: enough to hide the cost of Python, and quick to interrupt.
 _CHUNK_VALUES = 1 << 17
-_SAMPLE_CURVES = 100
+_SAMPLE_CURVES, _SAMPLE_VALUES = 100, 1 << 15
 
 
 class Curves(NamedTuple):
@@ -83,7 +83,10 @@ class _Batch:
         self.data, self.results, count = data, results, len(results.rss)
         self.starts = np.broadcast_to(box.start, (count, model.size))
         box = box._replace(start=self.starts[0])
-        jobs = np.unique(np.linspace(0, count - 1, _SAMPLE_CURVES, dtype=int))
+        # With an x of its own, a long curve is dear to search, and shows plainly if that failed.
+        affordable = max(_SAMPLE_VALUES // data[1].shape[1], 8) if len(data[0]) > 1 else math.inf
+        sampled = int(min(affordable, _SAMPLE_CURVES))
+        jobs = np.unique(np.linspace(0, count - 1, sampled, dtype=int))
         sample = self._chunk(jobs)
         fullest = rows_of(sample, int(np.isnan(sample[1]).sum(axis=1).argmin()))
         self.backend = backend = backend_to_search(model, fullest, box, np.random.default_rng(seed))
