@@ -1,6 +1,7 @@
 """Looks up the columns that arguments name in `data=`: a frame, a dict, a table or a file."""
 
 import os
+from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 from curvewise.data.columns import Column
@@ -18,6 +19,12 @@ def gather_from(data: Any, x: Any, y: Any, sigma: Any = None, **more: Any) -> Ro
     """`gather`, where any argument may be the name of a column of `data`, and x a list of them."""
     if data is None:
         return gather(x, y, sigma, **more)
+    for argument, given in ("x", x), ("y", y):
+        if isinstance(given, Integral):
+            raise InputError(
+                f"With data=, {argument} is the name of a column, not a position such as {given}. "
+                "Give its name, or pass the columns themselves and leave data out."
+            )
     from curvewise.data.tables import Table
 
     others = {"y": y, "sigma": sigma, **more}
