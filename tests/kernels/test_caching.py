@@ -26,7 +26,14 @@ CALL = "print(k.scaled(1.0), bool(k.scaled._compiled.stats.cache_hits))"
 def install(root, gain=2):
     folder = root / "curvewise" / "kernels"
     (folder / "inner").mkdir(parents=True)
-    for name in ("compiling.py", "caching.py", "pipeline.py", "lowering.py"):
+    for name in (
+        "compiling.py",
+        "caching.py",
+        "pipeline.py",
+        "ahead.py",
+        "threads.py",
+        "arrays.py",
+    ):
         shutil.copy(Path(kernels.__file__).with_name(name), folder)
     for package in (folder.parent, folder, folder / "inner"):
         (package / "__init__.py").touch()

@@ -25,6 +25,8 @@ from numba.core import caching, compiler, serialize
 from numba.core.runtime import rtsys
 from numba.misc.appdirs import user_cache_dir
 
+from curvewise.kernels.ahead import compile_ahead
+
 _CHECKSUM_BYTES = 32
 # Other versions of a kernel may serve other environments, so only long-unused ones are deleted.
 _UNUSED_SECONDS = 30 * 24 * 3600
@@ -55,6 +57,7 @@ class _Cache(caching.NullCache):
                 payload = content[_CHECKSUM_BYTES:]
                 if content[:_CHECKSUM_BYTES] == _checksum(name, payload):
                     return compiler.CompileResult._rebuild(context, *pickle.loads(payload))
+        compile_ahead()
         if not self._announced.is_set():
             self._announced.set()
             if sys.stderr and sys.stderr.isatty():

@@ -55,7 +55,7 @@ def routine(
 def compile_all(module: ModuleType) -> int:
     """Compile the kernels that a module defines, and count them."""
     kernels = [each for each in vars(module).values() if isinstance(each, _Kernel)]
-    own = [each._compile() for each in kernels if each.__module__ == module.__name__]
+    own = [each.compile() for each in kernels if each.__module__ == module.__name__]
     return len(own)
 
 
@@ -98,7 +98,7 @@ class _Kernel:
 
     @functools.cached_property
     def _numba_type_(self) -> Any:
-        (result,) = (self._compiled or self._compile()).overloads.values()
+        (result,) = (self._compiled or self.compile()).overloads.values()
         return _external(self._symbol, result.signature)
 
     @property
@@ -111,18 +111,18 @@ class _Kernel:
 
         def work() -> None:
             try:
-                compiled.set_result(self._compile())
+                compiled.set_result(self.compile())
             except Exception as error:
                 compiled.set_exception(error)
 
         threading.Thread(target=work, daemon=True).start()
         return compiled.result()
 
-    def _compile(self) -> Any:
+    def compile(self) -> Any:
         hints = get_type_hints(self._function, include_extras=True)
         signature = tuple(_numba_type(hint) for name, hint in hints.items() if name != "return")
         for callee in _kernels_called_by(self._function):
-            callee._compiled or callee._compile()
+            callee._compiled or callee.compile()
         dispatcher = _jit(self._function, self._flags)
         dispatcher._cache = self._cache
         with global_compiler_lock:

@@ -6,14 +6,13 @@ routines. Kernels are plain loops, so the passes for closures, comprehensions, `
 `print` are left out.
 """
 
+import functools
 import operator
 from typing import Any
 
 from llvmlite import binding
-from numba.core import codegen, compiler, ir, typed_passes, untyped_passes
+from numba.core import codegen, compiler, ir, lowering, typed_passes, untyped_passes
 from numba.core.compiler_machinery import FunctionPass, PassManager, register_pass
-
-from curvewise.kernels.lowering import INTRINSICS, Lower, operator_signature
 
 
 class Pipeline(compiler.CompilerBase):
@@ -42,8 +41,13 @@ class Pipeline(compiler.CompilerBase):
         return [passes]
 
 
+@functools.cache
+def _operator_signature(context: Any, function: Any, arguments: tuple[Any, ...]) -> Any:
+    return context.resolve_function_type(function, arguments, {})
+
+
 class _Typing:
-    """Numba's typing context, with a memory for operators."""
+    """Numba's typing context, which would otherwise try every overload of `+` at each `+`."""
 
     def __init__(self, context: Any) -> None:
         self._context = context
@@ -53,13 +57,13 @@ class _Typing:
 
     def resolve_function_type(self, function: Any, arguments: Any, keywords: Any) -> Any:
         if getattr(getattr(function, "typing_key", function), "__module__", "") == "_operator":
-            return operator_signature(self._context, function, tuple(arguments))
+            return _operator_signature(self._context, function, tuple(arguments))
         return self._context.resolve_function_type(function, arguments, keywords)
 
 
 @register_pass(mutates_CFG=False, analysis_only=False)
 class _Rewriting(FunctionPass):
-    """Marks constant indices, which tuples need, makes x**2 a product, and puts in intrinsics."""
+    """Marks constant indices, which tuples need, and makes x**2 a product."""
 
     _name = "curvewise_rewriting"
 
@@ -82,15 +86,25 @@ class _Rewriting(FunctionPass):
                     )
                 elif op == "binop" and value.fn is operator.pow and constants.get(value.rhs) == 2:
                     value.fn, value.rhs = operator.mul, value.lhs
-                if intrinsic := INTRINSICS.get(id(constants.get(target))):
-                    statement.value = ir.Global(target.name, intrinsic, value.loc)
         return True
+
+
+class _RolledLoops(lowering.Lower):
+    def post_lower(self) -> None:
+        """Unrolling loops of unknown length doubles their code, and few of them gain from it."""
+        super().post_lower()
+        if not hasattr(self.function, "is_unrolled"):  # See `loops.unrolled_loops`.
+            loop = self.module.add_metadata([])
+            loop.operands = loop, self.module.add_metadata(["llvm.loop.unroll.runtime.disable"])
+            for block in self.function.blocks:
+                if block.is_terminated and block.terminator.opname == "br":
+                    block.terminator.set_metadata("llvm.loop", loop)
 
 
 @register_pass(mutates_CFG=False, analysis_only=False)
 class _Lowering(typed_passes.NativeLowering):
     _name = "curvewise_lowering"
-    lowering_class = Lower
+    lowering_class = _RolledLoops
 
     def run_pass(self, state: Any) -> bool:
         super().run_pass(state)
