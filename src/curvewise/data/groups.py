@@ -105,6 +105,8 @@ def number_groups(groups: Any, argument: str = "groups") -> tuple[Array, Any]:
     if labels.dtype.kind == "M":
         distinct = np.datetime_as_string(distinct, "auto")
     suffix = ".0" if labels.dtype.kind == "f" else ""
+    if suffix:
+        distinct[distinct == 0] = 0  # Not -0, whichever came first.
     # NumPy's own integers are slow to write, but its floats know how many digits they have.
     texts = map(str, distinct.tolist() if labels.dtype.kind in "iuU" else distinct)
     return numbered[places], tuple(text.removesuffix(suffix) for text in texts)
