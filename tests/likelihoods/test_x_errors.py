@@ -108,3 +108,10 @@ def test_no_row_is_matched_to_the_far_side_of_a_peak(rng):
         fit = cw.fit(x, y, "a*exp(-0.5*(x-5)^2)", sigma=0.2, sigma_x=0.3)
         costs = ((x[:, None] - grid) / 0.3) ** 2 + ((y[:, None] - fit(grid)) / 0.2) ** 2
         assert fit.rss == pytest.approx(costs.min(axis=1).sum(), abs=3)
+
+
+def test_the_scatter_that_x_causes_does_not_let_a_steep_decay_run_off():
+    rng, true = np.random.default_rng(201), np.linspace(0, 10, 25)
+    x, y = rng.normal(true, 0.3), rng.normal(8 * np.exp(-true / 0.7) + 1, 0.05)
+    fit = cw.fit(x, y, "a*exp(-x/tau) + c", sigma_x=0.3)
+    assert 0.4 < fit["tau"].value < 1 and fit.noise.sd < 0.1

@@ -105,7 +105,12 @@ class ErrorsInX(Compound):
             near = None if first is None or np.ptp(sigma_x) else first
             sigmas = rough_sigmas(sigma_x, sigma_y, x_unit, y_unit)
             # In order of x, the residuals can vouch for a descent, which spares it a second path.
-            return Start(noise, fit(in_order_of_x(reweighted(rows, sigmas)), near))
+            first = fit(in_order_of_x(reweighted(rows, sigmas)), near)
+            if self.learns_y:
+                # Much of the scatter may come from x. So large a sigma_y lets the curve run off.
+                less = noise._with_sigma_y(noise._tangents(rows, first.curve).rows, sigma_y, first)
+                noise = less if less._own_sigma else noise
+            return Start(noise, first)
         work = np.empty((nearest.LINES, rows.n))
         slope, converged = nearest.york(work, rows.x, rows.y, sigma_x, sigma_y, x_unit, y_unit)
         if not abs(slope) < VERTICAL:
