@@ -193,3 +193,36 @@ def test_curves_of_two_kinds_share_no_shape(rng):
 def test_many_curves_show_a_growth_that_one_would_not(rng):
     counts = rng.poisson(100 * np.exp(-X / 3) + 40, (200, len(X)))
     assert cw.fit_many(X, counts, DECAY, noise="auto").noise.name == "relative"
+
+
+@pytest.mark.parametrize("options", [{}, {"sigma": 0.08}])
+def test_steps_that_are_sharp_within_sigma_x_reach_the_optimum_of_their_own_fit(rng, options):
+    model, x = "a/(1 + exp(-(x - m)/s)) + c", rng.normal(X, 0.3, (40, len(X)))
+    Y = rng.normal(4 / (1 + np.exp(-(X - 5) / 0.2)), 0.08, x.shape)
+    fits = cw.fit_many(x, Y, model, sigma_x=0.3, **options)
+    for job in np.flatnonzero(fits.ok):
+        assert_like(fits, job, one := cw.fit(x[job], Y[job], model, sigma_x=0.3, **options))
+        assert_allclose(fits[job].cov.diagonal(), one.cov.diagonal(), rtol=0.02)
+
+
+def test_a_constant_curve_with_errors_in_x_warns_of_nothing(rng):
+    Y = simulated("normal", rng, 3)[1]
+    Y[0] = 2
+    assert cw.fit_many(X, Y, DECAY, sigma_x=rng.uniform(0.02, 0.1, Y.shape)).ok[1:].all()
+
+
+@pytest.mark.parametrize("options", [{}, {"bounds": {"c": (3.1, None)}}, {"sigma": 0.05}])
+def test_a_curve_without_limits_among_others_is_least_squares(rng, alone, options):
+    Y = simulated("normal", rng, 3)[1] + [[0], [2], [0]]
+    limits = {"censored": -1 * (Y < 1.25), "noise": "normal"}
+    fits = cw.fit_many(X, np.maximum(Y, 1.25), DECAY, **limits, **options)
+    assert 1 not in alone
+    assert_like(fits, 1, cw.fit(X, Y[1], DECAY, **options))
+
+
+def test_a_curve_of_a_batch_with_a_misfit_is_indexed(rng):
+    Y = simulated("normal", rng, 12)[1] + 0.3 * np.sin(X)
+    for curves in Y, da.from_array(Y, (5, len(X))):
+        fits = cw.fit_many(X, curves, DECAY, noise="auto")
+        assert fits.noise.name == fits[11].noise.name == "misfit"
+        assert_allclose(np.sqrt(fits[11].cov.diagonal()), fits.stderr[11], rtol=0.01)

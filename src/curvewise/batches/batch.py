@@ -18,6 +18,7 @@ from curvewise.batches.peaks import can_follow, follow_peaks
 from curvewise.batches.robust import WithOutliers
 from curvewise.batches.shrinkage import fit_shrunk
 from curvewise.batches.stack import Stack
+from curvewise.batches.together import has_routes
 from curvewise.data.rows import Rows
 from curvewise.errors import FitError, InputError
 from curvewise.fitting import pose
@@ -123,11 +124,11 @@ class Batch:
     def fit_of(self, job: int, params: Any) -> Fit:
         """The whole fit of a curve for which `solve` found these parameters."""
         self.stack.check_unchanged(job)
-        if self.problem.noise.is_pooled and self._is_alone is None:
-            self._is_alone = self._solve_together(lambda _: None, params[None])[1]
         problem = self._pose(job, self.stack.rows(job))
-        # The single fit must find the batch's optimum, which another search might not.
-        is_known = problem.noise.is_least_squares or self._reweighted(problem) is not None
+        # The single fit must find the batch's optimum, which another search might not. Under other
+        # noise a start is only the first of several stages, so a curve fitted alone repeats them.
+        is_alone = self._is_alone is not None and self._is_alone[job]
+        is_known = problem.noise.is_least_squares or not is_alone
         solved = self._started(problem, job, params if is_known else None)
         try:
             solved, solution = solve_checked(solved, solve)
@@ -136,6 +137,11 @@ class Batch:
                 raise
             solved, solution = solve_checked(replace(solved, noise=GAUSSIAN), solve)
         return Fit(replace(solved, constraints=problem.constraints), solution)
+
+    def retrace(self, params: Any) -> None:
+        """Learn which curves were fitted alone, if another batch found these parameters."""
+        if not self.problem.noise.is_least_squares:
+            self._is_alone = self._solve_together(lambda _: None, params)[1]
 
     def pooled_noise(self, starts: Any) -> Likelihood | None:
         """The noise with the shape that these curves share, if it has one and they can show it."""
@@ -155,7 +161,7 @@ class Batch:
     def _solve_together(self, advance: Advance, starts: Any = None) -> tuple[Numbers, Any]:
         """Fit what the first route that applies can, and mark the curves that are left."""
         problem, count = self.problem, self.stack.count
-        if count and problem.solver is None and problem.model.is_pointwise and not problem.shape:
+        if count and has_routes(problem):
             routes = [self._project, self._shrink, self._descend, self._reweigh]
             for route in routes if self._has_start(starts) else [self._follow_one]:
                 if (routed := route(advance, starts)) is not None:
@@ -209,15 +215,14 @@ class Batch:
         return numbers, is_far(problem.rows) and is_vague
 
     def _reweigh(self, advance: Advance, starts: Any) -> Routed:
-        if (route := self._reweighted(self.problem)) is None:
+        """Any other noise or prior that has a route."""
+        routes = (route for route in _REWEIGHTED if route.applies(self.problem, self.stack))
+        if (route := next(routes, None)) is None:
             return None
         is_basis = isinstance(self.problem.model, Basis)
         span = placing_span(self.problem, self._model) if is_basis else ()
         numbers = route(self.problem, self.stack, self._box(), starts).fit(advance, span)
         return numbers, ~numbers.ok
-
-    def _reweighted(self, problem: Problem) -> Any:
-        return next((route for route in _REWEIGHTED if route.applies(problem, self.stack)), None)
 
     def _follow_one(self, advance: Advance, starts: Any) -> Routed:
         """Start every curve from the peaks that a full search finds in one."""

@@ -6,15 +6,13 @@ from typing import Any
 import numpy as np
 
 from curvewise.batches.stack import Stack
-from curvewise.batches.together import Ends, Together, is_present, sigmas_of
+from curvewise.batches.together import ROUNDS, SETTLED, Ends, Together, is_present, sigmas_of
 from curvewise.likelihoods.censored import best_scale, deviance, scale_coupling, tobit
 from curvewise.objective.levenberg import ITERATIONS
 from curvewise.objective.problem import Problem
 from curvewise.optimise.hyperparameters import TOLERANCE, stretched
 
-# A curve has settled when it moves by less than this many standard errors.
-_ROUNDS, _SETTLED = 40, 1e-5
-# A curve is not held where its error is this many times the noise.
+# Where a curve's error is this many times the noise, the data do not determine it.
 _LOOSE = 100.0
 
 
@@ -32,7 +30,7 @@ class WithLimits(Together):
         is_missing = ~is_present(data) | np.isnan(censored)
         # A missing point becomes a limit that every curve meets.
         sides = np.where(is_missing, 1.0, censored)
-        for _ in range(_ROUNDS):
+        for _ in range(ROUNDS):
             values = self.values(x, points)
             gaps = np.where(is_missing, -1e100, (y - (mean := values[:, 0])) / sigmas)
             ratios = best_scale(gaps, sides)[:, None] if learns_size else 1.0
@@ -44,18 +42,21 @@ class WithLimits(Together):
                 (x, working, sigmas / np.sqrt(weights)), points, ITERATIONS, TOLERANCE
             )
             moves = np.nansum(weights * np.square((mean - before) / sigmas), axis=1)
-            if not (is_moving := moves > _SETTLED**2).any():
+            if not (is_moving := moves > SETTLED**2).any():
                 break
             points, before = found.points, mean
         (roots, ok), measured = self.roots(found), np.count_nonzero(sides == 0, axis=1)
-        freedom = measured - len(self.columns)
+        freedom, rss = measured - len(self.columns), deviance(gaps, sides)
         if learns_size:
             shared = np.nansum(values[:, 1:] * (scale_coupling(gaps, sides) / sigmas)[:, None], 2)
+            # A curve without limits is plain least squares, whose rss is in the units of y.
+            is_plain = measured == found.n
+            squares = np.square((y - mean) / sigmas_of(data)).sum(axis=1, where=~is_missing)
+            rss[is_plain], shared[is_plain] = squares[is_plain], 0.0
             roots[:, self.columns] = stretched(roots[:, self.columns], shared)
             roots *= np.sqrt(measured / freedom)[:, None, None]
         # A part of the curve that only limits hold runs away from them, and ends anywhere.
-        ok &= ~(self.variance(roots, values) > np.square(_LOOSE * sigmas)).any(
-            axis=1, where=~is_missing
-        )
+        is_loose = self.variance(roots, values) > np.square(_LOOSE * sigmas)
+        ok &= ~is_loose.any(axis=1, where=~is_missing)
         ok &= found.converged & ~is_moving & (freedom > 0)
-        return Ends(jobs, found.points, roots, deviance(gaps, sides), found.n, ok)
+        return Ends(jobs, found.points, roots, rss, found.n, ok)

@@ -42,7 +42,9 @@ class Chunks:
         return numbers
 
     def fit_of(self, job: int, params: Any) -> Fit:
-        return self._one_curve(job).fit_of(0, params)
+        batch = self._one_curve(job)
+        batch.retrace(params[None])
+        return batch.fit_of(0, params)
 
     def limits(self, jobs: Any, numbers: Numbers, level: float) -> Any:
         """None are found together."""

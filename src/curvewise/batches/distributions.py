@@ -8,14 +8,12 @@ from typing import Any
 import numpy as np
 
 from curvewise.batches.stack import Stack
-from curvewise.batches.together import Derived, Ends, Together, sigmas_of
+from curvewise.batches.together import ROUNDS, Derived, Ends, Together, sigmas_of
 from curvewise.kernels.arrays import Array
 from curvewise.objective.backends import CompiledBackend, Descents, with_readings
 from curvewise.objective.levenberg import ITERATIONS
 from curvewise.objective.problem import Problem
 from curvewise.optimise.hyperparameters import TOLERANCE
-
-_ROUNDS = 30
 
 
 class UnderDistribution(Together):
@@ -47,7 +45,7 @@ class UnderDistribution(Together):
     def settle(self, jobs: Any) -> Ends:
         noise, data, points = self.noise, self.stack.data(jobs), self.starts[jobs]
         x, y, sigma, free = self.inputs(data[0]), data[1], sigmas_of(data), len(self.columns)
-        for _ in range(_ROUNDS):
+        for _ in range(ROUNDS):
             found = self.descend(x, y, sigma, points)
             values = self.values(x, points := found.points)
             before, sigma = sigma, noise.refined_sigma(y, values[:, 0], sigma)
@@ -56,9 +54,8 @@ class UnderDistribution(Together):
                 break
         fisher = self.fisher(x, y, sigma, values[:, 0], points)
         roots, ok = self.roots(fisher)
-        ok &= found.converged & noise.is_regular(
-            y, values[:, 0], sigma, self.variance(roots, values)
-        )
+        variance = self.variance(roots, values)
+        ok &= found.converged & noise.is_regular(y, values[:, 0], sigma, variance)
         scale = np.sqrt(fisher.rss / (found.n - free)) if noise.is_estimated else 1.0
         roots *= np.reshape(scale * noise.widening(found.n, free), (-1, 1, 1))
         return Ends(jobs, points, roots, found.rss, found.n, ok & np.logical_not(is_moving))

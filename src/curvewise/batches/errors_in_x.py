@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from curvewise.batches.stack import Stack
-from curvewise.batches.together import Derived, Ends, Together, sigmas_of
+from curvewise.batches.stack import Stack, extremes
+from curvewise.batches.together import ROUNDS, SETTLED, Derived, Ends, Together, sigmas_of
 from curvewise.data.source import plain_variables
 from curvewise.kernels.arrays import Array
 from curvewise.kernels.each_curve import york_rows
@@ -16,11 +16,12 @@ from curvewise.models.formula.model import Formula
 from curvewise.objective.levenberg import ITERATIONS
 from curvewise.objective.problem import Problem
 
-# A curve has settled when it moves by less than this many standard errors.
-_ROUNDS, _SETTLED = 40, 1e-5
 # A curve that bends by this many sigmas within a row's sigma_x offers the row several near points.
 # Chi-square then has many minima, and only the path of a single fit would lead to that fit's.
-_BENT = 2.0
+# A sigma_y that is learned grows to hide a bend, so it has the lower limit.
+_BENT, _BENT_IF_LEARNED = 1.0, 0.5
+# Tangent rows hold only nearby: not after a step of this many times the length of the residuals.
+_FAR = 2.0
 
 
 class WithErrorsInX(Together):
@@ -38,11 +39,9 @@ class WithErrorsInX(Together):
         return is_normal and is_plain and not is_exact
 
     @staticmethod
-    def formula_of(problem: Problem) -> Any:
+    def stand_in(problem: Problem) -> Any:
         """Columns cannot stand for a basis here, since x moves."""
         model = problem.model
-        if model.conversion is None and model.program is not None:
-            return model
         root = model.graph() if model.is_polynomial or model.written is not model else None
         return root and Formula.of_graph(root, plain_variables(1), model.names)
 
@@ -64,16 +63,18 @@ class WithErrorsInX(Together):
         counts, free, plan = np.isfinite(rows[1]).sum(axis=1), len(self.columns), self.squares.plan
         roots, rss = np.zeros((*points.shape, free)), np.zeros(len(jobs))
         ok, moving = np.zeros(len(jobs), bool), np.flatnonzero((rows[3] > 0).all(axis=1))
-        for step in range(_ROUNDS):
+        finest = rows.copy()  # With the least sigma_y that each curve passes through.
+        for step in range(ROUNDS):
             own, before = rows.take(moving, 1), points[moving]
             if self.is_line and not step:
                 x, y, sigmas = _york(own, units.take(moving, 1))
             else:
                 x, y, sigmas = one.tangents_of(plan.tape, before.take(plan.order, 1), own)[0]
-            found = self.squares.descend((x[..., None], y, sigmas), before, ITERATIONS, _SETTLED)
+            found = self.squares.descend((x[..., None], y, sigmas), before, ITERATIONS, SETTLED)
             points[moving], rss[moving], freedom = found.points, found.rss, found.n - free
             steps = (found.points - before)[:, None, self.columns]
             length = np.linalg.norm(np.vecdot(found.triangles[:, :-1, :-1], steps), axis=1)
+            is_near = self.is_line | (np.square(length) < _FAR**2 * found.rss)
             if self.problem.rescale:
                 length /= np.sqrt(found.rss / freedom)
             if self.learns_y:
@@ -81,14 +82,16 @@ class WithErrorsInX(Together):
                 floor = np.square(least[moving] / own[3, :, 0])
                 ratios, change = one.variance_ratio(residuals, sigmas, own[3], freedom, floor)
                 rows[3, moving] *= np.sqrt(ratios)[:, None]
+                np.minimum(finest[3], rows[3], out=finest[3])
                 length += change
             roots[moving], is_regular = self.roots(found)
             # A row at which the curve is undefined has no tangent row.
-            is_sound = found.converged & (found.n == counts[moving])
-            ok[moving] = is_regular & is_sound & (length < _SETTLED)
-            if not len(moving := moving[is_sound & (length >= _SETTLED)]):
+            is_sound = found.converged & is_near & (found.n == counts[moving])
+            ok[moving] = is_regular & is_sound & (length < SETTLED)
+            if not len(moving := moving[is_sound & (length >= SETTLED)]):
                 break
-        ok &= ~self._is_bent(rows, points)
+        if not self.is_line:
+            ok &= ~(self._is_bent(finest, self.starts[jobs]) | self._is_bent(rows, points))
         if self.problem.rescale:
             roots *= np.sqrt(rss / (counts - free))[:, None, None]
         return Ends(jobs, points, roots, rss, counts, ok)
@@ -96,8 +99,10 @@ class WithErrorsInX(Together):
     def _is_bent(self, rows: Array, points: Array) -> Any:
         x, _, sigma_x, sigma_y = rows
         left, here, right = (self.mean((x + k * sigma_x)[..., None], points) for k in (-1, 0, 1))
-        sigmas = np.hypot(sigma_y, 0.5 * (right - left))
-        return (abs(left + right - 2 * here) > _BENT * sigmas).any(axis=1)
+        # The flatter side counts, or else a step would hide its bend behind its own height.
+        sigmas = np.hypot(sigma_y, np.minimum(abs(here - left), abs(right - here)))
+        limit = _BENT_IF_LEARNED if self.learns_y else _BENT
+        return (abs(left + right - 2 * here) > limit * sigmas).any(axis=1)
 
     def _rows(self, jobs: Any) -> tuple[Array, Array, Array]:
         """x, y, sigma_x and sigma_y; the ranges of x and y; and the least sigma_y of each curve.
@@ -110,7 +115,8 @@ class WithErrorsInX(Together):
         rows[0], rows[1], rows[2], rows[3] = x[..., 0], y, self.stack.sigma_x[jobs], sigmas_of(data)
         is_missing = np.isnan(rows.sum(axis=0))
         rows[:3, is_missing], rows[3, is_missing] = math.nan, 1.0
-        units = np.fmax.reduce(rows[:2], axis=2) - np.fmin.reduce(rows[:2], axis=2)
+        units = np.diff(extremes(rows[:2]))[..., 0]
+        units[units == 0] = math.nan  # This leaves a constant curve to its own fit.
         least = one.least_sigma(np.nansum(rows[2], axis=1) / (~is_missing).sum(axis=1), *units)
         if self.learns_y:
             rows[3] = np.maximum(self.scatter[jobs], least)[:, None]

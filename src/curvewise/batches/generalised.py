@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from curvewise.batches.stack import Stack
-from curvewise.batches.together import Ends, Together, is_present
+from curvewise.batches.together import ROUNDS, Ends, Together, is_present
 from curvewise.data.weighting import tied_variances
 from curvewise.kernels.arrays import Array
 from curvewise.kernels.blocks import absorb_each
@@ -27,7 +27,7 @@ from curvewise.objective.problem import Problem
 
 # A curve has settled when its next step is shorter than this many standard errors: the second
 # number under a prior, where the rss changes with the step itself and not with its square.
-_ROUNDS, _SETTLED = 40, (1e-3, 1e-7)
+_SETTLED = 1e-3, 1e-7
 # Residuals contradict a pooled shape if a pattern in them is this many standard deviations strong.
 _CONTRARY, _DIVERSE = 3.7, 1.15
 # So few curves would not show the shape much better than each does alone.
@@ -61,9 +61,8 @@ class Generalised(Together):
     @staticmethod
     def suits(problem: Problem, stack: Stack) -> bool:
         is_known = problem.noise.is_known or problem.noise.is_pooled
-        return (
-            is_known and stack.sigma_x is None and problem.prior.is_fixed(_with_unit_noise(problem))
-        )
+        is_suited = is_known and stack.sigma_x is None
+        return is_suited and problem.prior.is_fixed(_with_unit_noise(problem))
 
     @classmethod
     def can_pool(cls, problem: Problem, stack: Stack) -> bool:
@@ -145,12 +144,10 @@ class Generalised(Together):
     def _settle(self, data: Data, points: Array, noise: Likelihood) -> _Step:
         """Each curve's last step, which is `ok` if that is at a regular optimum."""
         (count, size), moving = points.shape, np.arange(len(points))
-        roots, (rss, variance, length) = (
-            np.zeros((count, size, len(self.columns))),
-            np.zeros((3, count)),
-        )
+        roots = np.zeros((count, size, len(self.columns)))
+        rss, variance, length = np.zeros((3, count))
         last = _Step(points.copy(), roots, rss, variance, length, np.zeros(count, bool))
-        for _ in range(_ROUNDS):
+        for _ in range(ROUNDS):
             if not len(moving):
                 break
             step = self._step(some_of(data, moving), last.points[moving], variance[moving], noise)

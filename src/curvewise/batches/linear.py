@@ -56,16 +56,14 @@ class Projection:
     @classmethod
     def of(cls, problem: Problem, stack: Stack) -> "Projection | None":
         """None where the curves cannot share one."""
-        prior, limits = problem.prior, problem.constraints
-        sigmas = np.ones((1, stack.n)) if stack.sigma is None else stack.sigma
-        is_shared = len(stack.x) == len(sigmas) == 1 and not problem.rows.dropped
-        is_affine = prior.is_affine(problem) and not (limits and limits.bounds)
-        if not (is_shared and is_affine and stack.n * problem.model.size <= _MOST_SHARED):
+        prior, limits, sigmas = problem.prior, problem.constraints, stack.shared_sigmas()
+        if sigmas is None or problem.rows.dropped or not (sigmas > 0).all():
             return None
-        if not (sigmas[:1] > 0).all():
+        is_affine = prior.is_affine(problem) and not (limits and limits.bounds)
+        if not (is_affine and stack.n * problem.model.size <= _MOST_SHARED):
             return None
         try:
-            projection = cls(problem, sigmas[:1][0])
+            projection = cls(problem, sigmas)
         except FitError:  # The curves may lack the very point at which the model is undefined.
             return None
         return projection if not prior.is_flat or projection.defect < _DEFECT else None

@@ -25,11 +25,10 @@ _CHUNK_VALUES, _MOST_SHARED = 1 << 14, 1 << 22
 def fit_shrunk(problem: Problem, stack: Stack, advance: Callable[[int], None]) -> Numbers | None:
     """None if the curves cannot share one. A curve with gaps is left with `ok` false."""
     model, prior, rows = problem.model, problem.prior, problem.rows.held()
-    sigmas = np.ones((1, stack.n)) if stack.sigma is None else stack.sigma
-    if len(stack.x) > 1 or len(sigmas) > 1 or problem.is_confined or prior.is_flat:
+    if (sigmas := stack.shared_sigmas()) is None or problem.is_confined or prior.is_flat:
         return None
     kept = slice(None) if rows.kept is None else rows.kept
-    rows = rows.replace(sigma=None, sigmas=sigmas[:1][0, kept])
+    rows = rows.replace(sigma=None, sigmas=sigmas[kept])
     if not (model.size < rows.n <= _MOST_SHARED // model.size and (rows.sigmas > 0).all()):
         return None
     try:
@@ -44,10 +43,8 @@ def fit_shrunk(problem: Problem, stack: Stack, advance: Callable[[int], None]) -
     block, to_params = weighted_block(model, rows), model.to_params(family.directions)
     # The weakest directions have lost some of their orthogonality to rounding.
     curves, factor = np.linalg.qr(block[:-1].T @ family.directions)
-    curves, numbers = (
-        (curves * np.sign(factor.diagonal())).T,
-        Numbers.blank(model.size, stack.count),
-    )
+    curves = (curves * np.sign(factor.diagonal())).T
+    numbers = Numbers.blank(model.size, stack.count)
     shared = replace(problem, rows=rows, rescale=problem.estimates_noise)
 
     @np.errstate(all="ignore")

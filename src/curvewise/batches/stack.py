@@ -10,6 +10,7 @@ from curvewise.batches.lines import Lines
 from curvewise.data.gathering import gather
 from curvewise.data.rows import Rows
 from curvewise.errors import InputError
+from curvewise.kernels.arrays import Array
 from curvewise.objective.backends import NO_SIGMAS, Data
 
 # A curve with a value that is not strictly between these is left to `gather` to judge.
@@ -74,11 +75,16 @@ class Stack:
         """Some of the curves, as kernels take them."""
         return self.x[jobs], self.y[jobs], NO_SIGMAS if self.sigma is None else self.sigma[jobs]
 
+    def shared_sigmas(self) -> Array | None:
+        """The sigmas, if all curves have the same x and sigmas, and so the same weighted design."""
+        sigmas = np.ones((1, self.n)) if self.sigma is None else self.sigma
+        return sigmas[:1][0] if len(self.x) == len(sigmas) == 1 else None
+
     def doses(self, jobs: Any) -> Any:
         """Each curve's least and greatest x. The zero of untreated controls is not a dose."""
         x = np.where(np.isnan(self.y[jobs]), math.nan, self.x[jobs][..., 0])
         x[(x == 0) & ~(x < 0).any(axis=1, keepdims=True)] = math.nan
-        return np.column_stack([np.fmin.reduce(x, axis=1), np.fmax.reduce(x, axis=1)])
+        return extremes(x)
 
     def check_unchanged(self, *jobs: int) -> None:
         for lines in self._all():
@@ -103,3 +109,8 @@ class Stack:
     def _all(self) -> list[Lines]:
         every = self.x, self.y, self.sigma, self.sigma_x, self.censored
         return [lines for lines in every if lines is not None]
+
+
+def extremes(lines: Array) -> Array:
+    """`(..., 2)`: the least and greatest of each line, without its NaN."""
+    return np.stack([np.fmin.reduce(lines, axis=-1), np.fmax.reduce(lines, axis=-1)], axis=-1)

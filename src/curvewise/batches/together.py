@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from curvewise.batches.lines import for_backend
-from curvewise.batches.stack import Stack
+from curvewise.batches.stack import Stack, extremes
 from curvewise.data.source import plain_variables
 from curvewise.kernels.arrays import Array
 from curvewise.kernels.each_curve import evaluate_each
@@ -33,6 +33,8 @@ from curvewise.regression.constraints import Box
 from curvewise.results.fits import Numbers
 
 _CHUNK_VALUES, _MOST_COLUMNS = 1 << 15, 64
+# A curve has settled when it moves by less than `SETTLED` standard errors within so many rounds.
+ROUNDS, SETTLED = 40, 1e-5
 
 
 class Ends(NamedTuple):
@@ -59,20 +61,25 @@ class Together:
 
     @classmethod
     def applies(cls, problem: Problem, stack: Stack) -> bool:
-        is_direct = problem.solver is None and problem.model.is_pointwise and not problem.shape
-        return is_direct and cls.suits(problem, stack) and cls.formula_of(problem) is not None
+        is_suited = has_routes(problem) and cls.suits(problem, stack)
+        return is_suited and cls.formula_of(problem) is not None
 
     @staticmethod
     def suits(problem: Problem, stack: Stack) -> bool:
         """Whether it takes this noise and prior."""
         raise NotImplementedError
 
-    @staticmethod
-    def formula_of(problem: Problem) -> Any:
+    @classmethod
+    def formula_of(cls, problem: Problem) -> Any:
         """What is compiled for the model; None if nothing can be."""
         model = problem.model
-        if model.conversion is None and model.program is not None:
-            return model
+        is_compiled = model.conversion is None and model.program is not None
+        return model if is_compiled else cls.stand_in(problem)
+
+    @staticmethod
+    def stand_in(problem: Problem) -> Any:
+        """A formula for a model that is not one."""
+        model = problem.model
         is_basis = model.is_linear and problem.constraints is None and model.size <= _MOST_COLUMNS
         return _sum_of_columns(model.size) if is_basis else None
 
@@ -100,10 +107,8 @@ class Together:
             ok = ok & np.isfinite(stderr).all(axis=1)
             if len(span):
                 x, _, _ = data = self.stack.data(jobs)
-                x = np.where(is_present(data), x[..., 0], math.nan)
-                ok &= (np.fmin.reduce(x, axis=1) == span[0]) & (
-                    np.fmax.reduce(x, axis=1) == span[1]
-                )
+                own = extremes(np.where(is_present(data), x[..., 0], math.nan))
+                ok &= (own == span).all(axis=1)
             numbers.put(jobs, Numbers(params, stderr, rss, n, ok))
             return int(np.count_nonzero(ok))
 
@@ -174,6 +179,11 @@ class Derived:
 
     def __getitem__(self, jobs: Any) -> Array:
         return self._derive(jobs)
+
+
+def has_routes(problem: Problem) -> bool:
+    """Whether any curves at all can be fitted together."""
+    return problem.solver is None and problem.model.is_pointwise and not problem.shape
 
 
 def curve_values(tape: Tape, x: Array, points: Array, size: int) -> Array:
