@@ -276,3 +276,11 @@ def test_a_tall_peak_that_a_small_sample_misses_beats_a_clear_low_one(rng, centr
     y = np.exp(-((x - 4) ** 2) / 0.5) + 60 * np.exp(-0.5 * ((x - centre) / 0.001) ** 2)
     fit = cw.fit(x, y + rng.normal(0, 0.05, len(x)), "gaussian")
     assert fit["mu"].value == pytest.approx(centre, abs=0.001)
+
+
+@pytest.mark.parametrize("first", [30_000, 111_111, 250_007])
+def test_a_lone_peak_of_a_few_rows_is_found_in_any_order(rng, first):
+    x = np.arange(400_000.0)
+    y = 2 * np.exp(-0.5 * ((x - first) / 1.5) ** 2) + rng.normal(0, 0.1, len(x))
+    for order in np.arange(len(x)), rng.permutation(len(x)):
+        assert cw.fit(x[order], y[order], "gaussian")["mu"].value == pytest.approx(first, abs=0.5)

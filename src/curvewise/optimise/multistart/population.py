@@ -74,13 +74,14 @@ class Population:
             self._follow(earlier)
         if not len(self.rss):
             self.residuals = self._residuals(rows)
-            # The residual sum of a constant, and later of a poor guess if that is less.
+            # The residual sum that needs no search: a constant's, or later a poor guess's.
             self._poor = float(self.residuals.dot(self.residuals))
 
     def _follow(self, earlier: "Population") -> None:
         """Descend from a smaller sample's optima.
 
-        A feature that it missed could only beat a clear optimum by leaving a large residual sum.
+        A clear optimum stays so if its residual sum grows about as the rows do. A better feature,
+        which the smaller sample missed, would have added more to that sum.
         """
         growth = self.rows.n / earlier.rows.n
         self.twins, self._poor = earlier.twins, growth * earlier._poor
@@ -127,14 +128,22 @@ class Population:
         return not self.beats(other.best) and not other.beats(self.best)
 
     def is_hard(self) -> bool:
-        """Whether the best took several rounds, and a wrong one too would look like a fit.
+        """Whether the best was hard to find, and its residuals cannot show that it is right.
 
-        It would with few rows for each parameter, or where much of y is left unexplained.
+        They cannot with few rows for each parameter, or where much of y is left unexplained.
         """
         if len(self.unknown) < 3 or (self.gains < 2 and self.hits >= 8):
             return False
         has_few = self.rows.n < 2 * _ROWS_TO_JUDGE * len(self.backend.columns)
         return self.best > 0.25 * self._spread() or (has_few and self.gains > 1)
+
+    def is_faint(self) -> bool:
+        """Whether the best explains no more of y than the residual sum varies between samples."""
+        return bool(self.unknown) and self._spread() < self.best * (1 + 4 / math.sqrt(self.rows.n))
+
+    def leaves_bump(self, rows: Rows) -> bool:
+        """Whether the best curve leaves a bump in the residuals of other rows, in order of x."""
+        return strongest_bump(self._residuals(rows)) is not None
 
     def _spread(self) -> float:
         """The residual sum about the mean."""
@@ -156,7 +165,8 @@ class Population:
             return True
         if self.hits < 3 + len(self.unknown):
             return False
-        # The test of the residuals would see a feature of some 6 sqrt(n) noise variances.
+        # The test of the residuals misses features of under 6 sqrt(n) noise variances, so the best
+        # must explain several times that.
         if self._poor < self.best * (1 + 20 / math.sqrt(self.rows.n)):
             return False
         fitted, waves = len(self.backend.columns), bool(self.structure.waves)
@@ -221,7 +231,7 @@ class Population:
         """Starts with NaN for what to draw. A quarter stay wholly new; the rest vary an optimum."""
         if not len(self.rss) or len(self.unknown) < 2:
             return given
-        # One part of the formula at a time, or the draws that change least would always win.
+        # Each quarter redraws one part of the formula, or the smallest changes would always win.
         draws, varied = self.rng.random(4 + len(given) // 4), self.points[:1].repeat(len(given), 0)
         varied[3::4] = self.points.take((draws[4:] * len(self.rss)).astype(int), 0)
         groups = _groups(self.structure.parts, tuple(self.backend.model.names), tuple(self.unknown))
@@ -298,7 +308,7 @@ class Population:
     def _handicaps(self, points: Array) -> Array:
         """What each point is ranked down by, in units of `_TIE`, to decide among equals."""
         if (angles := self.structure.angles) is None:
-            # A point that is canonical spares its moves. Plateaus in order count more than a sign.
+            # Prefer points that are canonical already. Swapped plateaus count as two wrong signs.
             ends = [points[:, j] for j in self.structure.plateaus]
             return np.where(ends[0] > ends[1], 2.0, 0.0) if ends else np.zeros(len(points))
         # The slowest waves win, since evenly spaced rows hide aliases.

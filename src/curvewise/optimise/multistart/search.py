@@ -6,7 +6,8 @@ with probability q, then k of them all miss it with probability (1 - q)^k, so th
 k agree. It is a simple form of the rules in Boender and Rinnooy Kan (1987), "Bayesian stopping
 rules for multistart global optimization methods", Math. Programming 37, 59.
 
-Many rows are searched on growing samples, each begun from the optima of the last.
+Many rows are searched on growing samples, each begun from the optima of the last. If the
+best is still faint, the remaining rows are scanned for a narrow feature that the samples missed.
 """
 
 from functools import cached_property, lru_cache, partial
@@ -18,7 +19,7 @@ import numpy as np
 from curvewise.data.complex import with_parts
 from curvewise.data.rows import Rows
 from curvewise.data.source import Source
-from curvewise.data.weighting import in_order_of_x
+from curvewise.data.weighting import in_order_of_x, sample_in_order
 from curvewise.kernels.arrays import Array
 from curvewise.models.base import Model
 from curvewise.objective.backends import Backend, backend_for
@@ -29,16 +30,16 @@ from curvewise.optimise.multistart.proposals import Proposals
 from curvewise.optimise.multistart.trajectories import search_trajectories
 from curvewise.regression.constraints import Box, Constraints, box_of
 
-SAMPLES = (600, 6000, 60_000)
+SAMPLES, _MOST_SCANNED = (600, 6000, 60_000), 1 << 21
 _MOST_RESTARTS, _AGREEMENTS = 40, 6
 # This, over the number of unknown parameters, is how many restarts in a row may gain nothing.
 _IDLE_EFFORT = 64
 
 
 class _Generator:
-    """Stands for a NumPy generator, which is made only if the first uniform draws are not enough.
+    """A NumPy generator that is made only if the first array of uniform draws is not enough.
 
-    Those are kept for each seed, since making a generator takes a tenth of a small search.
+    That array is cached for each seed, since making a generator takes a tenth of a small search.
     """
 
     def __init__(self, seed: int) -> None:
@@ -91,6 +92,13 @@ def multistart(model: Model, rows: Source, box: Box, seed: int = 0, hasty: bool 
     for sample in later:
         population = Population(population.backend, sample, widest, rng, population)
         population.explore()
+    structure = model.structure
+    may_be_narrow = structure.positions.intersection(population.unknown) or not structure.has_graph
+    if widest.n < rows.n and may_be_narrow and not hasty and population.is_faint():
+        widest = in_order_of_x(sample_in_order(rows, _MOST_SCANNED))
+        if population.leaves_bump(widest):
+            population = Population(population.backend, widest, widest, rng, population)
+            population.explore()
     if len(population.unknown) < len(population.nonlinear):
         population.keep_to_start()
     return population.optima()
