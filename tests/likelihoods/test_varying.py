@@ -39,3 +39,9 @@ def test_the_automatic_curve_is_quiet_before_the_crash(public_data):
 def test_an_absolute_sigma_is_refused():
     with pytest.raises(cw.InputError, match="rescale=True"):
         cw.fit(X, X, "poly:1", noise="varying", sigma=1)
+
+
+def test_rows_that_an_undetermined_peak_does_not_reach_keep_their_freedom():
+    x, y = 600 * np.arange(7.0), [0.014, 0.89, -0.794, -1.196, -0.003, 0.174, -0.03]
+    fit = cw.fit(1.7e9 + x, y, "a*exp(-(x - m)**2/(2*s**2))", noise="auto")
+    assert_allclose(fit(1.7e9 + x[2:4]), y[2:4], rtol=0.05)

@@ -71,6 +71,8 @@ class LearnedWeights(Likelihood):
 def squares_and_freedoms(rows: Rows, fit: WorkingFit, mean: Array) -> tuple[Array, Array]:
     """Each squared residual, on average 1, and what it counts for: 1 less its leverage."""
     freedoms, squares = 1 - fit.variance(rows.x) / np.square(fit.rows.errors), rows.y - mean
+    # A fitted row's variance is infinite only if the parameters have almost no effect on it.
+    freedoms[freedoms == -math.inf] = 1
     freedoms.clip(1e-6, 1, out=freedoms)
     squares *= squares
     if np.any(tied := rows.of_y(tied_variances)):
