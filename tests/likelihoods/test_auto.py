@@ -235,3 +235,22 @@ def test_the_sample_of_many_rows_is_that_of_the_sorted_rows(rng, spread):
     picked = sorted_sample(gather(x, y))
     assert_array_equal(x[picked], x[order][runs(len(x))])
     assert_array_equal(y[picked], y[order][sorted_sample(gather(x[order], y[order]))])
+
+
+@pytest.mark.parametrize("place", [0.17, 0.36, 0.83])
+def test_a_narrow_misfit_widens_the_errors_in_any_order_of_rows(rng, place):
+    x = np.linspace(0, 1, 5000)
+    y = 2 * x + np.exp(-0.5 * ((x - place) / 0.007) ** 2) + rng.normal(0, 0.2, len(x))
+    orders = np.arange(len(x)), rng.permutation(len(x))
+    first, second = (cw.fit(x[order], y[order], "line", noise="auto") for order in orders)
+    assert first.noise.name == "misfit"
+    assert first.stderr == pytest.approx(second.stderr)
+
+
+@pytest.mark.parametrize("seed", [9, 11, 41, 91])
+def test_a_chosen_noise_does_not_excuse_a_curve_far_from_the_readings(seed):
+    rng = np.random.default_rng(seed)
+    x, y = np.arange(14.0), rng.normal(0, 0.01, 14)
+    y[4:7] += rng.normal(0, 1, 3)
+    fit = cw.fit(x, y, "a*exp(-(x - m)**2/(2*s**2))", noise="auto")
+    assert np.abs(fit(x)).max() < 20 * np.ptp(y)

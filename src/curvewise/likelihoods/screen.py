@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from curvewise.data.rows import Rows
+from curvewise.data.rows import Rows, strata
 from curvewise.data.weighting import (
     argsort,
     edges_of_ties,
@@ -28,6 +28,7 @@ _LOOKS = (1024, 1.8, 0.0), (8192, 1.0, 0.7 * SLIGHT)
 _BEYOND_DOUBT = -1.0
 # Among rows in no order, neighbours in x are sought in the first so many.
 _MOST_SEARCHED = 1 << 20
+_strata = lru_cache(maxsize=16)(strata)
 
 
 def departures(
@@ -87,17 +88,21 @@ def sorted_sample(rows: Rows) -> NDArray[np.intp]:
 
 
 def samples(rows: Rows, total: int = _LOOKS[0][0]) -> Iterator[NDArray[np.intp]]:
-    """The positions of about `total` rows from all over x, found without sorting the rows.
+    """The positions of about `total` rows from all over x, and then of as many neighbours in x.
 
-    If the rows are in no order, those of as many neighbours in x follow.
+    The first show a narrow misfit, and the second a short correlation. The rows are not sorted.
     """
     picked = runs(rows.n, total)
-    if rows.x.ndim > 1 or len(picked) == rows.n or ((x := rows.x[picked])[1:] >= x[:-1]).all():
+    if len(picked) == rows.n:
         yield picked
         return
-    yield (picked := picked[argsort(x)])
+    spread = _strata(rows.n, total)
+    if rows.x.ndim > 1 or ((x := rows.x[picked])[1:] >= x[:-1]).all():
+        yield from (spread, picked)
+        return
+    yield (spread := spread[argsort(rows.x[spread])])
     searched, found = rows.x[:_MOST_SEARCHED], np.empty(2 * total, np.intp)
-    low, centre, high = rows.x[picked[3 * total // 8 : 5 * total // 8 + 1 : total // 8]]
+    low, centre, high = rows.x[spread[3 * total // 8 : 5 * total // 8 + 1 : total // 8]]
     count = find_within(found, searched, centre, 2 * (high - low) * total / len(searched))
     yield found[:count]
 

@@ -59,6 +59,8 @@ _LONGEST = 0.25
 # With this gain in log evidence for each row, a misfit hides whatever the noise's size does.
 _MOSTLY_SMOOTH = 0.5
 _MOST_DIRECTIONS = 64
+# Another noise may move the curve by so many times the range of y.
+_RUNAWAY = 10.0
 _FAILURES = FitError, InputError, np.linalg.LinAlgError
 
 
@@ -133,6 +135,9 @@ def _candidates(problem: Problem, plain: Solution) -> Iterator[Candidate]:
         with suppress(*_FAILURES):
             solution = _fit(problem, noise, plain)
             last = _Residuals(problem, picked, solution, plain)
+            # Where the noise grows with the curve, a curve that runs off excuses its own residuals.
+            if np.ptp(last.mean - constant.mean) > _RUNAWAY * np.ptp(constant.readings):
+                continue
             for each in last.candidates(
                 noise, solution.noise.log_occam - plain.noise.log_occam - _ODDS, plain
             ):
@@ -181,7 +186,7 @@ class _Residuals:
         mean, lines = sample.y - lines[-1], lines / levels
         _, singular, basis = np.linalg.svd(lines[:-1], full_matrices=False)
         self.unweighted = np.vstack([basis[singular > 1e-8 * singular[:1]], lines[-1]])
-        self.mean = mean / levels
+        self.mean, self.readings = mean / levels, sample.y / levels
         self._weigh(solution.noise.deviation(sample.x, mean, None) / levels * np.ones(sample.n))
 
     def _weigh(self, sizes: Array) -> None:
@@ -205,7 +210,7 @@ class _Residuals:
 
     def in_proportion(self) -> "_Residuals":
         """Roughly, under noise in proportion to the readings."""
-        other, sizes = copy.copy(self), np.abs(self.mean + self.unweighted[-1])
+        other, sizes = copy.copy(self), np.abs(self.readings)
         other._weigh(sizes + np.sort(sizes)[len(sizes) // 10] + 1e-12 * sizes.max())
         return other
 
