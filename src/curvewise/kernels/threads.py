@@ -22,7 +22,7 @@ Result = TypeVar("Result")
 
 # Factorising a matrix of fewer numbers takes well under a second.
 _LONG_FROM = 1 << 19
-# Fewer ranges would leave threads idle at the end, and each more costs some Python.
+# Fewer ranges would leave threads idle at the end, and more would add to Python's overhead.
 _RANGES = 16
 _LEAST_COPIED = 1 << 18
 _this_thread = threading.local()
@@ -134,7 +134,7 @@ def in_blocks(function: Callable[[Array], Array], points: Array, step: int) -> A
         for start in range(first * step, stop * step, step):
             values[start : start + step] = function(points[start : start + step])
 
-    # A range of several blocks has the pages of its values to itself.
+    # With several blocks to a range, threads seldom write to the same page of memory.
     blocks = -(-len(points) // step)
     run_ranges(fill, blocks, even_step(blocks, 1, 8))
     return values

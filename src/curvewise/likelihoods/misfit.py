@@ -17,6 +17,7 @@ import numpy as np
 
 from curvewise.data.rows import Rows
 from curvewise.data.weighting import (
+    edges_of_ties,
     first_column,
     reweighted,
     sample_in_order,
@@ -36,7 +37,7 @@ from curvewise.present.numbers import plain_number
 # The discrepancy's variance over the noise's, and how many lengths are tried with each.
 _RATIOS, _LENGTHS = np.array([0.1, 0.4, 1.5, 6, 30, 300, 1e4, 1e6, 1e9]), 7
 _PIECES = 6
-# Widened errors are those of far fewer rows. Profiles run on a sample of so many times that number.
+# Errors widened w times are those of n / w² rows. Profiles use a sample this many times as large.
 _SAMPLED, _LEAST_SAMPLE = 100, 2048
 
 
@@ -103,7 +104,7 @@ def discrepancies(rows: Rows, block: Array) -> tuple[Array, Array]:
     dilution series, yet keeps what is smooth in x smooth where x is irregular.
     """
     x, curves = first_column(rows.x), rows.curves
-    distinct = np.unique(x) if curves is not None else x[np.append(True, x[1:] > x[:-1])]
+    distinct = np.unique(x) if curves is not None else x[edges_of_ties(x)[:-1]]
     pieces = min(len(distinct) - 1, _PIECES)
     ranks = np.arange(pieces + 1) / max(pieces, 1)
     places = np.interp(x, distinct[np.rint(ranks * (len(distinct) - 1)).astype(int)], ranks)

@@ -25,7 +25,7 @@ from curvewise.regression.constraints import Box
 # How many rows a jump may pass in one move. A near move passes a few, or this share of them.
 _STEPS = np.unique(np.rint(1.3 ** np.arange(80)).astype(int))
 _NEAR_ROWS, _NEAR_SHARE = 4, 0.05
-# A curve with a cusp may fit best barely past a row, which is half a step from a gap's middle.
+# A cusp may fit best just past a row. Steps count from the middle of a gap, so the row is at 0.5.
 _JUST_PAST = 0.501
 _MOST_MOVES = 30
 _MOST_PAIRED = 4

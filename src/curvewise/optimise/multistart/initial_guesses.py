@@ -115,7 +115,7 @@ def initial_guesses(backend: Backend, proposals: Proposals, given: Array) -> Arr
         inputs[:, place] = source(proposals, count).reshape(count, -1)
     guesses = recipe.tape.evaluate(inputs, limits, size)[0]
     for j in recipe.drawn:
-        # A few lost draws do no harm. In place of many, others are given, and the tape runs again.
+        # A draw of 0 has failed. If many have, replace them, and recompute those that follow.
         if 8 * (usable := np.count_nonzero(guesses[j])) < 7 * count:
             spare = guesses[j, guesses[j] != 0] if usable else proposals.blind(count)
             is_lost = (guesses[j] == 0) & np.isnan(given[:, j])

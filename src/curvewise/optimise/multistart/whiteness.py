@@ -12,6 +12,7 @@ import math
 
 import numpy as np
 
+from curvewise.data.weighting import edges_of_ties
 from curvewise.kernels.arrays import Array
 
 # Up to this many rows, ordinary draws come near every one of them, and no scan is needed.
@@ -44,9 +45,9 @@ def is_structured(
     Each `fitted` parameter lowers the lag-1 autocorrelation of mere noise by about 1/n. `z`
     is the threshold, in standard deviations. Replicates, which `x` shows, count as their means.
     """
-    if x is not None and x.ndim == 1 and np.count_nonzero(is_new := x[1:] != x[:-1]) < len(x) - 1:
-        firsts = np.flatnonzero(np.append(True, is_new))
-        means = np.add.reduceat(residuals, firsts) / np.sqrt(np.diff(firsts, append=len(x)))
+    if x is not None and x.ndim == 1 and np.count_nonzero(x[1:] == x[:-1]):
+        edges = edges_of_ties(x)
+        means = np.add.reduceat(residuals, edges[:-1]) / np.sqrt(np.diff(edges))
         between, spare = means @ means, max(len(means) - fitted, 1)
         within, repeats = residuals @ residuals - between, len(x) - len(means)
         # The F test for lack of fit: log F has a variance of about 2/spare + 2/repeats.
