@@ -8,7 +8,7 @@ from scipy.optimize import curve_fit
 from scipy.signal import lfilter
 
 import curvewise as cw
-from benchmarks.cases.formulas import MODELS
+from benchmarks.cases.formulas import FOUR_PARAMETERS, MODELS
 from benchmarks.harness import Case, Race
 
 LOOPED = 300
@@ -252,9 +252,15 @@ def dose_responses(count):
 
 
 CASES = [
-    Case("50,000 Gaussian peaks, with a start", partial(formulas, "peak", 50_000, 64), 200),
+    Case("200,000 Gaussian peaks, with a start", partial(formulas, "peak", 200_000, 64), 350),
     Case(
-        "50,000 Gaussian peaks, no start", partial(formulas, "peak", 50_000, 64, started=False), 40
+        "200,000 Gaussian peaks, no start",
+        partial(formulas, "peak", 200_000, 64, started=False),
+        150,
+    ),
+    *(
+        Case(f"200,000 {name}, with a start", partial(formulas, name, 200_000, 64), 200)
+        for name in FOUR_PARAMETERS
     ),
     Case(
         "3,000 damped sines of 301 points, no start",

@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 from scipy.optimize import curve_fit
+from scipy.special import erf
 
 import curvewise as cw
 from benchmarks.harness import Case, Race
@@ -26,12 +27,56 @@ def ringing(x, a, tau, w, phi, c):
     return a * np.exp(-x / tau) * np.sin(w * x + phi) + c
 
 
+def lorentzian(x, a, mu, g, c):
+    return a / (1 + ((x - mu) / g) ** 2) + c
+
+
+def tanh_edge(x, a, mu, s, c):
+    return a * np.tanh((x - mu) / s) + c
+
+
+def erf_edge(x, a, mu, s, c):
+    return a * erf((x - mu) / s) + c
+
+
+def logistic(x, a, mu, s, c):
+    return a / (1 + np.exp(-(x - mu) / s)) + c
+
+
+def hill(x, a, n, k, c):
+    return a * x**n / (k**n + x**n) + c
+
+
+def sine(x, a, w, phi, c):
+    return a * np.sin(w * x + phi) + c
+
+
+def two_decays(x, a, r, b, s):
+    return a * np.exp(-x / r) + b * np.exp(-x / s)
+
+
 # The formula, the same as a function, the truth, and a start.
 MODELS = {
     "peak": (PEAK, peak, (3.0, 5.2, 0.9, 1.0), (2.5, 5.0, 1.1, 0.8)),
     "decays": (DECAYS, decays, (3.0, 0.4, 2.0, 3.0, 1.0), (2.0, 0.6, 2.5, 2.0, 0.5)),
     "ringing": (RINGING, ringing, (2.0, 4.0, 5.0, 0.7, 1.0), (1.5, 3.0, 5.1, 0.4, 0.8)),
 }
+OF_PEAK = MODELS["peak"][2:]
+FOUR_PARAMETERS = {
+    "Lorentzians": ("a/(1 + ((x - mu)/g)**2) + c", lorentzian, *OF_PEAK),
+    "tanh edges": ("a*tanh((x - mu)/s) + c", tanh_edge, *OF_PEAK),
+    "erf edges": ("a*erf((x - mu)/s) + c", erf_edge, *OF_PEAK),
+    "logistic curves": ("a/(1 + exp(-(x - mu)/s)) + c", logistic, *OF_PEAK),
+    "Hill curves": ("a*x**n/(k**n + x**n) + c", hill, (3.0, 2.5, 4.0, 1.0), (2.5, 2.0, 3.5, 0.8)),
+    "sines": ("a*sin(w*x + phi) + c", sine, (2.0, 1.5, 0.7, 1.0), (1.5, 1.53, 0.4, 0.8)),
+    "double decays": (
+        "a*exp(-x/r) + b*exp(-x/s)",
+        two_decays,
+        (3.0, 0.5, 2.0, 4.0),
+        (2.5, 0.6, 2.5, 3.5),
+    ),
+}
+MODELS |= FOUR_PARAMETERS
 
 
 def one_fit(name, n, *, started=True, traced=False, bounded=False):
