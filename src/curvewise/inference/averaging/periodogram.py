@@ -61,7 +61,8 @@ def with_harmonics(rows: Rows, wave: Form, distinct: int) -> Form | None:
         solved = np.linalg.lstsq(columns.T @ columns, (rows.y * roots) @ columns, 1e-10)[0]
         amplitudes = solved[: len(orders)] - 1j * solved[len(orders) : 2 * len(orders)]
         cycles += np.clip(solved[-1] / size, -0.2, 0.2)
-        slope = (2j * np.pi * places * (waves @ (orders * amplitudes))).real
+        # A complex matrix product would wake the BLAS's threads, which then spin on our cores.
+        slope = (2j * np.pi * places * np.einsum("ij,j", waves, orders * amplitudes)).real
         size = np.abs(slope).max() or 1.0
     return Form(wave.shape.replace("waves", "harmonics"), count, round(float(cycles), 3))
 
