@@ -167,17 +167,23 @@ def faddeeva(x: Simd, y: Simd) -> tuple[Simd, Simd]:
     return real * u - imaginary * v, real * v + imaginary * u
 
 
+def _erfcx(size: Simd) -> Simd:
+    """exp(x²) erfc(x), for x from 0 to where erfc vanishes."""
+    reciprocal = 1.0 / (size + 4.0)
+    return _polynomial(_ERFCX, (size - 4.0) * reciprocal) * reciprocal
+
+
 def erfc(x: Simd) -> Simd:
     size = minimum(abs(x), 27.5)
-    reciprocal, square = 1.0 / (size + 4.0), size * size
-    scaled = _polynomial(_ERFCX, (size - 4.0) * reciprocal) * reciprocal
+    scaled, square = _erfcx(size), size * size
     # The last factor makes up for the rounding of the square.
     tail = exp(-square) * fused(always_fused(-size, size, square), scaled, scaled)
     return where(x < 0.0, 2.0 - tail, tail)
 
 
-def erf(x: Simd) -> Simd:
-    far = 1.0 - erfc(abs(x))
+def erf(x: Simd, bell: Simd) -> Simd:
+    """Given exp(-x²), which its slope needs too."""
+    far = fused(-bell, _erfcx(minimum(abs(x), 27.5)), 1.0)
     return where(abs(x) < 0.5, x * _polynomial(_ERF, x * x), where(x < 0.0, -far, far))
 
 

@@ -35,7 +35,7 @@ ON_VECTORS: dict[str, Callable[..., Simd]] = {
     "combine": lambda a, b, c, d: fused(a, c, b * d),
     "broadcast": lambda _a, _b, c, _d: c,
     # Zero times anything is zero.
-    "mul": lambda a, b, *_: where((a != 0.0) & (b != 0.0), a * b, 0.0),
+    "mul": lambda a, b, *_: a * a if a is b else where((a != 0.0) & (b != 0.0), a * b, 0.0),
     "abs": lambda a, *_: abs(a),
     "floor": lambda a, *_: floor(a),
     "less": lambda a, b, *_: where(a < b, 1.0, 0.0),
@@ -52,7 +52,7 @@ ON_VECTORS: dict[str, Callable[..., Simd]] = {
     "log_of_size": lambda a, *_: elementary.log_of_size(a),
     "power": lambda a, b, c, _: elementary.power(a, b, c),
     "arctan2": lambda a, b, *_: elementary.arctan2(a, b),
-    "erf": lambda a, *_: elementary.erf(a),
+    "erf": lambda a, b, *_: elementary.erf(a, b),
     "erfc": lambda a, *_: elementary.erfc(a),
     "faddeeva_real": lambda a, b, *_: elementary.faddeeva(a, b)[0],
     "faddeeva_imag": lambda a, b, *_: elementary.faddeeva(a, b)[1],

@@ -171,6 +171,7 @@ _LOWERED: dict[str, Callable[[Node], Node]] = {
     "sinh": _sinh,
     "cosh": lambda a: 0.5 * (apply("exp", a) + apply("exp", -a)),
     "tanh": _tanh,
+    "erf": lambda a: apply("erf", a, apply("exp", -(a**2))),
     "arcsinh": _arcsinh,
     "arccosh": lambda a: apply("log1p", a - 1 + apply("sqrt", a - 1) * apply("sqrt", a + 1)),
     "arctanh": lambda a: 0.5 * (apply("log1p", a) - apply("log1p", -a)),
