@@ -41,6 +41,9 @@ emitter: Any = threading.local()
 
 @contextmanager
 def emitting(builder: Any, width: int = WIDTH) -> Iterator[None]:
+    # Otherwise the vectors that it spills straddle cache lines, and now and then pages.
+    builder.function.attributes.alignstack = 8 * WIDTH
+    builder.function.attributes.add("nounwind")  # llvmlite leaves out an alignment on its own.
     outer = dict(vars(emitter))
     emitter.builder, emitter.width, emitter.mask = builder, width, None
     try:
