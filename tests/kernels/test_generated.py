@@ -9,6 +9,7 @@ import mpmath
 import numpy as np
 import pytest
 from numba.core.codegen import get_host_cpu_features
+from scipy import special
 from scipy.optimize import curve_fit
 
 import curvewise as cw
@@ -92,7 +93,7 @@ def test_vector_functions_keep_their_digits_over_the_whole_range(name):
     sizes = np.r_[np.geomspace(1e-300, 1e3, 3000), np.linspace(0, 3, 3001), 1 - 2.0**-40, 1e150]
     x = np.r_[sizes, -sizes, np.nan] if name != "tan" else np.r_[sizes[:-1], -sizes[:-1]]
     with np.errstate(all="ignore"):
-        expected = getattr(np, name)(x)
+        expected = getattr(special if name == "erf" else np, name)(x)
     found = Formula(f"a*{name}(x)", ["x"]).evaluate(x, np.ones(1))
     np.testing.assert_allclose(found, expected, rtol=3e-15)
 

@@ -137,8 +137,10 @@ def in_order_of_x(backend: Backend, data: Data) -> Data:
     x, y, sigmas = data
     if not backend.model.structure.has_graph or is_in_order(x):
         return data
-    # The parts of a complex y follow one another.
-    order = np.lexsort([x[:, :, 0], *[x[:, :, -1]] * backend.model.is_complex])
+    if backend.model.is_complex:  # Its parts follow one another.
+        order = np.lexsort([x[:, :, 0], x[:, :, -1]])
+    else:  # NumPy sorts several times faster if there is no NaN.
+        order = np.fmin(x[:, :, 0], math.inf).argsort()
     x, y = np.take_along_axis(x, order[:, :, None], 1), np.take_along_axis(y, order, 1)
     sigmas = np.take_along_axis(sigmas, order, 1) if sigmas.size else sigmas
     return np.ascontiguousarray(x), np.ascontiguousarray(y), np.ascontiguousarray(sigmas)

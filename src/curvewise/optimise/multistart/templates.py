@@ -14,7 +14,7 @@ from curvewise.data.complex import with_parts
 from curvewise.kernels.arrays import Array
 from curvewise.kernels.matching import GROUP, match
 from curvewise.kernels.simd import WIDTH
-from curvewise.objective.backends import Backend, Data, rows_of
+from curvewise.objective.backends import Backend, Data, rows_of, some_of
 from curvewise.optimise.multistart.initial_guesses import initial_guesses
 from curvewise.optimise.multistart.proposals import UniformProposals
 
@@ -53,8 +53,14 @@ class Screen:
             lines = np.arange(len(picks))[:, None]
             x, y, sigmas = (part[lines % len(part), picks] if part.size else part for part in data)
             return Screen.scores(self, (x, y, sigmas), starts) * (counts / _MOST_ROWS)
-        trials = (self.filled(starts, np.full(len(starts), k)) for k in range(len(self.candidates)))
-        return -np.column_stack([self.backend.project(data, points).rss for points in trials])
+        # Python takes the shorter of the two loops, and the kernel the longer.
+        choices, project = np.arange(len(self.candidates)), self.backend.project
+        if len(starts) < len(choices):
+            curves = ((some_of(data, [job]), start) for job, start in enumerate(starts))
+            return -np.array(
+                [project(own, self.filled(start, choices)).rss for own, start in curves]
+            )
+        return -np.column_stack([project(data, self.filled(starts, k)).rss for k in choices])
 
     def weight(self, data: Data, n: Array) -> Array | float:
         """The factor that puts each curve's scores in the units of its residual sum."""
