@@ -178,6 +178,19 @@ def penalised(rule, count, n, columns):
     return Race(partial(numbers, x, y, "linear", prior=cw.Ridge(rule)), peers, agree, count / share)
 
 
+def lassos(count, n, columns):
+    from sklearn.linear_model import Lasso
+
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(n, columns))
+    y = rng.normal(rng.normal(size=(count, columns)) @ x.T)
+    return Race(
+        lambda: cw.fit_many(x, y, "linear", prior=cw.Lasso(0.1 * n)).params[:, 1:],
+        {"sklearn Lasso, all at once": lambda: Lasso(0.1).fit(x, y.T).coef_},
+        partial(np.testing.assert_allclose, atol=0.01),
+    )
+
+
 def counts_on_a_basis(count, n):
     import statsmodels.api as sm
 
@@ -278,6 +291,7 @@ CASES = [
     Case("5,000 cubics of Poisson counts", partial(counts_on_a_basis, 5000, 64)),
     Case("5,000 ridges by the evidence, 100 x 10", partial(penalised, "evidence", 5000, 100, 10)),
     Case('5,000 ridges by "loo", 100 x 10', partial(penalised, "loo", 5000, 100, 10)),
+    Case("1,000 lassos of a given strength, 100 x 10", partial(lassos, 1000, 100, 10)),
     Case("1,000 Hill curves with profile intervals", partial(dose_responses, 1000)),
     Case("50,000 cubics of 64 points", partial(polynomials, 50_000, 64, 3)),
     Case("100 cubics of 64 points", partial(polynomials, 100, 64, 3)),

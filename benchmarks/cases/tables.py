@@ -9,6 +9,7 @@ import pandas as pd
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
 from scipy.optimize import brentq, curve_fit
+from scipy.signal import lfilter
 
 import curvewise as cw
 from benchmarks.harness import Case, Race
@@ -86,6 +87,26 @@ def misfit_band(count):
     )
 
 
+def unnamed_noise(count, kind):
+    """The default finds the noise. The peer is told it, and reweights once or whitens."""
+    _, x, noise = shuffled(count)
+    x, start = np.sort(x) if kind == "ar1" else x, list(START.values())
+    y = decay(x, 50, 0.4, 3)
+    y += lfilter([1], [1, -0.6], noise) if kind == "ar1" else 0.05 * y * noise
+
+    def whiten(values):
+        return values[1:] - 0.6 * values[:-1]
+
+    def peer():
+        if kind == "ar1":
+            return curve_fit(lambda x, *p: whiten(decay(x, *p)), x, whiten(y), start)[0]
+        first = curve_fit(decay, x, y, start)[0]
+        return curve_fit(decay, x, y, first, decay(x, *first))[0]
+
+    check = partial(assert_allclose, rtol=1e-3)
+    return Race(lambda: cw.fit(x, y, decay).params, {"curve_fit": peer}, check)
+
+
 def calibration(count):
     _, x, noise = shuffled(5000)
     fit, truth = cw.fit(x, decay(x, 50, 0.4, 3) + 0.1 * noise, decay), np.linspace(1, 6, count)
@@ -108,5 +129,13 @@ CASES = [
     Case("Line on a list of 200,000 datetimes", partial(dates, 200_000)),
     Case("Parabola and its summary, 200,000 rows in no order", partial(summary, 200_000)),
     Case("Decay through a wave and its band, 200,000 rows", partial(misfit_band, 200_000)),
+    Case(
+        "Decay with relative noise, 200,000 rows, no start",
+        partial(unnamed_noise, 200_000, "relative"),
+    ),
+    Case(
+        "Decay with correlated noise, 200,000 rows, no start",
+        partial(unnamed_noise, 200_000, "ar1"),
+    ),
     Case("Inverse prediction of 20,000 readings", partial(calibration, 20_000)),
 ]
