@@ -162,7 +162,8 @@ def strata(total: int, count: int) -> NDArray[np.intp]:
     """A position in each of `count` equal parts of the total; all, if they are fewer."""
     parts = np.arange(count := min(count, total))
     # With golden-ratio offsets, since an even stride would alias periodic data.
-    return ((parts + parts * _GOLDEN_RATIO % 1) * (total / count)).astype(np.intp)
+    turns = parts * _GOLDEN_RATIO
+    return ((parts + (turns - np.floor(turns))) * (total / count)).astype(np.intp)
 
 
 def range_and_fingerprint(array: Array) -> tuple[float, float, int]:

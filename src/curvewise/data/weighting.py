@@ -207,13 +207,14 @@ def tied_variances(y: Array) -> Array | float:
     Such runs are rounding, counts or saturation, and no proof of little noise. The step is taken
     to be that to the nearest other reading.
     """
-    ordered = y[order := argsort(y)]
+    ordered = np.sort(y)
     if ordered[0] == ordered[-1] or not (ordered[2:] == ordered[:-2]).any():
         return 0.0
     edges = edges_of_ties(ordered)
     counts, variances = np.diff(edges), np.empty(len(y))
     steps = np.diff(ordered[edges[:-1]], prepend=-math.inf, append=math.inf)
-    variances[order] = (np.minimum(steps[1:], steps[:-1]) ** 2 / 12 * (counts > 2)).repeat(counts)
+    each = np.minimum(steps[1:], steps[:-1]) ** 2 / 12 * (counts > 2)
+    variances[argsort(y)] = each.repeat(counts)
     return variances
 
 

@@ -70,8 +70,11 @@ class Relative(LearnedWeights):
 
     def _learned(self, rows: Rows, fit: WorkingFit, mean: Array) -> Self:
         least = math.exp(-_STEP * (_LEVELS - 1.001))
-        heights = np.abs(self._heights(rows.x, mean))
-        places = -np.log(np.maximum(heights / self.reference, least)) / _STEP
+
+        def place(heights: Array) -> Array:
+            return np.log(np.maximum(np.abs(heights) / self.reference, least)) / -_STEP
+
+        places = in_blocks(place, self._heights(rows.x, mean), _CACHED_ROWS)
         sums = np.zeros((2, used := int(places.max()) + 2))
         variance.pool(sums, places, *squares_and_freedoms(rows, fit, mean))
         squares, freedoms = sums
