@@ -58,6 +58,8 @@ _LOG_OUTLIER = math.log(0.003)
 _LONGEST = 0.25
 # With this gain in log evidence for each row, a misfit hides whatever the noise's size does.
 _MOSTLY_SMOOTH = 0.5
+# A misfit may widen the errors so many times, and once more for each unit of its log Bayes factor.
+_FAINT_WIDENING = 2.0
 _MOST_DIRECTIONS = 64
 # Another noise may move the curve by so many times the range of y.
 _RUNAWAY = 10.0
@@ -261,16 +263,19 @@ class _Residuals:
         shifts = (roots @ triangles[:, :-1, -1:])[..., 0] - lines @ residuals
         errors = variances * np.square(roots).sum(axis=(1, 2)) + np.square(shifts).sum(axis=1)
         error = np.exp(scores - log_dets - log_total) @ np.sqrt(errors / roots.shape[1])
+        log_evidence = log_total - math.log(len(scores))
+        # The part that the curve absorbs is known only from the prior, so faint evidence limits it.
+        widening = min(error / plain.scale, _FAINT_WIDENING + log_evidence - self.log_evidence)
         # The discrepancy does not average away, so rows beyond the sample widen the errors more.
         rows = cast(Rows, self.problem.rows)
-        widening = error / plain.scale * math.sqrt(rows.n / self.rows.n)
+        widening *= math.sqrt(rows.n / self.rows.n)
         # At most, all the residuals count as one.
         noise = Misfit(widening=float(min(max(widening, 1.0), math.sqrt(plain.t_dof))))
         fitted = noise.finalise(rows, ModelFit(self.problem, rows, plain))
         if rows.response_names and not rows.is_complex:
             fitted = fitted._replace(noise=plain.noise.having(inner=fitted.noise))
         widened = with_fitted(replace(plain), fitted, fitted.scale)
-        return Candidate(log_total - math.log(len(scores)), plain.noise.around(noise), widened)
+        return Candidate(log_evidence, plain.noise.around(noise), widened)
 
 
 def _spared(noise: Any, rows: Rows) -> float:
