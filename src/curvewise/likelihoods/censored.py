@@ -8,6 +8,7 @@ Tobin (1958), Estimation of relationships for limited dependent variables, Econo
 """
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -38,6 +39,8 @@ _LEAST_WEIGHT, _STEADY_WEIGHT = 1e-12, 1e-4
 _CLEAR = 2.0
 # With this many, it still tells of the size and the correlation of the noise.
 _INSIDE = 0.5
+# The factor on the sigma of a limit, in a start that rests on the measured rows.
+_LOOSENED = 300.0
 
 
 @dataclass(frozen=True)
@@ -84,8 +87,17 @@ class Censored(Likelihood):
         return noise.having(size=size, learns_size=True, has_deviance=inner.is_least_squares)
 
     def initialise(self, rows: Rows, model: Model | None, fit: Fitter) -> Start:
-        """From least squares that takes the limits for readings."""
-        first = fit(reweighted(rows, np.full(rows.n, self.size) * rows.errors))
+        """From least squares that takes the limits for readings, or that all but ignores them.
+
+        The first flattens a curve that goes far beyond a limit. The second may cross the limits.
+        """
+        sigmas, sides = np.full(rows.n, self.size) * rows.errors, _sides(rows)
+        fits = [fit(reweighted(rows, sigmas))]
+        if model is not None and not model.is_linear:  # Otherwise there is only one optimum.
+            with suppress(FitError):
+                fits.append(fit(reweighted(rows, loosened(sigmas, sides))))
+        gaps = np.array([(rows.y - each.curve(rows.x)) / sigmas for each in fits])
+        first = fits[most_likely(gaps, np.tile(sides, (len(fits), 1)), self.learns_size)]
         return Start(self._with_size(rows, first), first)
 
     def update(self, rows: Rows, fit: WorkingFit) -> Self:
@@ -254,6 +266,18 @@ def best_scale(gaps: Array, sides: Array) -> Any:
     scales, lines = np.empty(gaps.shape[:-1]), (-1, gaps.shape[-1])
     best_scales(scales.ravel(), gaps.ravel().reshape(lines), sides.ravel().reshape(lines))
     return scales
+
+
+def loosened(sigmas: Any, sides: Array) -> Array:
+    return sigmas * np.where(sides, _LOOSENED, 1.0)
+
+
+def most_likely(gaps: Array, sides: Array, learns_size: bool) -> Any:
+    """The index of the best among rival curves, which lie along the first axis."""
+    ratios = best_scale(gaps, sides)[..., None] if learns_size else 1.0
+    with np.errstate(all="ignore"):
+        costs = deviance(gaps / ratios, sides) + 2 * (np.log(ratios) * (sides == 0)).sum(axis=-1)
+    return np.fmin(costs, math.inf).argmin(axis=0)
 
 
 def scale_coupling(gaps: Array, sides: Array) -> Array:
