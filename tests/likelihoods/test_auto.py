@@ -254,3 +254,20 @@ def test_a_chosen_noise_does_not_excuse_a_curve_far_from_the_readings(seed):
     y[4:7] += rng.normal(0, 1, 3)
     fit = cw.fit(x, y, "a*exp(-(x - m)**2/(2*s**2))", noise="auto")
     assert np.abs(fit(x)).max() < 20 * np.ptp(y)
+
+
+def test_a_chance_pattern_among_replicates_widens_the_errors_little():
+    rng, x, ratios = np.random.default_rng(0), np.repeat(np.linspace(0, 10, 10), 50), []
+    # Least squares is right here, and this is the standard error of its slope.
+    exact = 1 / np.sqrt(len(x) * x.var())
+    for y in rng.normal(x, 1, (1000, len(x))):
+        ratios.append(cw.fit(x, y, "a + slope*x")["slope"].stderr / exact)
+    assert np.mean(np.greater(ratios, 1.2)) < 0.025
+    assert max(ratios) < 7
+
+
+def test_a_plain_misfit_of_replicates_still_widens_the_errors_enough(rng):
+    x = np.repeat(np.linspace(0, 10, 12), 5)
+    waves = 0.5 * np.sin(0.7 * x + rng.uniform(0, 7, (60, 1)))
+    slopes = [cw.fit(x, y, "a + slope*x")["slope"] for y in rng.normal(x + waves, 0.15)]
+    assert np.mean([slope.lower < 1 < slope.upper for slope in slopes]) > 0.9

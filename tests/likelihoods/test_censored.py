@@ -133,3 +133,21 @@ def test_limits_keep_their_digits_far_out_on_both_sides():
     np.testing.assert_allclose(tobit(-sides * z, sides), expected, rtol=1e-9)
     found = deviance((-sides * z)[:, None], sides[:, None])
     np.testing.assert_allclose(found, -2 * log_ndtr(z), rtol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("model", "truth", "curve"),
+    [
+        ("a*exp(-(x - m)**2/(2*s**2))", [5, 3.5, 0.25], lambda z: np.exp(-z * z / 2)),
+        ("a/(1 + ((x - m)/s)**2)", [5, 3.5, 0.2], lambda z: 1 / (1 + z * z)),
+        ("a/(1 + exp(-(x - m)/s))", [5, 3.5, 0.25], lambda z: 1 / (1 + np.exp(-z))),
+    ],
+)
+def test_a_curve_that_is_mostly_far_below_its_limit_is_found(model, truth, curve):
+    rng = np.random.default_rng(0)
+    true = rng.normal(truth[0] * curve((X - truth[1]) / truth[2]), 0.1, (12, 50))
+    limits = np.linspace(0.8, 2, 12)[:, None]
+    y, sides = np.maximum(true, limits), -1 * (true < limits)
+    each = [cw.fit(X, y[k], model, censored=sides[k]).params for k in range(12)]
+    for found in each, cw.fit_many(X, y, model, censored=sides).params:
+        assert_allclose(found, [truth] * 12, rtol=0.2)

@@ -115,3 +115,11 @@ def test_the_scatter_that_x_causes_does_not_let_a_steep_decay_run_off():
     x, y = rng.normal(true, 0.3), rng.normal(8 * np.exp(-true / 0.7) + 1, 0.05)
     fit = cw.fit(x, y, "a*exp(-x/tau) + c", sigma_x=0.3)
     assert 0.4 < fit["tau"].value < 1 and fit.noise.sd < 0.1
+
+
+def test_a_learned_sigma_y_does_not_vanish_while_rows_lie_beyond_a_crest():
+    rng, true = np.random.default_rng(0), np.linspace(0, 10, 60)
+    for _ in range(60):
+        x, y = rng.normal(true, 0.15), rng.normal(2 * np.sin(2 * true) + 1, 0.05)
+        fit = cw.fit(x, y, "a*sin(w*x + p) + c", sigma_x=0.15)
+        assert fit.params == pytest.approx([2, 2, 0, 1], abs=0.3)

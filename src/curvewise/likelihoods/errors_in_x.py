@@ -134,7 +134,11 @@ class ErrorsInX(Compound):
 
     def update(self, rows: Rows, fit: WorkingFit) -> Self:
         if self.inner.is_least_squares:
-            return self._with_sigma_y(fit.rows, self.sigma_y, fit) if self.learns_y else self
+            noise, tenth = self._with_sigma_y(fit.rows, self.sigma_y, fit), 0.1 * self.sigma_y
+            # Tangents hide that a row beyond a crest needs its error in y, so a leap is checked.
+            if noise.sigma_y < tenth and noise._tangents(rows, fit.curve).deviance > 2 * rows.n:  # type: ignore[operator]
+                return self.having(sigma_y=tenth)
+            return noise
         tangents, sigmas = self._tangents(rows, fit.curve).rows, self._sigmas(rows, fit.curve)
         # A step of EM: each y's own share of its residual, as a root mean square.
         mean, share = fit.curve(tangents.x), np.square(sigmas / tangents.sigmas)
