@@ -212,7 +212,7 @@ class Batch:
             rounding = EPSILON * factors.max(axis=1, initial=0)
             return numbers, is_vague & (np.square(rounding) * numbers.n > 1e-6 * numbers.rss)
         # Far from x = 0 a single fit moves the origin where it must, and so may get further.
-        return numbers, is_far(problem.rows) and is_vague
+        return numbers, is_far(problem.rows) & is_vague
 
     def _reweigh(self, advance: Advance, starts: Any) -> Routed:
         """Any other noise or prior that has a route."""
