@@ -12,6 +12,7 @@ from curvewise.batches.labels import by_dimension, check_labels
 from curvewise.batches.long_form import arrange_long
 from curvewise.batches.noise import common_noise, pooled_noise
 from curvewise.batches.responses import arrange_responses
+from curvewise.batches.sampling import typical_curves
 from curvewise.batches.stack import Stack
 from curvewise.data.columns import ColumnLike, ColumnsLike, days_since
 from curvewise.data.complex import as_responses, is_complex
@@ -164,7 +165,7 @@ def _with_peak_count(model: Model, inputs: Inputs, seed: int) -> Model:
 
     if not is_lazy(inputs.y):
         stack = Stack(inputs, 0)
-        some = (stack.rows(job) for job in range(0, stack.count, stack.count // 8 + 1))
+        some = map(stack.rows, typical_curves(inputs, 8))
         if curves := [rows for rows in some if 2 * rows.n > stack.n]:
             return with_peak_count(
                 model.bind(max(curves, key=lambda rows: np.ptp(rows.x))), curves, None, seed

@@ -74,6 +74,19 @@ class Inputs(NamedTuple):
 
         return self.mapped(cut)
 
+    def take(self, jobs: Any) -> "Inputs":
+        """These curves in memory, along one axis."""
+        axes, index = len(self.shape), np.unravel_index(jobs, self.shape or (1,))
+
+        def pick(array: Any) -> Any:
+            if math.prod(array.shape[:axes]) == 1:
+                return array.reshape(1, *array.shape[axes:])
+            own = tuple(each % length for each, length in zip(index, array.shape, strict=False))
+            return (array.vindex if is_lazy(array) else array)[own]
+
+        some = self._replace(members=None).mapped(pick)
+        return some.mapped(lambda array: array.compute() if is_lazy(array) else array)
+
 
 def arrange(
     x: Any,

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from curvewise.batches.batch import Batch
-from curvewise.batches.inputs import Inputs, is_lazy
+from curvewise.batches.inputs import Inputs
+from curvewise.batches.sampling import at_even_ranks, typical_curves
 from curvewise.errors import FitError, InputError
 from curvewise.kernels.arrays import Array
 from curvewise.likelihoods.base import AUTO, GAUSSIAN, Likelihood
@@ -20,7 +21,7 @@ from curvewise.optimise.pipeline import is_in_doubt, with_chosen_noise
 from curvewise.results.fits import Numbers
 
 # More curves are screened only if two of the first few fail.
-_FIRST, _VOTERS, _GOLDEN = 8, 24, 0.618034
+_FIRST, _VOTERS = 8, 24
 # Fewer curves than this each learn their own shape. Of more, about so many values settle it.
 _FEWEST_POOLED, _POOLED_VALUES = 50, 1 << 13
 # The z score of all the voters together at which the noise grows with the curve.
@@ -34,16 +35,8 @@ def pooled_noise(
     is_open = noise.is_normal and not (noise.is_known or noise.is_pooled)
     if not is_open or inputs.count < _FEWEST_POOLED:
         return None
-    surplus = inputs.count / max(_POOLED_VALUES // inputs.y.shape[-1], _VOTERS)
-    slices = [slice(None)] * len(inputs.shape)
-    for done, axis in enumerate(np.argsort(inputs.shape).tolist()):
-        step = min(math.floor(surplus ** (1 / (len(slices) - done))), inputs.shape[axis]) or 1
-        step -= step % 2 == 0  # Curves of two kinds often alternate.
-        slices[axis], surplus = slice(step // 2, None, step), surplus / step
-    some = inputs.block(tuple(slices))._replace(members=None)
-    some = some.mapped(lambda array: array.compute() if is_lazy(array) else array)
-    if starts is not None:
-        starts = starts.reshape(*inputs.shape, -1)[tuple(slices)].reshape(some.count, -1)
+    jobs = typical_curves(inputs, max(_POOLED_VALUES // inputs.y.shape[-1], _VOTERS))
+    some, starts = inputs.take(jobs), None if starts is None else starts[jobs]
     with suppress(FitError, InputError):
         pooled = Batch(some, model, options).pooled_noise(starts)
         # With the levels of several responses settled, the kind of noise is still to be chosen.
@@ -55,9 +48,9 @@ def common_noise(curves: Any, numbers: Numbers) -> Likelihood:
     """From the `numbers` of least squares, which stands unless a fifth of the curves reject it."""
     doubted: list[int] = []
     count, growth = len(numbers.ok), 0.0
-    jobs: Any = range(min(count, _VOTERS))
-    if count > _VOTERS:  # Even steps could keep time with the columns of a plate or an image.
-        jobs = [int((job + job * _GOLDEN % 1) * count / _VOTERS) for job in jobs]
+    # By the rank of their residual sums, from the greatest, and so in any order of the curves.
+    rss = numbers.rss if numbers.ok.all() else np.where(numbers.ok, numbers.rss, 0)
+    jobs = at_even_ranks(_VOTERS, rss, *numbers.params.T)[::-1].tolist()
     jobs, stride = [job for job in jobs if numbers.ok[job]], _VOTERS // _FIRST
     jobs = [job for first in range(stride) for job in jobs[first::stride]]
     for some in jobs[:_FIRST], jobs[_FIRST:]:
