@@ -68,7 +68,7 @@ def select(found: OutIntVector, ranks: OutIntVector, x: Vector, low: float, high
 
     Returns how many there are, and changes `ranks` to the ranks among them.
     """
-    bins = 2 * _MOST_BINS
+    bins = max(2 * _MOST_BINS, 8 * len(ranks))
     scale = bins / (high - low)
     sizes, is_wanted = np.zeros(bins, np.int64), np.zeros(bins, np.bool_)
     for i in range(len(x)):

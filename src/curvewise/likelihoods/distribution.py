@@ -100,9 +100,7 @@ class Distribution(Likelihood):
     def initialise(self, rows: Rows, model: Model | None, fit: Fitter) -> Start:
         """Least squares, which weighs rows more for as long as its curve makes them impossible."""
         start = self.guess(rows, model)
-        # A multistart looks at no more rows than these, and a guess needs only a few.
-        is_sampled = model and model.is_pointwise and not (model.is_linear or rows.is_coded)
-        few = rows.sample(60_000 if start is None else 256) if is_sampled else rows
+        few = rows if start is None or rows.is_coded else rows.sample(256)  # Enough for a guess.
         sigmas = self.rough_sigmas(few.x, few.y, few.errors)
         first = fit(reweighted(few, sigmas, y=self.rough_y(few.y, few.errors)), start=start)
         for _ in range(_MOST_REFITS):

@@ -180,10 +180,15 @@ class Objective:
 
     def _approach(self, box: Box) -> Box:
         """Start from a sample's optimum, unless the sample may have missed a narrow feature."""
-        sample = Objective(self.model, self.rows.sample(_PILOT_ROWS), self.noise)
+        sample = Objective(self.model, some := self.rows.sample(_PILOT_ROWS), self.noise)
         pilot, before = sample.minimise(box, 1e-2), sample.linearise(box.start).objective
         margin = (50 + 5 * self.model.size) / sample.rows.n
-        return box.starting(pilot.point) if before > pilot.objective * (1 + margin) else box
+        if not before > pilot.objective * (1 + margin):
+            return box
+        with np.errstate(all="ignore"):  # No parameter may rest on a few of the sample's rows.
+            slopes = np.abs([self.model.jacobian(some.x, p) for p in (box.start, pilot.point)])
+            is_seen = (5 * slopes.max(axis=2) <= slopes.sum(axis=2))[:, box.free].all()
+        return box.starting(pilot.point) if is_seen else box
 
     @cached_property
     def _magnitude(self) -> float:

@@ -175,7 +175,7 @@ def _other_optima(problem: Problem, best: Solution, others: list[Optimum]) -> tu
         loss = (other.objective - best.rss) / variance if variance else math.inf
         if not (other.converged and loss < _NEARLY_AS_GOOD):
             continue
-        sample = rows.held() if model.needs_all_x else rows.sample(1 << 16)
+        sample = rows.held() if model.needs_all_x or rows.in_memory else rows.sample(1 << 16)
         gaps = model.evaluate(sample.x, other.point) - model.evaluate(sample.x, best.params)
         if np.mean(np.square(gaps / sample.errors)) * rows.n > 0.25 * variance:
             values = ", ".join(

@@ -253,10 +253,8 @@ def _one_for_each_code(findings: list[Finding]) -> list[Finding]:
 
 
 def _is_rounding(rows: Rows, scores: Scores) -> bool:
-    step = max(rows.n // SAMPLE, 1)
-    gaps = np.abs(rows.y[::step] - scores.mean[::step])
-    is_exact = not gaps.max() > 1e-13 * max(map(abs, rows.y_range))
-    return is_exact or not 1e-9 < np.abs(scores.values[::step]).max() < math.inf
+    is_exact = not np.abs(rows.y - scores.mean).max() > 1e-13 * max(map(abs, rows.y_range))
+    return is_exact or not 1e-9 < np.abs(scores.values).max() < math.inf
 
 
 def _samples(rows: Rows) -> tuple[Positions, Positions]:

@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from curvewise.data.rows import EMPTY, Rows
+from curvewise.data.source import Source
 from curvewise.kernels.arrays import Array
 from curvewise.kernels.multistart import sift
 from curvewise.models.formula.model import as_curve
@@ -39,6 +40,8 @@ _WORK = 3e8
 _CHEAP_ROWS = 12_000
 # With fewer rows than this for each parameter, a wrong optimum too leaves residuals like noise.
 _ROWS_TO_JUDGE = 6
+# A feature with no more rows than these in a sample may be missed, or misjudged.
+FEW_SAMPLED = 20
 
 
 class Optima(NamedTuple):
@@ -73,9 +76,14 @@ class Population:
         if earlier is not None and len(earlier.points):
             self._follow(earlier)
         if not len(self.rss):
-            self.residuals = self._residuals(rows)
+            self.residuals = self.residuals_of(rows)
             # The residual sum that needs no search: a constant's, or later a poor guess's.
             self._poor = float(self.residuals.dot(self.residuals))
+
+    def on(self, rows: Rows) -> "Population":
+        """These optima, followed to another sample."""
+        widest = max(rows, self.widest, key=lambda sample: sample.n)
+        return Population(self.backend, rows, widest, self.rng, self)
 
     def _follow(self, earlier: "Population") -> None:
         """Descend from a smaller sample's optima.
@@ -95,7 +103,7 @@ class Population:
         A `hasty` run also ends once half of a round's descents agree.
         """
         idle, wider, first = 0, None if self.widest is self.rows else self._wider, None
-        size, is_simple = min(len(self.unknown), 8), self.is_first and self._is_simple()
+        size, is_simple = min(len(self.unknown), 8), self.is_first and self.is_simple()
         count, descents = 32 + 32 * size, 4 + 2 * size
         if not self.is_first:
             count, descents = count // 2, max(2 + size // 2, 4)
@@ -137,19 +145,20 @@ class Population:
         has_few = self.rows.n < 2 * _ROWS_TO_JUDGE * len(self.backend.columns)
         return self.best > 0.25 * self._spread() or (has_few and self.gains > 1)
 
-    def is_faint(self) -> bool:
-        """Whether the best explains no more of y than the residual sum varies between samples."""
-        return bool(self.unknown) and self._spread() < self.best * (1 + 4 / math.sqrt(self.rows.n))
-
-    def leaves_bump(self, rows: Rows) -> bool:
-        """Whether the best curve leaves a bump in the residuals of other rows, in order of x."""
-        return strongest_bump(self._residuals(rows)) is not None
+    def may_miss_feature(self, rows: Source) -> bool:
+        """Whether a feature of these rows, too narrow for this sample, could be a better one."""
+        if self.structure.has_graph and not self.structure.positions.intersection(self.unknown):
+            return False
+        if not rows.in_memory:  # Worth another reading only if the best explains next to nothing.
+            return self._spread() < self.best * (1 + 4 / math.sqrt(self.rows.n))
+        tallest = np.ptp(rows.y_range) / (self.rows.sigmas.min() if rows.sigma_per_row else 1)
+        return not self.is_clear or FEW_SAMPLED * tallest**2 > self._poor - self.best
 
     def _spread(self) -> float:
         """The residual sum about the mean."""
         return float(np.square(_weighted(self.rows, self.rows.y - self.rows.y.mean())).sum())
 
-    def _is_simple(self) -> bool:
+    def is_simple(self) -> bool:
         """Whether the curve is one smooth shape, with one unknown, or two and rows enough."""
         structure, size = self.structure, len(self.unknown)
         if structure.waves[1:] or structure.change_points or structure.like_terms:
@@ -170,7 +179,7 @@ class Population:
         if self._poor < self.best * (1 + 20 / math.sqrt(self.rows.n)):
             return False
         fitted, waves = len(self.backend.columns), bool(self.structure.waves)
-        return not is_structured(self.residuals, fitted, 3.0, waves=waves)
+        return not is_structured(self.residuals, fitted, 3.0, self.rows.x, waves)
 
     def is_doubtful(self, z: float = 1.5) -> bool:
         """Whether the best optimum leaves residuals that are unlike noise, or there is none."""
@@ -206,9 +215,9 @@ class Population:
         return patience if self.structure.has_graph else patience + size
 
     def _wider(self) -> tuple[Array, Array]:
-        return self.widest.x, self._residuals(self.widest)
+        return self.widest.x, self.residuals_of(self.widest)
 
-    def _residuals(self, rows: Rows) -> Array:
+    def residuals_of(self, rows: Rows) -> Array:
         """Weighted, about the best curve, or else about the median of some rows."""
         if not len(self.rss):
             some = sorted(rows.y[:: 1 + rows.n // 32].tolist())
@@ -316,7 +325,7 @@ class Population:
         with np.errstate(all="ignore"):
             return 30 * np.log1p(np.abs(turns[..., 1] - turns[..., 0]).sum(axis=1))
 
-    def keep_to_start(self) -> None:
+    def _keep_to_start(self) -> None:
         """Prefer a feature at the started positions to a larger one that a descent slid to.
 
         It is a feature of its own if it is significant, and the best leaves it in the residuals.
@@ -340,6 +349,8 @@ class Population:
 
     def optima(self) -> Optima:
         """The population, with those near the best in canonical form."""
+        if len(self.unknown) < len(self.nonlinear):
+            self._keep_to_start()
         if not len(self.rss):
             return Optima([Optimum(self.tried, math.inf, None, False)])
         points, rss, n = self.points, self.rss, self.rows.n

@@ -6,8 +6,8 @@ with probability q, then k of them all miss it with probability (1 - q)^k, so th
 k agree. It is a simple form of the rules in Boender and Rinnooy Kan (1987), "Bayesian stopping
 rules for multistart global optimization methods", Math. Programming 37, 59.
 
-Many rows are searched on growing samples, each begun from the optima of the last. If the
-best is still faint, the remaining rows are scanned for a narrow feature that the samples missed.
+Many rows are searched on growing samples, each begun from the optima of the last. The remaining
+rows are then scanned for a narrow feature that the samples missed.
 """
 
 from functools import cached_property, lru_cache, partial
@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from curvewise.data.complex import with_parts
-from curvewise.data.rows import Rows
+from curvewise.data.rows import Rows, strata
 from curvewise.data.source import Source
 from curvewise.data.weighting import in_order_of_x, sample_in_order
 from curvewise.kernels.arrays import Array
@@ -25,15 +25,18 @@ from curvewise.models.base import Model
 from curvewise.objective.backends import Backend, backend_for
 from curvewise.objective.levenberg import Optimum
 from curvewise.objective.objective import Objective
-from curvewise.optimise.multistart.population import Optima, Population
+from curvewise.optimise.multistart.population import FEW_SAMPLED, Optima, Population
 from curvewise.optimise.multistart.proposals import Proposals
 from curvewise.optimise.multistart.trajectories import search_trajectories
+from curvewise.optimise.multistart.whiteness import strongest_bump
 from curvewise.regression.constraints import Box, Constraints, box_of
 
 SAMPLES, _MOST_SCANNED = (600, 6000, 60_000), 1 << 21
 _MOST_RESTARTS, _AGREEMENTS = 40, 6
 # This, over the number of unknown parameters, is how many restarts in a row may gain nothing.
 _IDLE_EFFORT = 64
+# A curve that takes up a bump gains more noise variances than this.
+_BUMP_GAIN = 20
 
 
 class _Generator:
@@ -75,33 +78,69 @@ def multistart(model: Model, rows: Source, box: Box, seed: int = 0, hasty: bool 
     rng: Any = _Generator(seed)
     if model.structure.trajectory:
         return search_trajectories(
-            model, in_order_of_x(rows.sample(SAMPLES[-1])).sample(SAMPLES[0]), box, rng
+            model, in_order_of_x(sample_in_order(rows, SAMPLES[-1])).sample(SAMPLES[0]), box, rng
         )
     rows = with_parts(rows.held()) if model.is_complex else rows
     is_pointwise = model.structure.has_graph or _is_pointwise(model, rows.held(), box, rng)
-    if is_pointwise:
-        widest = in_order_of_x(rows.sample(SAMPLES[-1]))
-        samples = [widest.sample(size) for size in SAMPLES[:-1] if 2 * size <= widest.n]
-    else:
-        widest, samples = rows.held(), []
-    first, *later = *samples, widest
+    is_sampled = is_pointwise and rows.n > SAMPLES[-1]
+    if is_sampled and rows.in_memory and (found := _clear_optima(model, rows, box, seed)):
+        return found
+    some = sample_in_order(rows, SAMPLES[-1]) if is_sampled else rows
+    first, *later = samples = _samples(some) if is_pointwise else [rows.held()]
+    widest = samples[-1]
     population = Population(backend_to_search(model, first, box, rng), first, widest, rng, None)
     population.explore(hasty=hasty)
     if not (hasty or population.is_clear):
         _restart(population, is_pointwise)
     for sample in later:
-        population = Population(population.backend, sample, widest, rng, population)
+        population = population.on(sample)
         population.explore()
-    structure = model.structure
-    may_be_narrow = structure.positions.intersection(population.unknown) or not structure.has_graph
-    if widest.n < rows.n and may_be_narrow and not hasty and population.is_faint():
-        widest = in_order_of_x(sample_in_order(rows, _MOST_SCANNED))
-        if population.leaves_bump(widest):
-            population = Population(population.backend, widest, widest, rng, population)
-            population.explore()
-    if len(population.unknown) < len(population.nonlinear):
-        population.keep_to_start()
+    if is_sampled and not hasty and population.may_miss_feature(rows):
+        population = _with_missed_features(population, sample_in_order(rows, _MOST_SCANNED))
     return population.optima()
+
+
+def _samples(rows: Source) -> list[Rows]:
+    """Growing samples in order of x."""
+    widest = in_order_of_x(rows.sample(SAMPLES[-1]))
+    return [*(widest.sample(size) for size in SAMPLES[:-1] if 2 * size <= widest.n), widest]
+
+
+def _clear_optima(model: Model, rows: Source, box: Box, seed: int) -> Optima | None:
+    """A clear optimum is the same on any sample, so it spares the sorting of all the rows."""
+    first, *later = _samples(rows)
+    rng: Any = _Generator(seed)
+    population = Population(backend_to_search(model, first, box, rng), first, later[-1], rng, None)
+    if population.is_simple():
+        population.explore(hasty=True)
+    while population.is_clear and later:
+        population = population.on(later.pop(0))
+    is_sure = population.is_clear and not population.may_miss_feature(rows)
+    return population.optima() if is_sure else None
+
+
+def _with_missed_features(population: Population, rows: Rows) -> Population:
+    """Search the sample again, together with all the rows of each narrow bump in the residuals."""
+    rows, chosen = in_order_of_x(rows), strata(rows.n, SAMPLES[-1])
+    edges = np.arange(0, rows.n, 4 * FEW_SAMPLED * rows.n // SAMPLES[-1])
+    sizes = np.diff(edges, append=rows.n)
+    for _ in population.unknown:
+        residuals = population.residuals_of(rows)
+        # Without their local means, since the samples have seen any wider misfit.
+        means = np.add.reduceat(residuals, edges) / sizes
+        if not (bump := strongest_bump(residuals - means.repeat(sizes))):
+            break
+        around = (bump[0] + np.arange(-4 * bump[1], 4 * bump[1])).clip(0, rows.n - 1)
+        focused = population.on(rows.take(chosen := np.union1d(chosen, around)))
+        focused.explore()
+        gains = np.square(residuals[chosen]) - np.square(focused.residuals)
+        gain, least = gains[np.isin(chosen, around)].sum(), _BUMP_GAIN * focused.best / len(chosen)
+        # Each of the other rows stands for several, and so does any loss among them.
+        if gain < least or gain < (gain - gains.sum() - least) * rows.n / len(chosen):
+            break
+        earlier, population = population, focused.on(rows)
+        population.descend(earlier.points[:1])
+    return population
 
 
 def _tied_afterwards(model: Model, rows: Source, box: Box, seed: int) -> Optima:
