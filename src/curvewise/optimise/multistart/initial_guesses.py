@@ -20,14 +20,14 @@ round evaluates those on a tape, with one row for each guess.
 
 import math
 from collections.abc import Callable
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from curvewise.kernels.arrays import Array
 from curvewise.models.formula.complex import parts_of
-from curvewise.models.formula.functions import exp, less, log, where
+from curvewise.models.formula.functions import derivative, exp, less, log, where
 from curvewise.models.formula.graph import (
     ONE,
     ZERO,
@@ -147,6 +147,11 @@ class _Goal(NamedTuple):
         return self._replace(target=target, depth=self.depth + 1)
 
 
+def _converts_units(node: Node) -> bool:
+    """Whether it is a number so far from 1 that a parameter may be far from the data's scales."""
+    return node.operation == "number" and node.value != 0 and not 0.03 < abs(node.value) < 30
+
+
 def _columns_in(*nodes: Node) -> list[int]:
     return [part.value for part in in_order(nodes) if part.operation == "column"]
 
@@ -186,6 +191,27 @@ class _Sampler:
             bool(np.any(self.is_bounded)),
         )
 
+    @cached_property
+    def units(self) -> Array:
+        """Each parameter's powers of the units of x and of y; NaN if it cannot absorb that unit.
+
+        By Euler's theorem, powers u and v satisfy sum(u p df/dp) = -x df/dx, sum(v p df/dp) = f.
+        """
+        graph, names, size = self.setting.graph, self.setting.names, self.setting.x_columns
+        if graph is None or graph.holds_complex or any(map(_converts_units, in_order([graph]))):
+            return np.full((len(names), 2), math.nan)
+        leaves = *map(parameter, names), *map(column, range(size))
+        slopes = [leaf * derivative(graph, leaf) for leaf in leaves]
+        roots = [*slopes[:-size], -sum(slopes[-size:], ZERO), graph]
+        rng = np.random.default_rng(0)
+        x, points = rng.lognormal(0, 0.7, (4, size)), rng.lognormal(0, 0.7, (40, len(names)))
+        terms = np.concatenate(compile_tape(roots, names, size).evaluate(x, points, len(roots)).mT)
+        terms = terms[np.isfinite(terms).all(axis=1) & terms.any(axis=1)]
+        left, right = np.hsplit(terms / np.abs(terms).max(axis=1, keepdims=True), [-2])
+        powers = np.linalg.lstsq(left, right, 1e-9)[0]
+        is_exact = (np.abs(left @ powers - right) < 1e-6).all(axis=0) & (len(left) > len(leaves))
+        return np.where(is_exact, powers.round(6), math.nan)
+
     def inputs(self, count: int) -> range:
         self.width += count
         return range(self.width - count, self.width)
@@ -216,7 +242,7 @@ class _Sampler:
     def assign(self, name: str, value: Node | None) -> None:
         j = self.index[name]
         if value is None:
-            (value,) = self.proposed(Proposals.blind)
+            (value,) = self.proposed(partial(Proposals.blind, unit=self.units[j]))
         elif value.holds_complex:
             real, imag = parts_of(value)
             value = where(_at_most(_abs(imag), 1e-9 * _abs(real)), real, parts_of(_abs(value))[0])
@@ -291,7 +317,9 @@ class _Sampler:
             terms = terms_of(node.operands[0] - node.operands[1])
             self._sum(terms, self.fresh(goal.depth, 1.0)._replace(target=None), crosses=True)
         elif operation == "where":
-            for operand in node.operands:
+            # A condition that compares nothing, as in sinc, has no scale to give.
+            is_test = node.operands[0].operation in ("less", "at_most")
+            for operand in node.operands[:: 1 if is_test else -1]:
                 self.propagate(operand, goal.of(target))
         else:
             for operand in node.operands:
@@ -417,6 +445,8 @@ class _Sampler:
                 if len(others) < len(factors) - 1 and power < 0:
                     # Those factors may carry the units instead, as in K n / (n + (K - n) u).
                     target = where(self.chance(0.5), target, where(self.chance(0.5), 1, 1 / target))
+                    if np.isfinite(self.units[[self.index[n] for n in factor.names]]).all():
+                        target = None
             self.propagate(factor, goal.of(target))
 
     def _sum(self, terms: list[tuple[int, Node]], goal: _Goal, *, crosses: bool = False) -> None:

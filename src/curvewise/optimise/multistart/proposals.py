@@ -76,19 +76,21 @@ class Proposals:
         draw_pairs(self.residuals, *self._bump, self.x, self.y, places, room, draws)
         return draws
 
-    def blind(self, count: int) -> Array:
-        """Values for a parameter of which nothing is known: any simple power of the scales."""
+    def blind(self, count: int, unit: Any = (math.nan, math.nan)) -> Array:
+        """Values of which only the `unit` is known: its powers of x and y, or NaN for any."""
         rng, columns = self.rng, self.rng.integers(self.x.shape[1], size=count)
         pairs = self.uniform_with_pairs(count, 2 * self.x.shape[1] + 2, np.zeros(1, np.int64))
         places = pairs[np.arange(count), columns]
         spans = np.ptp(self.x, axis=0)[columns]
+        places = np.where(places != 0, places, spans)
         lengths = np.where((rng.random(count) < 0.8) & (spans > 0), spans, np.abs(places))
         lengths = lengths * self.factors(count, -1.7, 0.3)
-        x_powers, y_powers = self._one_of(_UNITS, count).T
+        x_powers, y_powers = np.where(np.isnan(unit), self._one_of(_UNITS, count), unit).T
         with np.errstate(all="ignore"):
             sizes = lengths**x_powers * float(np.abs(self.rows.y).max() or 1) ** y_powers
             values = sizes * self.factors(count, -0.6, 0.6, 0.2)
-        values = np.where(rng.random(count) < 0.2, places, values)
+        may_be_place = not (np.abs(np.subtract(unit, (1, 0))) > 0).any()
+        values = np.where(rng.random(count) < 0.2 * may_be_place, places, values)
         return np.where(np.isfinite(values) & (values != 0), values, 1.0)
 
     def frequencies(self, count: int, *, may_beat: bool = False) -> Array:
