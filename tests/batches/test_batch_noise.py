@@ -226,3 +226,27 @@ def test_a_curve_of_a_batch_with_a_misfit_is_indexed(rng):
         fits = cw.fit_many(X, curves, DECAY, noise="auto")
         assert fits.noise.name == fits[11].noise.name == "misfit"
         assert_allclose(np.sqrt(fits[11].cov.diagonal()), fits.stderr[11], rtol=0.01)
+
+
+@pytest.mark.parametrize("noise", ["auto", "relative"])
+def test_a_pooled_shape_is_the_same_in_any_order_of_the_curves(rng, noise):
+    x, Y = simulated("relative", rng, 700)
+    Y, order = (100 * Y).round(), rng.permutation(len(Y))
+    Y[::9, 3] = np.nan
+    fits = cw.fit_many(x, Y, DECAY, noise=noise)
+    assert fits.noise.power == pytest.approx(1, abs=0.1)
+    shuffled = Y[order].astype(np.float32).reshape(20, 35, -1)
+    for curves, unit in (shuffled, 1), (da.from_array(Y[order, ::-1], (300, 20)) * 1e-3, 1e-3):
+        other = cw.fit_many(x if unit == 1 else x[::-1], curves, DECAY, noise=noise)
+        params = other.params.reshape(-1, 3) / [unit, 1, unit]
+        assert (abs(params - fits.params[order]) < 1e-3 * fits.stderr[order]).all()
+
+
+def test_the_kind_of_noise_is_the_same_in_any_order_of_the_curves(rng):
+    Y = np.r_[simulated("normal", rng, 110)[1], simulated("ar1", rng, 40, 0.9)[1]]
+    kinds = {cw.fit_many(X, rng.permutation(Y), DECAY, noise="auto").noise.name for _ in range(8)}
+    assert len(kinds) == 1
+
+
+def test_the_default_noise_takes_a_batch_of_no_curves():
+    assert cw.fit_many(X, np.empty((0, len(X))), DECAY, noise="auto").shape == (0,)

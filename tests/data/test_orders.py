@@ -30,3 +30,11 @@ def test_labels_are_numbered_alike_in_any_dtype(dtype):
     codes, names = number_groups(pd.Series(cells, dtype=dtype))
     assert names == ("a", "b", "é")
     np.testing.assert_array_equal(codes, [2, 1, np.nan, 2, np.nan, 0, 1])
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("labels", [[-0.0, 0.0, 1.5], [0.0, -0.0, 1.5], [-0.0, -0.0, 1.5]])
+def test_a_label_of_zero_has_no_sign(labels, dtype):
+    codes, names = number_groups(np.array(labels, dtype))
+    assert names == ("0", "1.5")
+    assert codes.tolist() == [0, 0, 1]

@@ -4,6 +4,7 @@ import pytest
 import curvewise as cw
 from benchmarks.formula_suite import FAMILIES, shortfall, simulate
 from curvewise.models.formula.model import Formula
+from curvewise.optimise.multistart import population
 
 X = np.linspace(0, 10, 120)
 NOISE = np.random.default_rng(0).normal(0, 0.01, 120)
@@ -284,3 +285,86 @@ def test_a_lone_peak_of_a_few_rows_is_found_in_any_order(rng, first):
     y = 2 * np.exp(-0.5 * ((x - first) / 1.5) ** 2) + rng.normal(0, 0.1, len(x))
     for order in np.arange(len(x)), rng.permutation(len(x)):
         assert cw.fit(x[order], y[order], "gaussian")["mu"].value == pytest.approx(first, abs=0.5)
+
+
+PEAK = "a*gaussian(x, m, s)"
+
+
+def bell(x, centre, width):
+    return np.exp(-0.5 * ((x - centre) / width) ** 2)
+
+
+def in_two_orders(rng, x, y, model, **options):
+    orders = np.arange(len(x)), rng.permutation(len(x))
+    return [cw.fit(x[order], y[order], model, **options) for order in orders]
+
+
+@pytest.mark.parametrize(
+    ("strong", "height", "model"),
+    [
+        (lambda x: x / 1e4, 2, f"{PEAK} + b*x"),
+        (lambda x: 5 * np.exp(-x / 1e5), 2, f"{PEAK} + b*exp(-x/tau)"),
+        (lambda x: 0.3 * bell(x, 1e5, 2e4), 80, PEAK),
+    ],
+)
+def test_a_peak_of_a_few_rows_is_found_beside_a_strong_feature(rng, strong, height, model):
+    x = np.arange(600_000.0)
+    y = rng.normal(strong(x) + height * bell(x, 310_003, 0.9), 0.1)
+    for fit in in_two_orders(rng, x, y, model):
+        assert fit["m"].value == pytest.approx(310_003, abs=0.3)
+
+
+@pytest.mark.parametrize("noise", ["poisson", "binomial"])
+def test_counts_find_a_peak_of_a_few_rows(rng, noise):
+    x = np.arange(400_000.0)
+    mean, options = 0.3 + 0.6 * bell(x, 310_003, 1.2), {}
+    y = rng.poisson(200 * mean)
+    if noise == "binomial":
+        y, options = rng.binomial(200, mean), {"trials": 200}
+    for fit in in_two_orders(rng, x, y, f"{PEAK} + c", noise=noise, **options):
+        assert fit["m"].value == pytest.approx(310_003, abs=0.3)
+
+
+def test_two_equal_peaks_of_a_few_rows_are_several_optima(rng):
+    x = np.arange(400_000.0)
+    peaks = 2 * (bell(x, 100_046, 1) + bell(x, 310_003, 1))
+    y = peaks + rng.normal(0, 0.1, len(x)) * (peaks < 1e-9)
+    for fit in in_two_orders(rng, x, y, PEAK):
+        assert "several_optima" in [finding.code for finding in fit.solution.findings]
+
+
+def test_a_search_of_mere_noise_ends_alike_in_any_order(rng):
+    x, y = np.arange(130_000.0), rng.normal(size=130_000)
+    first, second = in_two_orders(rng, x, y, f"{PEAK} + c")
+    assert (abs(first.params - second.params) < 0.01 * first.stderr).all()
+
+
+def test_a_step_that_separates_a_sample_of_the_rows_is_fitted(rng):
+    x = np.linspace(0, 10, 100_000)
+    y = rng.random(len(x)) < 0.5 + 0.5 * np.tanh(300 * (x - 5))
+    for fit in in_two_orders(rng, x, y, "1/(1 + exp(-(a + b*x)))", noise="binomial"):
+        assert abs(fit["b"].value - 2 * 300) < 3 * fit.stderr[1] < 300
+
+
+@pytest.mark.parametrize("name", ["slit", "quality", "second_order", "verhulst", "lag_phase"])
+def test_initial_guesses_follow_the_units(monkeypatch, name):
+    """Powers of two change no rounding, so each parameter's guesses change by one factor."""
+    rounds, draw = [], population.initial_guesses
+    monkeypatch.setattr(
+        population, "initial_guesses", lambda *a: rounds.append(draw(*a)) or rounds[-1]
+    )
+    (x, y, formula, _), firsts = simulate(name, 0), []
+    for x_unit, y_unit in (1, 1), (2.0**20, 2.0**-6):
+        rounds.clear()
+        cw.fit(x * x_unit, y * y_unit, formula)
+        firsts.append(rounds[0])
+    for before, after in zip(firsts[0].T, firsts[1].T, strict=True):
+        ratios = after[before != 0] / before[before != 0]
+        assert np.allclose(ratios, ratios[:1], rtol=1e-9, atol=0)
+
+
+def test_a_parameter_in_a_unit_of_its_own_is_found(rng):
+    x = np.linspace(3e-10, 8e-10, 60)
+    y = rng.normal(8 * ((3.2e-10 / x) ** 12 - (3.2e-10 / x) ** 6), 0.02)
+    fit = cw.fit(x, y, "4*e*((1e-10*s/x)**12 - (1e-10*s/x)**6)")
+    assert fit["s"].value == pytest.approx(3.2, abs=0.01)

@@ -15,13 +15,13 @@ _CACHED_VALUES = 1 << 15
 
 
 def at_even_ranks(count: int, key: Array, *others: Array) -> Any:
-    """Where `count` values from all over the range of the key are. The `others` decide a tie."""
-    near, ranks = near_ranks(key, strata(len(key), count))
+    """The places of about `count` evenly spread ranks of the key. The `others` break ties."""
+    near, ranks = near_ranks(key, np.unique(strata(len(key), count)))
     return near[order_by(key[near], *(other[near] for other in others))[ranks]]
 
 
 def typical_curves(inputs: Inputs, count: int) -> Any:
-    """The places of `count` curves of all shapes, which their units do not change either."""
+    """The places of about `count` curves of all shapes, which their units do not change either."""
     y = inputs.y
     if inputs.responses:  # Each may have a unit of its own.
         y = y + np.where(inputs.x[..., -1] == 0, 0, np.nan)

@@ -163,7 +163,7 @@ def strata(total: int, count: int) -> NDArray[np.intp]:
     parts = np.arange(count := min(count, total))
     # With golden-ratio offsets, since an even stride would alias periodic data.
     turns = parts * _GOLDEN_RATIO
-    return ((parts + (turns - np.floor(turns))) * (total / count)).astype(np.intp)
+    return ((parts + (turns - np.floor(turns))) * (total / max(count, 1))).astype(np.intp)
 
 
 def range_and_fingerprint(array: Array) -> tuple[float, float, int]:

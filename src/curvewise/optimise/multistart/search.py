@@ -134,12 +134,15 @@ def _with_missed_features(population: Population, rows: Rows) -> Population:
         focused = population.on(rows.take(chosen := np.union1d(chosen, around)))
         focused.explore()
         gains = np.square(residuals[chosen]) - np.square(focused.residuals)
-        gain, least = gains[np.isin(chosen, around)].sum(), _BUMP_GAIN * focused.best / len(chosen)
-        # Each of the other rows stands for several, and so does any loss among them.
-        if gain < least or gain < (gain - gains.sum() - least) * rows.n / len(chosen):
+        inside, least = np.isin(chosen, around), _BUMP_GAIN * focused.best / len(chosen)
+        # Each other row stands for several, unless it is one of another narrow feature.
+        loss = (-np.sort(gains[~inside])[FEW_SAMPLED:].sum() - least) * rows.n / len(chosen)
+        is_taken = gains[inside].sum() > max(least, loss)
+        if is_taken or (focused.rss[1:] < focused.best + least).any():  # All the rows decide.
+            earlier, population = population, focused.on(rows)
+            population.descend(earlier.points[:1])
+        if not is_taken:
             break
-        earlier, population = population, focused.on(rows)
-        population.descend(earlier.points[:1])
     return population
 
 
