@@ -91,3 +91,20 @@ def test_a_bad_value_is_placed_in_the_whole_array():
     y[3, 2, 7] = np.inf
     with pytest.raises(cw.InputError, match=r"Y\[3, 2\].*row 7"):
         cw.fit_many(TIME, da.from_array(y, 2), DECAY)
+
+
+@pytest.mark.parametrize("lazy", ["x", "sigma", "x sigma", "sigma tau c", "x sigma tau c"])
+def test_several_dask_arguments_keep_their_roles(rng, lazy):
+    x = rng.uniform(0, 5, (6, 30))
+    given = {"x": x, "sigma": rng.uniform(0.01, 0.03, x.shape)}
+    given |= {"tau": rng.uniform(1, 3, 6), "c": rng.uniform(4, 5, 6)}
+    y = rng.normal(3 * np.exp(-x / 2) + given["c"][:, None], given["sigma"])
+
+    def fits(y, x, sigma, tau, c):
+        model = "a*exp(-x/tau) + c"
+        return cw.fit_many(x, y, model, sigma=sigma, start={"tau": tau}, fixed={"c": c})
+
+    expected = fits(y, **given)
+    found = fits(da.from_array(y, 4), **given | {k: da.from_array(given[k]) for k in lazy.split()})
+    np.testing.assert_allclose(found.params, expected.params, rtol=1e-6)
+    np.testing.assert_allclose(found.stderr, expected.stderr, rtol=1e-6)

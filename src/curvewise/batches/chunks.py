@@ -27,14 +27,16 @@ class Chunks:
         y = inputs.y.rechunk({-1: -1})
         edges = (pairwise(accumulate(lengths, initial=0)) for lengths in y.chunks[:-1])
         blocks = [tuple(slice(*pair) for pair in block) for block in product(*edges)]
-        shared = (self._model, self._options, inputs.labels, inputs.responses)
+        shared = self._model, self._options, inputs.mapped(lambda _: None)
         settings = dask.delayed(shared, traverse=False)
         others, tasks = inputs._replace(y=None), []
         places = np.arange(inputs.count).reshape(inputs.shape)
         for block, curves in zip(blocks, y.to_delayed().flat, strict=True):
             part, corner = others.block(block)._replace(y=curves), [axis.start for axis in block]
             own = None if starts is None else starts[places[block].ravel()]
-            tasks.append(dask.delayed(_solve)(part[:7], part.origin, settings, corner, own))
+            # Each array is an argument of its own, because Dask reorders those in a container.
+            arrays = *part[:5], *part.start.values(), *part.fixed.values()
+            tasks.append(dask.delayed(_solve)(settings, corner, own, *arrays))
         numbers = Numbers.blank(self.problem.model.size, inputs.count)
         for block, found in zip(blocks, dask.compute(*tasks), strict=True):
             numbers.put(places[block].ravel(), found)
@@ -61,7 +63,9 @@ class Chunks:
         return Batch(part, self._model, self._options, index)
 
 
-def _solve(arrays: Any, origin: Any, settings: Any, corner: list[int], starts: Any) -> Numbers:
-    model, options, labels, responses = settings
-    inputs = Inputs._make((*arrays, labels, origin, responses, None))
+def _solve(settings: Any, corner: list[int], starts: Any, *arrays: Any) -> Numbers:
+    model, options, blank = settings
+    values = iter(arrays[5:])
+    start, fixed = ({name: next(values) for name in names} for names in (blank.start, blank.fixed))
+    inputs = Inputs._make((*arrays[:5], start, fixed, *blank[7:]))
     return Batch(inputs, model, options, corner).solve(lambda _done: None, starts)
