@@ -250,3 +250,20 @@ def test_the_kind_of_noise_is_the_same_in_any_order_of_the_curves(rng):
 
 def test_the_default_noise_takes_a_batch_of_no_curves():
     assert cw.fit_many(X, np.empty((0, len(X))), DECAY, noise="auto").shape == (0,)
+
+
+@pytest.mark.parametrize(("fill", "count"), [(np.nan, 5000), (0.0, 300), (0.1, 300)])
+def test_masked_pixels_have_no_say_in_the_noise(rng, fill, count):
+    x, Y = simulated("relative", rng, 60)
+    expected = cw.fit_many(x, Y, DECAY, noise="auto")
+    fits = cw.fit_many(x, np.r_[Y, np.full((count, len(x)), fill)], DECAY, noise="auto")
+    assert fits.noise.power == pytest.approx(1, abs=0.2)
+    assert_allclose(fits.stderr[:60], expected.stderr, rtol=1e-4)
+
+
+@pytest.mark.parametrize(("blank", "missing"), [(1, 0), (8, 0), (0, 300)])
+def test_blank_curves_do_not_stop_the_count_of_peaks(rng, blank, missing):
+    peaks = 5 * np.exp(-((X - 3) ** 2)) + 3 * np.exp(-((X - 7) ** 2))
+    Y = rng.normal(np.r_[[1] * 12, [0] * blank, [np.nan] * missing][:, None] * peaks, 0.05)
+    fits = cw.fit_many(X, Y, cw.Peaks())
+    assert_allclose(fits.params[:12, ::3], [[3, 7]] * 12, atol=0.05)

@@ -108,3 +108,9 @@ def test_several_dask_arguments_keep_their_roles(rng, lazy):
     found = fits(da.from_array(y, 4), **given | {k: da.from_array(given[k]) for k in lazy.split()})
     np.testing.assert_allclose(found.params, expected.params, rtol=1e-6)
     np.testing.assert_allclose(found.stderr, expected.stderr, rtol=1e-6)
+
+
+def test_dask_arguments_go_with_curves_in_memory():
+    x, sigma = (da.from_array(np.broadcast_to(each, Y.shape), 2) for each in (TIME, 0.02))
+    expected = cw.fit_many(TIME, Y, DECAY, sigma=0.02).stderr
+    np.testing.assert_allclose(cw.fit_many(x, Y, DECAY, sigma=sigma).stderr, expected, rtol=1e-5)

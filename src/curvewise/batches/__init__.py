@@ -131,6 +131,8 @@ def fit_many(
         inputs = inputs._replace(labels=inputs.labels._replace(is_complex=True))
     else:
         inputs = arrange(**given, origin=origin)
+    if not is_lazy(inputs.y):
+        inputs = inputs.computed()
     if pixels:
         inputs = inputs._replace(labels=inputs.labels._replace(y="image", shape=pixels))
     options: dict[str, Any] = {"rescale": rescale, "noise": noise, "prior": prior, "bounds": bounds}

@@ -84,8 +84,11 @@ class Inputs(NamedTuple):
             own = tuple(each % length for each, length in zip(index, array.shape, strict=False))
             return (array.vindex if is_lazy(array) else array)[own]
 
-        some = self._replace(members=None).mapped(pick)
-        return some.mapped(lambda array: array.compute() if is_lazy(array) else array)
+        return self._replace(members=None).mapped(pick).computed()
+
+    def computed(self) -> "Inputs":
+        """With any Dask arrays in memory."""
+        return self.mapped(lambda array: array.compute() if is_lazy(array) else array)
 
 
 def arrange(

@@ -36,6 +36,8 @@ def pooled_noise(
     if not is_open or inputs.count < _FEWEST_POOLED:
         return None
     jobs = typical_curves(inputs, max(_POOLED_VALUES // inputs.y.shape[-1], _VOTERS))
+    if not len(jobs):
+        return None
     some, starts = inputs.take(jobs), None if starts is None else starts[jobs]
     with suppress(FitError, InputError):
         pooled = Batch(some, model, options).pooled_noise(starts)
@@ -48,10 +50,9 @@ def common_noise(curves: Any, numbers: Numbers) -> Likelihood:
     """From the `numbers` of least squares, which stands unless a fifth of the curves reject it."""
     doubted: list[int] = []
     count, growth = len(numbers.ok), 0.0
-    # By the rank of their residual sums, from the greatest, and so in any order of the curves.
-    rss = numbers.rss if numbers.ok.all() else np.where(numbers.ok, numbers.rss, 0)
+    # Voters are picked by the rank of their residual sums, so the order of the curves is no matter.
+    rss, stride = np.where(numbers.ok, numbers.rss, 0), _VOTERS // _FIRST
     jobs = at_even_ranks(_VOTERS, rss, *numbers.params.T)[::-1].tolist()
-    jobs, stride = [job for job in jobs if numbers.ok[job]], _VOTERS // _FIRST
     jobs = [job for first in range(stride) for job in jobs[first::stride]]
     for some in jobs[:_FIRST], jobs[_FIRST:]:
         for job, is_doubted, score in _screened(curves, numbers, some, count >= 4 * _FEWEST_POOLED):

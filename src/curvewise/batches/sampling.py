@@ -15,15 +15,20 @@ _CACHED_VALUES = 1 << 15
 
 
 def at_even_ranks(count: int, key: Array, *others: Array) -> Any:
-    """The places of about `count` evenly spread ranks of the key. The `others` break ties."""
-    near, ranks = near_ranks(key, np.unique(strata(len(key), count)))
+    """The places of about `count` evenly spread ranks of the key. The `others` break ties.
+
+    A key of 0 marks a curve with nothing to tell, such as a masked pixel, which is never picked.
+    """
+    places = np.flatnonzero(key)
+    near, ranks = near_ranks(key[places], np.unique(strata(len(places), count)))
+    near = places[near]
     return near[order_by(key[near], *(other[near] for other in others))[ranks]]
 
 
 def typical_curves(inputs: Inputs, count: int) -> Any:
-    """The places of about `count` curves of all shapes, which their units do not change either."""
+    """The places of up to `count` curves of varied shapes, the same in any order and units."""
     y = inputs.y
-    if inputs.responses:  # Each may have a unit of its own.
+    if inputs.responses:  # Only the first counts, since each may have a unit of its own.
         y = y + np.where(inputs.x[..., -1] == 0, 0, np.nan)
     if is_lazy(y):
         y = y.rechunk({-1: -1})
@@ -34,13 +39,17 @@ def typical_curves(inputs: Inputs, count: int) -> Any:
 
 
 def _keys(y: Any) -> Array:
-    """`(..., 2)`: how evenly a curve's values spread about their mean, and where they lie."""
+    """`(..., 2)`: how evenly a curve's values spread about their mean, and where they lie.
+
+    Both are 0 for a curve that is constant or missing.
+    """
     lines = Lines("Y", y, y.shape[:-1], y.shape[-1:])
 
     @np.errstate(all="ignore")
     def of(*ends: int) -> Array:
         is_present = np.isfinite(values := lines[slice(*ends)])
-        values = np.where(is_present, values, 0)
+        # Less the largest, so that rounding leaves nothing of a constant.
+        values = np.where(is_present, values - np.fmax.reduce(values, 1, keepdims=True), 0)
         values -= (values.sum(axis=1) / is_present.sum(axis=1))[:, None]
         # Unlike sums of squares, sums of roots seldom tie among counts or normalised curves.
         roots = np.sqrt(np.abs(values)) * is_present

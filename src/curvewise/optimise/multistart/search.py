@@ -20,6 +20,7 @@ from curvewise.data.complex import with_parts
 from curvewise.data.rows import Rows, strata
 from curvewise.data.source import Source
 from curvewise.data.weighting import in_order_of_x, sample_in_order
+from curvewise.errors import FitError
 from curvewise.kernels.arrays import Array
 from curvewise.models.base import Model
 from curvewise.objective.backends import Backend, backend_for
@@ -176,9 +177,14 @@ def with_peak_count(model: Model, curves: list[Rows], limits: Any, seed: int) ->
     from curvewise.optimise.multistart.peaks import locate
 
     box = box_of(limits and Constraints(limits.start, limits.bounds, limits.fixed), model.names)
-    sums = [locate(model, rows, box, partial(multistart, seed=seed)) for rows in curves]
-    # A peak counts if a quarter of the curves show it.
-    return sorted(sums, key=lambda each: each.size)[3 * len(sums) // 4]
+    sums, rank = [], 3 * len(curves) // 4  # A peak counts if a quarter of the curves show it.
+    for rows in curves:
+        try:
+            sums.append(locate(model, rows, box, partial(multistart, seed=seed)))
+        except FitError:  # A blank curve ranks below all those with peaks.
+            if (rank := rank - 1) < 0:
+                raise
+    return sorted(sums, key=lambda each: each.size)[rank]
 
 
 def _restart(population: Population, is_pointwise: bool) -> None:
