@@ -176,3 +176,20 @@ def test_a_joint_model_needs_its_groups(rng):
     x, y, groups = lines(rng)
     with pytest.raises(cw.InputError, match="needs groups"):
         cw.fit(x, y, cw.fit(x, y, "poly:1", groups=groups).model)
+
+
+@pytest.mark.parametrize(
+    ("model", "shared", "truth"),
+    [
+        ("a*sin(k*x + p)", None, 200),
+        *[("a*gaussian(x, k, s)", s, 61.3) for s in (None, ["k", "s"])],
+    ],
+)
+def test_large_groups_show_what_their_samples_hide(rng, model, shared, truth):
+    x, groups = np.tile(np.linspace(0, 100, 20_000), 2), np.arange(2).repeat(20_000)
+    curve = np.sin(200 * x) if truth == 200 else np.exp(-0.5 * ((x - 61.3) / 0.005) ** 2)
+    y = rng.normal((3 + groups) * curve, 0.1)
+    for order in slice(None), rng.permutation(len(x)):
+        fit = cw.fit(x[order], y[order], model, groups=groups[order], shared=shared)
+        found = [fit[name].value for name in fit.names if name[0] == "k"]
+        np.testing.assert_allclose(found, truth, atol=0.002)

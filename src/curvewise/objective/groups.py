@@ -7,7 +7,7 @@ import numpy as np
 
 from curvewise.data.groups import members_of, without_codes
 from curvewise.data.rows import Rows
-from curvewise.data.weighting import argsort
+from curvewise.data.weighting import argsort, order_of_x
 from curvewise.kernels.arrays import Array
 from curvewise.kernels.formula_fits import ONLY_LINEARISE
 from curvewise.objective.backends import CompiledBackend, Data
@@ -35,9 +35,24 @@ class GroupRows:
             self.order = self.backend.columns.argsort()[self.order]
 
     @cached_property
+    def _by_group(self) -> Any:
+        """The positions of the rows by group, and in order of x if a sample is to be taken."""
+        if self.width == self.counts.max() or self.model.model.needs_all_x:
+            return argsort(self.codes)
+        return order_of_x(self.pooled.replace(groups=self.codes))
+
+    @cached_property
+    def sampled(self) -> dict[int, Rows]:
+        """All the rows of each group of which `curves` holds only a sample."""
+        ends, large = self.counts.cumsum(), np.flatnonzero(self.counts > self.width).tolist()
+        return {
+            g: self.pooled.take(self._by_group[ends[g] - self.counts[g] : ends[g]]) for g in large
+        }
+
+    @cached_property
     def curves(self) -> Data:
         """The groups as a batch, padded with NaN. Of a very large group it holds a sample."""
-        rows, order, counts = self.pooled, argsort(self.codes), self.counts[:, None]
+        rows, order, counts = self.pooled, self._by_group, self.counts[:, None]
         ranks = np.arange(self.width)
         is_real = ranks < counts
         firsts = counts.cumsum()[:, None] - counts

@@ -9,10 +9,13 @@ from curvewise.kernels.arrays import Array
 from curvewise.objective.groups import GroupRows
 from curvewise.optimise.batch import Curves, fit_curves
 from curvewise.optimise.multistart.search import multistart
+from curvewise.optimise.multistart.whiteness import is_structured
 from curvewise.regression.constraints import Box
 
 # So many groups, those that determine the shared parameters best, each propose their values.
 _PROPOSERS = 3
+# Within so many standard errors, a sample has found the optimum of all its group's rows.
+_AGREEMENT = 6
 
 
 class SeparateFits:
@@ -24,6 +27,8 @@ class SeparateFits:
         # A batch has one start pattern and one set of limits, so these are what all groups allow.
         start[:, np.isnan(start).any(axis=0)] = np.nan
         self.each = Box(start, lower.min(axis=0), upper.max(axis=0))
+        # The groups whose samples may mislead, as by aliasing a wave or missing a narrow peak.
+        self.doubted = list(parts.sampled)
 
     def starts(self) -> list[Array]:
         """The best few ways to begin. Shared values come from all rows, or from single groups."""
@@ -57,7 +62,31 @@ class SeparateFits:
         return self._joined(curves, values), (int((~curves.ok).sum()), np.nansum(curves.rss))
 
     def _fit(self, box: Box) -> Curves:
-        return fit_curves(self.model.model, *self.parts.curves, box, self.seed)
+        """Large groups are fitted on samples. Once a sample has proved right, it is trusted."""
+        curves = fit_curves(self.model.model, *self.parts.curves, box, self.seed)
+        with np.errstate(all="ignore"):
+            found = curves.params.copy()
+            margins = _AGREEMENT * curves.stderr * np.sqrt(curves.rss / curves.n)[:, None]
+            for group in self.doubted:
+                with suppress(FitError):
+                    self._check(curves, group, box._replace(start=box.start[group]))
+        if box is self.each:
+            agrees = (np.abs(curves.params - found) <= margins).all(axis=1)
+            self.doubted = [group for group in self.doubted if not agrees[group]]
+        return curves
+
+    def _check(self, curves: Curves, group: int, box: Box) -> None:
+        """Search all of a group's rows, if the fit to its sample leaves a pattern in them."""
+        model, rows, point = self.model.model, self.parts.sampled[group], curves.params[group]
+
+        def residuals() -> Array:
+            return (rows.y - model.evaluate(rows.x, point)) / rows.errors
+
+        waves = bool(model.structure.waves)
+        if not curves.ok[group] or is_structured(residuals(), z=3.0, waves=waves):
+            point[:] = multistart(model, rows, box, self.seed).distinct[0].point
+        curves.rss[group] = np.square(residuals()).sum()
+        curves.ok[group] = np.isfinite(curves.rss[group])
 
     def _joined(self, curves: Curves, otherwise: Array) -> Array:
         point = np.empty(self.model.size)
