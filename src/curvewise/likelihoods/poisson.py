@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from curvewise.data.rows import Rows
-from curvewise.data.weighting import first_marked, reweighted, with_y
+from curvewise.data.weighting import argsort, first_marked, reweighted, with_y
 from curvewise.errors import InputError
 from curvewise.kernels.arrays import Array
 from curvewise.likelihoods.base import Fitted, Mean, Scores, WorkingFit
@@ -90,8 +90,8 @@ class Poisson(Distribution):
         """From each row's neighbours, since its own count would drag the curve down."""
         means = np.abs(y)
         if x.ndim == 1 and len(x) >= 20:
-            order = x.argsort(kind="stable")
-            padded = means[..., np.r_[order[2:0:-1], order, order[-2:-4:-1]]]
+            order = argsort(x)
+            padded = means.take(np.concatenate([order[2:0:-1], order, order[-2:-4:-1]]), -1)
             near = padded[..., :-4] + padded[..., 1:-3] + padded[..., 3:-1] + padded[..., 4:]
             # A count far above its neighbours is a narrow peak, or the top of a steep fall.
             means[..., order] = 0.25 * np.where(near == near, near, 4 * padded[..., 2:-2])
