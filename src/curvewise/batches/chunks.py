@@ -27,7 +27,7 @@ class Chunks:
         y = inputs.y.rechunk({-1: -1})
         edges = (pairwise(accumulate(lengths, initial=0)) for lengths in y.chunks[:-1])
         blocks = [tuple(slice(*pair) for pair in block) for block in product(*edges)]
-        shared = self._model, self._options, inputs.mapped(lambda _: None)
+        shared = self._model, self._options, inputs.mapped(lambda _: ...)
         settings = dask.delayed(shared, traverse=False)
         others, tasks = inputs._replace(y=None), []
         places = np.arange(inputs.count).reshape(inputs.shape)
@@ -35,7 +35,8 @@ class Chunks:
             part, corner = others.block(block)._replace(y=curves), [axis.start for axis in block]
             own = None if starts is None else starts[places[block].ravel()]
             # Each array is an argument of its own, because Dask reorders those in a container.
-            arrays = *part[:5], *part.start.values(), *part.fixed.values()
+            arrays: list[Any] = []
+            part.mapped(arrays.append)
             tasks.append(dask.delayed(_solve)(settings, corner, own, *arrays))
         numbers = Numbers.blank(self.problem.model.size, inputs.count)
         for block, found in zip(blocks, dask.compute(*tasks), strict=True):
@@ -64,8 +65,7 @@ class Chunks:
 
 
 def _solve(settings: Any, corner: list[int], starts: Any, *arrays: Any) -> Numbers:
-    model, options, blank = settings
-    values = iter(arrays[5:])
-    start, fixed = ({name: next(values) for name in names} for names in (blank.start, blank.fixed))
-    inputs = Inputs._make((*arrays[:5], start, fixed, *blank[7:]))
+    """The `arrays` fill the blanks of the inputs, in the order in which `mapped` visits them."""
+    (model, options, blank), remaining = settings, iter(arrays)
+    inputs = blank.mapped(lambda _: next(remaining))
     return Batch(inputs, model, options, corner).solve(lambda _done: None, starts)

@@ -50,7 +50,7 @@ def common_noise(curves: Any, numbers: Numbers) -> Likelihood:
     """From the `numbers` of least squares, which stands unless a fifth of the curves reject it."""
     doubted: list[int] = []
     count, growth = len(numbers.ok), 0.0
-    # Voters are picked by the rank of their residual sums, so the order of the curves is no matter.
+    # Voters are picked by the rank of their residual sums, whatever the order of the curves.
     rss, stride = np.where(numbers.ok, numbers.rss, 0), _VOTERS // _FIRST
     jobs = at_even_ranks(_VOTERS, rss, *numbers.params.T)[::-1].tolist()
     jobs = [job for first in range(stride) for job in jobs[first::stride]]

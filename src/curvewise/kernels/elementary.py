@@ -182,7 +182,7 @@ def erfc(x: Simd) -> Simd:
 
 
 def erf(x: Simd, bell: Simd) -> Simd:
-    """Given exp(-x²), which its slope needs too."""
+    """`bell` is exp(-x²), which the tape computes once for erf and its derivative."""
     far = fused(-bell, _erfcx(minimum(abs(x), 27.5)), 1.0)
     return where(abs(x) < 0.5, x * _polynomial(_ERF, x * x), where(x < 0.0, -far, far))
 

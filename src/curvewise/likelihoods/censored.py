@@ -269,6 +269,7 @@ def best_scale(gaps: Array, sides: Array) -> Any:
 
 
 def loosened(sigmas: Any, sides: Array) -> Array:
+    """Sigmas with which least squares all but ignores the limits."""
     return sigmas * np.where(sides, _LOOSENED, 1.0)
 
 

@@ -135,7 +135,8 @@ class ErrorsInX(Compound):
     def update(self, rows: Rows, fit: WorkingFit) -> Self:
         if self.inner.is_least_squares:
             noise, tenth = self._with_sigma_y(fit.rows, self.sigma_y, fit), 0.1 * self.sigma_y
-            # Tangents hide that a row beyond a crest needs its error in y, so a leap is checked.
+            # No error in x explains a row above the curve's maximum, though its tangent says so.
+            # So sigma_y falls more than tenfold only if the true distances still allow that.
             if noise.sigma_y < tenth and noise._tangents(rows, fit.curve).deviance > 2 * rows.n:  # type: ignore[operator]
                 return self.having(sigma_y=tenth)
             return noise

@@ -185,7 +185,8 @@ class Objective:
         margin = (50 + 5 * self.model.size) / sample.rows.n
         if not before > pilot.objective * (1 + margin):
             return box
-        with np.errstate(all="ignore"):  # No parameter may rest on a few of the sample's rows.
+        # A parameter rests on too few rows if one of them has over a fifth of its summed slopes.
+        with np.errstate(all="ignore"):
             slopes = np.abs([self.model.jacobian(some.x, p) for p in (box.start, pilot.point)])
             is_seen = (5 * slopes.max(axis=2) <= slopes.sum(axis=2))[:, box.free].all()
         return box.starting(pilot.point) if is_seen else box

@@ -196,6 +196,7 @@ class _Sampler:
         """Each parameter's powers of the units of x and of y; NaN if it cannot absorb that unit.
 
         By Euler's theorem, powers u and v satisfy sum(u p df/dp) = -x df/dx, sum(v p df/dp) = f.
+        These are solved by least squares at random x and p, and must hold exactly.
         """
         graph, names, size = self.setting.graph, self.setting.names, self.setting.x_columns
         if graph is None or graph.holds_complex or any(map(_converts_units, in_order([graph]))):
@@ -446,7 +447,7 @@ class _Sampler:
                     # Those factors may carry the units instead, as in K n / (n + (K - n) u).
                     target = where(self.chance(0.5), target, where(self.chance(0.5), 1, 1 / target))
                     if np.isfinite(self.units[[self.index[n] for n in factor.names]]).all():
-                        target = None
+                        target = None  # Their units are known, so `assign` draws in those.
             self.propagate(factor, goal.of(target))
 
     def _sum(self, terms: list[tuple[int, Node]], goal: _Goal, *, crosses: bool = False) -> None:

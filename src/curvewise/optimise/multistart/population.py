@@ -151,6 +151,7 @@ class Population:
             return False
         if not rows.in_memory:  # Worth another reading only if the best explains next to nothing.
             return self._spread() < self.best * (1 + 4 / math.sqrt(self.rows.n))
+        # The most that a missed feature could explain, against what the best explains.
         tallest = np.ptp(rows.y_range) / (self.rows.sigmas.min() if rows.sigma_per_row else 1)
         return not self.is_clear or FEW_SAMPLED * tallest**2 > self._poor - self.best
 

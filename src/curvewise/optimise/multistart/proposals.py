@@ -77,7 +77,7 @@ class Proposals:
         return draws
 
     def blind(self, count: int, unit: Any = (math.nan, math.nan)) -> Array:
-        """Values of which only the `unit` is known: its powers of x and y, or NaN for any."""
+        """Guesses from the scales of x and y, to the two powers in `unit`. A NaN power is drawn."""
         rng, columns = self.rng, self.rng.integers(self.x.shape[1], size=count)
         pairs = self.uniform_with_pairs(count, 2 * self.x.shape[1] + 2, np.zeros(1, np.int64))
         places = pairs[np.arange(count), columns]

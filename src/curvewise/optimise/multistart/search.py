@@ -36,7 +36,7 @@ SAMPLES, _MOST_SCANNED = (600, 6000, 60_000), 1 << 21
 _MOST_RESTARTS, _AGREEMENTS = 40, 6
 # This, over the number of unknown parameters, is how many restarts in a row may gain nothing.
 _IDLE_EFFORT = 64
-# A curve that takes up a bump gains more noise variances than this.
+# Fitting a real bump lowers the residual sum by more noise variances than this.
 _BUMP_GAIN = 20
 
 
@@ -108,7 +108,10 @@ def _samples(rows: Source) -> list[Rows]:
 
 
 def _clear_optima(model: Model, rows: Source, box: Box, seed: int) -> Optima | None:
-    """A clear optimum is the same on any sample, so it spares the sorting of all the rows."""
+    """A shortcut that samples the rows as they come, and gives None unless the best is clear.
+
+    A clear optimum is the same on any sample, so the rows need not be sorted.
+    """
     first, *later = _samples(rows)
     rng: Any = _Generator(seed)
     population = Population(backend_to_search(model, first, box, rng), first, later[-1], rng, None)
@@ -136,7 +139,8 @@ def _with_missed_features(population: Population, rows: Rows) -> Population:
         focused.explore()
         gains = np.square(residuals[chosen]) - np.square(focused.residuals)
         inside, least = np.isin(chosen, around), _BUMP_GAIN * focused.best / len(chosen)
-        # Each other row stands for several, unless it is one of another narrow feature.
+        # The loss outside the bump is scaled from the sample to all the rows. The largest few are
+        # left out, since they may be those of another narrow feature, which does not scale.
         loss = (-np.sort(gains[~inside])[FEW_SAMPLED:].sum() - least) * rows.n / len(chosen)
         is_taken = gains[inside].sum() > max(least, loss)
         if is_taken or (focused.rss[1:] < focused.best + least).any():  # All the rows decide.
