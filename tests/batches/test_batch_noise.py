@@ -267,3 +267,15 @@ def test_blank_curves_do_not_stop_the_count_of_peaks(rng, blank, missing):
     Y = rng.normal(np.r_[[1] * 12, [0] * blank, [np.nan] * missing][:, None] * peaks, 0.05)
     fits = cw.fit_many(X, Y, cw.Peaks())
     assert_allclose(fits.params[:12, ::3], [[3, 7]] * 12, atol=0.05)
+
+
+def test_a_curve_that_is_all_limits_fails_alone(rng):
+    x = np.linspace(0, 5, 30)
+    y = rng.normal(3 * np.exp(-x / 2), 0.05, (6, 30))
+    y[2] = 0
+    below = -(y < 0.4).astype(int)
+    y, others = np.maximum(y, 0.4), np.arange(6) != 2
+    fits = cw.fit_many(x, y, "a*exp(-x/tau)", censored=below)
+    expected = cw.fit_many(x, y[others], "a*exp(-x/tau)", censored=below[others])
+    np.testing.assert_array_equal(fits.ok, others)
+    np.testing.assert_allclose(fits.params[others], expected.params, rtol=1e-6)
