@@ -40,7 +40,18 @@ _ERFCX = (
     *(-0.17401093725226602, 0.3308515878781715, -0.5408538313128095),
     *(0.7732087022652342, -0.9765487290808863, 1.095995661000491),
 )
-_ERF = tuple((-1) ** k / math.factorial(k) / (k + 0.5) / math.pi**0.5 for k in range(11, -1, -1))
+# The same for 0.5 < x < 6, by least squares on the error in erf; and erf(x) / x in x² for x < 0.5.
+_ERF_FAR = (
+    *(8.799526189022282e-05, 0.00034439804300052365, -0.00028624169175408626),
+    *(-0.00018882526000962914, 0.006122192587559786, -0.026395205074863613),
+    *(0.07635924619633142, -0.1740211273597433, 0.3308486235046372),
+    *(-0.5408543961830558, 0.7732086340449461, -0.9765487337975575, 1.095995660859427),
+)
+_ERF_NEAR = (
+    *(1.4725865480556744e-06, -1.4845849259707869e-05, 0.00012053335124353741),
+    *(-0.0008548297753674966, 0.00522397737302147, -0.026866170632887928),
+    *(0.11283791670925353, -0.37612638903183476, 1.1283791670955126),
+)
 _ATANH = tuple(2 / k for k in range(21, 1, -2))
 _ARCTAN = tuple((-1) ** (k // 2) / k for k in range(25, 1, -2))
 _SIN = tuple((-1) ** (k // 2) / math.factorial(k) for k in range(21, 1, -2))
@@ -167,15 +178,15 @@ def faddeeva(x: Simd, y: Simd) -> tuple[Simd, Simd]:
     return real * u - imaginary * v, real * v + imaginary * u
 
 
-def _erfcx(size: Simd) -> Simd:
+def _erfcx(coefficients: Sequence[float], size: Simd) -> Simd:
     """exp(x²) erfc(x), for x from 0 to where erfc vanishes."""
     reciprocal = 1.0 / (size + 4.0)
-    return _polynomial(_ERFCX, (size - 4.0) * reciprocal) * reciprocal
+    return _polynomial(coefficients, (size - 4.0) * reciprocal) * reciprocal
 
 
 def erfc(x: Simd) -> Simd:
     size = minimum(abs(x), 27.5)
-    scaled, square = _erfcx(size), size * size
+    scaled, square = _erfcx(_ERFCX, size), size * size
     # The last factor makes up for the rounding of the square.
     tail = exp(-square) * fused(always_fused(-size, size, square), scaled, scaled)
     return where(x < 0.0, 2.0 - tail, tail)
@@ -183,8 +194,8 @@ def erfc(x: Simd) -> Simd:
 
 def erf(x: Simd, bell: Simd) -> Simd:
     """`bell` is exp(-x²), which the tape computes once for erf and its derivative."""
-    far = fused(-bell, _erfcx(minimum(abs(x), 27.5)), 1.0)
-    return where(abs(x) < 0.5, x * _polynomial(_ERF, x * x), where(x < 0.0, -far, far))
+    far = fused(-bell, _erfcx(_ERF_FAR, minimum(abs(x), 6.0)), 1.0)
+    return where(abs(x) < 0.5, x * _polynomial(_ERF_NEAR, x * x), where(x < 0.0, -far, far))
 
 
 # The Bernoulli numbers B2, B4, ..., each over the factorial of its index.
