@@ -257,7 +257,9 @@ class Batch:
         except InputError as error:
             # A curve whose points are mostly missing, or limits, may be too short for the noise.
             noise, limits = self.problem.noise, np.count_nonzero(rows.censored)
-            if 2 * (rows.n - limits) > self.stack.n and (noise.argument == "auto" or not noise.is_chosen):
+            if 2 * (rows.n - limits) > self.stack.n and (
+                noise.argument == "auto" or not noise.is_chosen
+            ):
                 raise self.stack.blaming(job, error) from None
 
     def _pose(self, job: int, rows: Rows) -> Problem:

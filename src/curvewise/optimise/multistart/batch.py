@@ -33,7 +33,7 @@ TOLERANCE = 3e-5
 # The lag-1 autocorrelation of the residuals, in standard deviations, that calls for a retry.
 _DOUBTFUL = 2.0
 _DOUBT_BANDS = (math.inf, 6.0, 3.0, -math.inf)
-# An optimum is weak if it beats the typical candidate by fewer noise variances than this.
+# An optimum is weak if it beats a poor candidate by fewer noise variances than this.
 _WEAK = 80.0
 # The ranks of the candidates that a doubtful curve tries. Near ranks are often alike.
 _RETRIES = (1, 2, 4, 7, 11, 16, 23, 32, 45)
@@ -51,6 +51,8 @@ class BatchMultistart:
         few = np.linspace(0, len(starts) - 1, min(len(starts), 4), dtype=int)
         self.branches: tuple[Array, Array] | None = None
         searched = [self.search_one(some_of(data, [job]), starts[job]).points for job in few[::3]]
+        # So many of the first candidates are optima, and so say nothing of a poor fit.
+        self.learned = len(searched)
         few = few[:1] if len(data[0]) == 1 else few
         candidates = np.concatenate(
             [*searched, draw_candidates(backend, some_of(data, few), starts[few], rng)]
@@ -65,9 +67,8 @@ class BatchMultistart:
         # The sample's own optima are the best candidates for the rest.
         Symmetries(backend, data, careful.points).canonicalise()
         optima = careful.points[careful.converged]
-        self.screen = self._screen(
-            np.concatenate([optima[:: 1 + len(optima) // 28], candidates]), data, starts
-        )
+        self.learned += len(optima := optima[:: 1 + len(optima) // 28])
+        self.screen = self._screen(np.concatenate([optima, candidates]), data, starts)
 
     def _screen(self, candidates: Array, data: Data, starts: Array) -> Screen:
         given = starts[:, self.backend.columns[self.backend.linear :]]
@@ -82,9 +83,10 @@ class BatchMultistart:
         projected = backend.project(data, screen.filled(starts, first))
         found = backend.descend(data, projected.points, ITERATIONS, TOLERANCE)
         with np.errstate(all="ignore"):
-            some = np.sort(scores[:, :: 1 + scores.shape[1] // 7])
-            typical = some[:, some.shape[1] // 2]
-            lead = scores[np.arange(len(first)), first] - typical
+            drawn = scores[:, min(self.learned, scores.shape[1] // 2) :]
+            some = np.sort(drawn[:, :: 1 + drawn.shape[1] // 7])
+            poor = some[:, some.shape[1] // 3]
+            lead = scores[np.arange(len(first)), first] - poor
             lead = lead * screen.weight(data, found.n)
             is_weak = ~((lead + projected.rss - found.rss) * found.n > _WEAK * found.rss)
         is_weak |= found.n < 5 * len(backend.columns)
