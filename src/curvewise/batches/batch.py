@@ -256,7 +256,8 @@ class Batch:
             return
         except InputError as error:
             # A curve whose points are mostly missing, or limits, may be too short for the noise.
-            noise, limits = self.problem.noise, np.count_nonzero(rows.censored)
+            noise = self.problem.noise
+            limits = 0 if rows.censored is None else np.count_nonzero(rows.censored)
             if 2 * (rows.n - limits) > self.stack.n and (
                 noise.argument == "auto" or not noise.is_chosen
             ):
