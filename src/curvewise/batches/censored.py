@@ -12,10 +12,10 @@ from curvewise.batches.together import (
     Derived,
     Ends,
     Together,
-    is_present,
     sigmas_of,
 )
 from curvewise.likelihoods import censored as one
+from curvewise.objective.backends import is_present
 from curvewise.objective.levenberg import ITERATIONS
 from curvewise.objective.problem import Problem
 from curvewise.optimise.hyperparameters import TOLERANCE, stretched
@@ -60,7 +60,7 @@ class WithLimits(Together):
             ratios = one.best_scale(gaps, sides)[:, None] if learns_size else 1.0
             gaps, sigmas = gaps / ratios, sigmas * ratios
             scores, weights = one.tobit(gaps, sides)
-            weights = np.maximum(weights, 1e-12)
+            weights = np.maximum(weights, one.LEAST_WEIGHT)
             working = np.where(is_missing, math.nan, mean + sigmas * scores / weights)
             found = self.squares.descend(
                 (x, working, sigmas / np.sqrt(weights)), points, ITERATIONS, TOLERANCE

@@ -8,7 +8,7 @@ import dask
 import numpy as np
 
 from curvewise.batches.batch import Batch
-from curvewise.batches.inputs import Inputs, is_lazy
+from curvewise.batches.inputs import Inputs
 from curvewise.results.fit import Fit
 from curvewise.results.fits import Numbers
 
@@ -60,8 +60,7 @@ class Chunks:
         shape = self._inputs.shape
         index = np.unravel_index(job, shape) if self._inputs.count else (0,) * len(shape)
         part = self._inputs.block(tuple(slice(i, i + 1) for i in index))
-        part = part.mapped(lambda array: array.compute() if is_lazy(array) else array)
-        return Batch(part, self._model, self._options, index)
+        return Batch(part.computed(), self._model, self._options, index)
 
 
 def _solve(settings: Any, corner: list[int], starts: Any, *arrays: Any) -> Numbers:

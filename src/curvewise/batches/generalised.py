@@ -15,14 +15,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from curvewise.batches.stack import Stack
-from curvewise.batches.together import ROUNDS, Ends, Together, is_present
+from curvewise.batches.together import ROUNDS, Ends, Together
 from curvewise.data.weighting import tied_variances
 from curvewise.kernels.arrays import Array
 from curvewise.kernels.blocks import absorb_each
 from curvewise.kernels.formula_fits import REPORT_SIZE
 from curvewise.likelihoods.base import GAUSSIAN, Likelihood
 from curvewise.linalg.triangle import Triangle
-from curvewise.objective.backends import Data, Descents, some_of
+from curvewise.objective.backends import Data, Descents, is_present, some_of
 from curvewise.objective.problem import Problem
 
 # A curve has settled when its next step is shorter than this many standard errors: the second

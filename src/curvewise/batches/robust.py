@@ -14,12 +14,12 @@ import numpy as np
 
 from curvewise.batches.distributions import UnderDistribution
 from curvewise.batches.stack import Stack
-from curvewise.batches.together import Derived, Ends, is_present, sigmas_of
+from curvewise.batches.together import Derived, Ends, sigmas_of
 from curvewise.data.rows import EMPTY
 from curvewise.data.weighting import has_many_ties, reweighted
 from curvewise.kernels.arrays import EPSILON, Array
 from curvewise.likelihoods.trimmed_squares import Subsets, trimmed_fits
-from curvewise.objective.backends import Data, some_of
+from curvewise.objective.backends import Data, is_present, some_of
 from curvewise.objective.levenberg import ITERATIONS
 from curvewise.objective.problem import Problem
 from curvewise.optimise.hyperparameters import TOLERANCE

@@ -24,7 +24,7 @@ from curvewise.models.base import Model
 from curvewise.models.formula.graph import column, parameter
 from curvewise.models.formula.model import Formula
 from curvewise.models.formula.tape import Tape
-from curvewise.objective.backends import CompiledBackend, Data, Descents
+from curvewise.objective.backends import CompiledBackend, Data, Descents, is_present
 from curvewise.objective.problem import Problem
 from curvewise.optimise.batch import Curves, fit_curves
 from curvewise.optimise.laplace import LaplaceErrors
@@ -193,11 +193,6 @@ def curve_values(tape: Tape, x: Array, points: Array, size: int) -> Array:
     out, memory = np.empty((len(points), 1 + size, x.shape[1])), np.zeros(tape.layout[MEMORY_SIZE])
     evaluate_each(*tape, memory, np.ascontiguousarray(x), np.ascontiguousarray(points), out)
     return out
-
-
-def is_present(data: Data) -> Any:
-    x, y, sigmas = data
-    return ~(np.isnan(y + sigmas if sigmas.size else y) | np.isnan(x).any(axis=2))
 
 
 def sigmas_of(data: Data) -> Any:

@@ -34,7 +34,7 @@ from curvewise.models.base import Model
 from curvewise.present.wording import counted
 
 # The weight of a limit that the curve is far beyond: at the optimum, and without a deviance.
-_LEAST_WEIGHT, _STEADY_WEIGHT = 1e-12, 1e-4
+LEAST_WEIGHT, _STEADY_WEIGHT = 1e-12, 1e-4
 # A row's residual is nearly normal if the curve is this many sigmas inside the limits.
 _CLEAR = 2.0
 # With this many, it still tells of the size and the correlation of the noise.
@@ -150,7 +150,7 @@ class Censored(Likelihood):
         scores, weights = tobit(gaps, _sides(rows))
         if self.expects_weights:
             weights = _expected_weights([(limit - mean) / sigmas for limit in _limits(rows)])
-        weights = np.maximum(weights, _LEAST_WEIGHT if self.has_deviance else _STEADY_WEIGHT)
+        weights = np.maximum(weights, LEAST_WEIGHT if self.has_deviance else _STEADY_WEIGHT)
         y = mean + sigmas * scores / weights
         return reweighted(rows, factor * sigmas / np.sqrt(weights, out=weights), y=y)
 
@@ -275,6 +275,8 @@ def loosened(sigmas: Any, sides: Array) -> Array:
 
 def most_likely(gaps: Array, sides: Array, learns_size: bool) -> Any:
     """The index of the best among rival curves, which lie along the first axis."""
+    if len(gaps) == 1:
+        return np.zeros(gaps.shape[1:-1], np.intp)
     ratios = best_scale(gaps, sides)[..., None] if learns_size else 1.0
     with np.errstate(all="ignore"):
         costs = deviance(gaps / ratios, sides) + 2 * (np.log(ratios) * (sides == 0)).sum(axis=-1)

@@ -232,10 +232,16 @@ def with_readings(x: Array, y: Array, sigmas: Any) -> Data:
     return columns, np.zeros((1, y.shape[1])), NO_SIGMAS
 
 
+def is_present(data: Data) -> Any:
+    """Which rows have no NaN, of one job or of each."""
+    x, y, sigmas = data
+    return ~(np.isnan(y + sigmas if sigmas.size else y) | np.isnan(x).any(axis=-1))
+
+
 def rows_of(data: Data, job: int) -> Rows:
     """The rows of one job that have no NaN."""
     x, y, sigmas = (array[min(job, len(array) - 1)] for array in data)
-    kept = ~(np.isnan(y + sigmas if len(sigmas) else y) | np.isnan(x).any(axis=1))
+    kept = is_present((x, y, sigmas))
     rows = Rows(x[kept, 0] if x.shape[1] == 1 else x[kept], y[kept])
     return rows.replace(columns=x.shape[1], sigmas=sigmas[kept] if len(sigmas) else sigmas)
 
